@@ -1,0 +1,1 @@
+"""The Python face. Users import these names from `selector`."""

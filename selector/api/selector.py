@@ -1,0 +1,185 @@
+"""Fit once, then score, weigh or select."""
+
+import dataclasses
+import io
+import os
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from selector import storage
+from selector.amounts import read_count
+from selector.api.choosing import Choice, Chooser, Tally
+from selector.api.model import Excerpt, Model, fit_model, read_pool
+from selector.api.selection import Selection
+from selector.corpus.batch import Reading
+from selector.corpus.corpus import Corpus, Data
+from selector.corpus.outputs import Destination, Outputs
+from selector.errors import DataError, UsageError, check_range, flag
+from selector.methods import DEFAULT_METHOD, make_method, options_of
+from selector.methods.export import export_arpa
+from selector.methods.fitting import Fitted
+from selector.progress import log
+from selector.runners.scan import Scan
+from selector.selection.rows import Rows, column
+from selector.threads import usable_cores
+from selector.weighting.flattening import Scale, fix_scale
+
+READING_OPTIONS = {field.name for field in dataclasses.fields(Reading)} - {"warned"}
+CHOICE_OPTIONS = {field.name for field in dataclasses.fields(Choice)}
+
+
+class Selector:
+    """Scores pool records by their closeness to a target.
+
+    >>> s = Selector("ce-diff").fit("tweets.txt", "pool.txt")
+    >>> s.select("pool.txt", k=1000).write("subset.txt", weights="weights.txt")
+
+    A `str` or `Path` is a path, a list of `Path` is files, any other iterable is texts, and a `Corpus` is files with
+    options for reading them. Keywords are the command line's options. The method's go to the constructor; those for
+    reading go there too, or to each call.
+    """
+
+    def __init__(
+        self,
+        method: str = DEFAULT_METHOD,
+        *,
+        seed: int = 0,
+        workers: int | None = None,
+        min_ess: float = 0.5,
+        sample_size: int | str | None = None,
+        **options: Any,
+    ) -> None:
+        self._reading = pop_options(options, READING_OPTIONS)
+        self._method = make_method(method, options)
+        self._sample_size = None if sample_size is None else read_count(sample_size)
+        check_range("seed", seed, 0, 2**32 - 1)
+        check_range("workers", workers, 1, 1024)
+        check_range("min_ess", min_ess, 0, 1)
+        check_range("sample_size", self._sample_size, 2)
+        self.method, self.seed, self.workers, self.min_ess = method, seed, workers or usable_cores(), min_ess
+        self._fitted: Model | None = None
+        self._fits: list[Fitted] = []
+        self._inputs: list[os.stat_result] = []
+        self._last_pool: tuple[Any, dict[str, Any], Corpus] | None = None
+
+    def fit(
+        self,
+        target: Data | Corpus | None,
+        pool: Data | Corpus | None = None,
+        *,
+        general: Data | Corpus | None = None,
+        target_pair: Data | None = None,
+        pool_pair: Data | None = None,
+        general_pair: Data | None = None,
+        **reading: Any,
+    ) -> "Selector":
+        """Learn from the target and a sample of the pool, or from `general` in place of that sample."""
+        if target is None and self._method.needs_target:
+            raise UsageError("give a --target, or a --model that `selector fit` made")
+        if pool is None and general is None:
+            raise UsageError("give a --pool, or pipe one in")
+        options = self._reading | reading
+        target_corpus = None if target is None else Corpus.of(target, pair=target_pair, **options)
+        general_corpus = None if general is None else Corpus.of(general, pair=general_pair, **options)
+        pool_corpus = None if pool is None else self._pool(pool, reading | {"pool_pair": pool_pair})
+        corpora = filter(None, (target_corpus, general_corpus, pool_corpus))
+        self._inputs = [source.status for corpus in corpora for source in corpus.sources]
+
+        wanted = target_corpus and Excerpt.read(target_corpus, "target", self.seed)
+        given = general_corpus and Excerpt.read(general_corpus, "general text", self.seed)
+        sample = read_pool(pool_corpus, self._method, wanted, self._sample_size, self.seed) if pool_corpus else given
+        assert sample
+        self._fitted, self._fits = fit_model(self._method, self._settings(), wanted, sample, given, self.workers)
+        return self
+
+    def score(self, pool: Data | Corpus, **reading: Any) -> np.ndarray:
+        """One score per record. Higher is closer to the target; a record without tokens gets -inf."""
+        return column(self._scan(self._pool(pool, reading), Tally()), "score", np.float32)
+
+    def weights(self, pool: Data | Corpus, **reading: Any) -> np.ndarray:
+        """One β per record, on the scale fixed at `fit`: its mean over the pool sample is 1."""
+        return self._scale().weights(self.score(pool, **reading))
+
+    def select(self, pool: Data | Corpus, k: int | str | None = None, **options: Any) -> Selection:
+        """The best records, within one budget: `k`, `fraction`, `tokens` or `threshold`.
+
+        With none, the automatic cut-off decides. The selection's weights have mean 1 over the selected records.
+        """
+        choice = Choice(k, **pop_options(options, CHOICE_OPTIONS))
+        return self._select(self._pool(pool, options), choice, fixed_scale=False)._finish()
+
+    def save(self, path: Destination) -> None:
+        with Outputs(self._inputs) as outputs:
+            buffer = io.BytesIO()  # a zip is written differently where it cannot seek
+            storage.dump(dataclasses.replace(self._model, settings=self._model.settings | {"min_ess": self.min_ess}), buffer)
+            outputs.open(path).write(buffer.getbuffer())
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], **options: Any) -> "Selector":
+        """`options` may change what does not affect scores, such as `workers` and `min_ess`."""
+        with open(path, "rb") as file:
+            model = storage.load(file if file.seekable() else io.BytesIO(file.read()), os.fspath(path))
+        if not isinstance(model, Model):
+            raise DataError(f"{path} is not a selector model; make one with `selector fit`")
+        for name in options.keys() - READING_OPTIONS - {"workers", "min_ess", "seed"}:
+            raise UsageError(f"{flag(name)} was fixed when {path} was fitted; leave it out, or fit again")
+        loaded = cls(model.settings["method"], **{name: model.settings[name] for name in ("seed", "min_ess")} | options)
+        loaded._fitted, loaded._inputs = model, [os.stat(path)]
+        return loaded
+
+    def export_arpa(self, folder: str | os.PathLike[str]) -> None:
+        """Write the language models of a newly fitted `ce-diff` or `ce` as target.arpa and pool.arpa."""
+        if not self._fits:
+            raise UsageError("language models can be exported only right after fitting")
+        with Outputs(self._inputs) as outputs:
+            export_arpa(self._fits, Path(folder), outputs)
+
+    # The command line streams through the methods below, where the public ones would collect arrays.
+
+    @property
+    def _model(self) -> Model:
+        if not self._fitted:
+            raise UsageError("the selector is not fitted yet; call fit(target, pool) or Selector.load(path)")
+        return self._fitted
+
+    def _settings(self) -> dict[str, Any]:
+        options = {name: getattr(self._method, name) for name in options_of(self.method)}
+        options = {name: os.fspath(v) if isinstance(v, os.PathLike) else v for name, v in options.items()}
+        return {"method": self.method, "seed": self.seed, "min_ess": self.min_ess, "sample_size": self._sample_size} | options
+
+    def _pool(self, data: Data | Corpus, options: dict[str, Any]) -> Corpus:
+        """A pool that is passed again keeps its options, and its copy on disk if it was a pipe or an iterator."""
+        options = {name: value for name, value in options.items() if value is not None}
+        for name in options.keys() - READING_OPTIONS - {"pool_pair"}:
+            raise UsageError(f"there is no option '{name}' here; check its spelling")
+        if self._last_pool:
+            last, last_options, corpus = self._last_pool
+            if data is last or (isinstance(data, str | os.PathLike) and isinstance(last, type(data)) and data == last):
+                if corpus.is_one_shot:
+                    return corpus
+                options = last_options | options
+        reading = self._reading | options
+        corpus = Corpus.of(data, pair=reading.pop("pool_pair", None), **reading)
+        self._last_pool = data, options, corpus
+        return corpus
+
+    def _scan(self, pool: Corpus, tally: Tally) -> Iterator[Rows]:
+        return tally.count(Scan(self._model.scorers).over(pool, self.workers, again=False), pool)
+
+    def _scale(self, scores: Callable[[], Iterable[np.ndarray]] | None = None) -> Scale:
+        """Over these scores, or else over the sample."""
+        if not len(self._model.target_scores):
+            log.warning("β needs at least two different target records to hold out; all weights are equal")
+        return fix_scale(self._model.calibration, scores or (lambda: [self._model.sample_scores]), self.min_ess)
+
+    def _select(self, pool: Corpus, choice: Choice, fixed_scale: bool) -> Selection:
+        chooser = Chooser(self._model, pool, choice, self.workers)
+        inputs = self._inputs + [source.status for source in pool.sources]
+        return Selection(chooser.rows(), pool, lambda scores: self._scale(None if fixed_scale else scores), chooser.facts, inputs)
+
+
+def pop_options(options: dict[str, Any], names: set[str]) -> dict[str, Any]:
+    return {name: options.pop(name) for name in names & options.keys()}

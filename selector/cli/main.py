@@ -1,0 +1,84 @@
+"""The entry points, and the one place where failures become messages and exit codes."""
+
+import logging
+import os
+import signal
+import sys
+from typing import Any, NoReturn
+
+import click
+
+from selector import __version__
+from selector.cli import fit, score, select, weights
+from selector.errors import SelectorError, UsageError
+from selector.progress import log
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(__version__, prog_name="selector")
+def commands() -> None:
+    """Choose and weigh training text by its closeness to a target.
+
+    \b
+    Examples:
+      selector select --target tweets.txt --pool cc.txt -o subset.txt
+      cat cc.txt | selector select --target tweets.txt -k 100k --weights w.txt > subset.txt
+    """
+
+
+for module in (select, score, weights, fit):
+    commands.add_command(module.command)
+
+
+class _Messages(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = f"{record.levelname.lower()}: " if record.levelno > logging.INFO else ""
+        clear = "\r\x1b[K" if sys.stderr.isatty() else ""  # a progress bar may be on the line
+        text = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in record.getMessage())
+        sys.stderr.write(f"{clear}{prefix}{text}\n")
+
+
+def run(arguments: list[str]) -> int:
+    log.handlers, log.propagate = [_Messages()], False
+    log.setLevel(logging.INFO)
+    try:
+        with commands.make_context("selector", arguments) as context:
+            commands.invoke(context)
+    except click.exceptions.Exit as done:
+        return done.exit_code
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        return 2
+    except click.UsageError as error:
+        return _fail(2, f"{error.format_message()} See `{error.ctx.command_path if error.ctx else 'selector'} --help`.")
+    except SelectorError as error:
+        return _fail(2 if isinstance(error, UsageError) else 1, str(error))
+    except BrokenPipeError:
+        return 0
+    except OSError as error:
+        return _fail(1, f"{error.filename}: {error.strerror}" if error.filename else str(error.strerror or error))
+    except MemoryError:
+        return _fail(1, "out of memory; try fewer --workers or a smaller --sample-size")
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+def _fail(status: int, message: str) -> int:
+    log.error(message)
+    return status
+
+
+def _terminate(number: int, frame: Any) -> NoReturn:
+    raise SystemExit(128 + number)  # unwinds, so that partial outputs are removed
+
+
+def main(*command: str) -> NoReturn:
+    signal.signal(signal.SIGTERM, _terminate)
+    # The scan has its own threads; a BLAS pool beside them only spins.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    sys.exit(run([*command, *sys.argv[1:]]))
+
+
+def main_select() -> NoReturn:
+    main("select")

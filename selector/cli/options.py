@@ -1,0 +1,62 @@
+"""Options that several commands share."""
+
+from selector.cli.parsing import COUNT, FRACTION, option, paths, section
+
+INPUT = section(
+    "Input",
+    paths("--target", "A sample of the text you want: files, folders or globs."),
+    paths("--pool", "The text to choose from. '-' is standard input, the default when that is a pipe."),
+    paths("--target-pair", "The target's other language, line by line."),
+    paths("--pool-pair", "The pool's other language, line by line."),
+)
+MODEL = section("Input", option("--model", "A model from `selector fit`, in place of --target.", "FILE"))
+READING = section(
+    "Reading",
+    option("--max-record-size", "The longest record allowed. [default: 64MiB]", "BYTES", type=COUNT),
+)
+METHOD = section(
+    "Method",
+    option("--method", "ce-diff or ce. [default: ce-diff]", "NAME"),
+)
+METHOD_OPTIONS = section(
+    "Method",
+    option("--sample-size", "Pool records to sample for fitting. [default: by method]", "N", type=COUNT),
+    paths("--general", "Train on this text in place of the pool sample."),
+    paths("--general-pair", "Its other language."),
+) + section(
+    "Language models (ce-diff, ce)",
+    option("--ngram-order", "From 1 to 6. [default: 2]", "N", type=int),
+    option("--min-count", "Target words rarer than this count as unknown. [default: 2]", "N", type=int),
+    option("--general-ratio", "Train the pool's model on R times the target's tokens.", "R", type=float),
+    option("--shrink", "Pull short records toward the pool's mean, by N tokens. [default: 3]", "N", type=float),
+    option("--tokenizer", "default, whitespace, char, sentencepiece, or a SentencePiece .model file.", "NAME"),
+    option("--pieces", "Vocabulary size for --tokenizer sentencepiece. [default: 8000]", "N", type=COUNT),
+    option("--target-lm", "Your own ARPA or KenLM binary model of the target.", "FILE"),
+    option("--pool-lm", "Your own model of the pool.", "FILE"),
+    option("--unknown-word", "The placeholder that your models were trained with for rare words.", "WORD"),
+)
+BUDGET = section(
+    "Budget (one at most; with none, the automatic cut-off)",
+    option("-k --top-k", "Keep N records: 500, 10k, 2M.", "N"),
+    option("--fraction", "Keep this share of the pool's records: 0.05, 5%.", "F", type=FRACTION),
+    option("--tokens", "Keep as many records as fit in N tokens.", "N", type=COUNT),
+    option("--threshold", "Keep the records that score at least S.", "S", type=float),
+)
+FILTERS = section(
+    "Choosing",
+    option("--min-tokens", "Pass over shorter records.", "N", type=COUNT),
+    option("--max-tokens", "Pass over longer records.", "N", type=COUNT),
+)
+WEIGHTING = section(
+    "Weights",
+    option("--min-ess", "Flatten weights until this share of the records is effective. [default: 0.5]", "R", type=FRACTION),
+)
+RUNNING = section(
+    "Running",
+    option("--workers", "Threads. [default: the usable cores]", "N", type=int),
+    option("--seed", "Seeds everything that is random. [default: 0]", "N", type=int),
+    option("--summary", "Write the run's summary as JSON.", "FILE"),
+    option("-q --quiet", "Print only warnings and errors."),
+)
+NUMBERS_OUTPUT = section("Output", option("-o --output", "A text or .npy file. [default: standard output]", "FILE"))
+SCORING = [*METHOD, *METHOD_OPTIONS, *READING, *RUNNING]

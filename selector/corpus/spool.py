@@ -1,0 +1,47 @@
+"""A list of blocks that moves to disk when it grows."""
+
+import pickle
+import tempfile
+import weakref
+from collections.abc import Iterable, Iterator
+from typing import Any, Generic, TypeVar
+
+Block = TypeVar("Block", bound=Any)
+MEMORY_BYTES = 1 << 20
+
+
+class Spool(Generic[Block]):
+    """The file has no name, so nothing else can read it or leave it behind, and pickle is safe to use."""
+
+    def __init__(self, blocks: Iterable[Block] = ()) -> None:
+        self._file = tempfile.SpooledTemporaryFile(MEMORY_BYTES)
+        weakref.finalize(self, _discard, self._file)
+        self.nbytes = 0
+        self.length = 0  # of all blocks together
+        for block in blocks:
+            self.append(block)
+
+    def append(self, block: Block) -> None:
+        try:
+            self._file.seek(self.nbytes)
+            pickle.dump(block, self._file, protocol=5)
+            self._file.flush()
+        except OSError as error:
+            raise OSError(error.errno, f"{error.strerror}; set TMPDIR to another folder", tempfile.gettempdir()) from None
+        self.nbytes = self._file.tell()
+        self.length += len(block)
+
+    def __iter__(self) -> Iterator[Block]:
+        position = 0
+        while position < self.nbytes:
+            self._file.seek(position)
+            block = pickle.load(self._file)
+            position = self._file.tell()
+            yield block
+
+
+def _discard(file: Any) -> None:
+    try:
+        file.close()
+    except OSError:  # on a full disk, closing tries the failed write again
+        pass

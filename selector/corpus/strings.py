@@ -1,0 +1,110 @@
+"""Many byte strings in one buffer, so that no Python object is made per record."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from selector.native import copy_bytes, kernel
+
+LF, CR = 10, 13
+
+
+@dataclass(frozen=True)
+class Strings:
+    """String i is data[offsets[i] : offsets[i + 1]]. Its last byte is a line end, and not part of its text."""
+
+    data: np.ndarray
+    offsets: np.ndarray
+
+    @classmethod
+    def from_bytes(cls, lines: Sequence[bytes]) -> "Strings":
+        """`lines` carry their line ends."""
+        return cls(as_array(b"".join(lines)), offsets_of(np.fromiter(map(len, lines), np.int64, len(lines))))
+
+    @classmethod
+    def from_texts(cls, texts: Iterable[str]) -> "Strings":
+        return cls.from_bytes([encode(text) + b"\n" for text in texts])
+
+    @classmethod
+    def from_spans(cls, data: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> "Strings":
+        """Each data[start:end], with a line end added."""
+        offsets = offsets_of(ends - starts + 1)
+        out = _gather(data, starts, ends, offsets)
+        out[offsets[1:] - 1] = LF
+        return cls(out, offsets)
+
+    @classmethod
+    def concat(cls, parts: Sequence["Strings"]) -> "Strings":
+        if len(parts) == 1:
+            return parts[0]
+        data = np.concatenate([np.empty(0, np.uint8), *(part.data for part in parts)])
+        return cls(data, offsets_of(np.concatenate([np.empty(0, np.int64), *(part.sizes for part in parts)])))
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def __iter__(self) -> Iterator[bytes]:
+        data, offsets = self.data.tobytes(), self.offsets.tolist()
+        return (data[start:end] for start, end in zip(offsets, offsets[1:]))
+
+    @property
+    def sizes(self) -> np.ndarray:
+        return np.diff(self.offsets)
+
+    @property
+    def nbytes(self) -> int:
+        return self.data.nbytes + self.offsets.nbytes
+
+    def ends_in_crlf(self) -> np.ndarray:
+        return (self.sizes > 1) & (self.data[self.offsets[1:] - 2] == CR)
+
+    def texts(self) -> list[str]:
+        return [line[:-1].removesuffix(b"\r").decode(errors="replace") for line in self]
+
+    def take(self, rows: np.ndarray) -> "Strings":
+        starts, ends = self.offsets[rows], self.offsets[rows + 1]
+        offsets = offsets_of(ends - starts)
+        return Strings(_gather(self.data, starts, ends, offsets), offsets)
+
+    def replace(self, rows: np.ndarray, others: "Strings") -> "Strings":
+        order = np.arange(len(self))
+        order[rows] = len(self) + np.arange(len(rows))
+        return Strings.concat([self, others]).take(order)
+
+    def shorten(self, limit: int) -> "Strings":
+        """UTF-8 texts cut to at most `limit` bytes, between characters."""
+        if self.sizes.max(initial=0) <= limit:
+            return self
+        starts = self.offsets[:-1]
+        ends = np.minimum(self.offsets[1:] - 1, starts + limit)
+        for _ in range(3):
+            ends -= self.data[ends] & 0xC0 == 0x80
+        return Strings.from_spans(self.data, starts, ends)
+
+
+def encode(text: str) -> bytes:
+    """UTF-8, with U+FFFD for half of a surrogate pair."""
+    try:
+        return text.encode()
+    except UnicodeEncodeError:
+        return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace").encode()
+
+
+def as_array(data: bytes) -> np.ndarray:
+    # Writable, because Numba would compile every kernel again for read-only arrays.
+    return np.frombuffer(bytearray(data), np.uint8)
+
+
+def offsets_of(sizes: np.ndarray) -> np.ndarray:
+    offsets = np.zeros(len(sizes) + 1, np.int64)
+    np.cumsum(sizes, out=offsets[1:])
+    return offsets
+
+
+@kernel
+def _gather(data: np.ndarray, starts: np.ndarray, ends: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    out = np.empty(offsets[-1], np.uint8)
+    for i in range(len(starts)):
+        copy_bytes(data, starts[i], ends[i], out, offsets[i])
+    return out

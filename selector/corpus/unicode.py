@@ -1,0 +1,106 @@
+"""Any bytes to valid UTF-8 in NFC, and the character tables that this and the tokeniser use."""
+
+import codecs
+import functools
+import json
+import unicodedata
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numba import int64, uint64
+
+from selector.corpus.strings import Strings
+from selector.native import BLOCK, inline, kernel, lowest_bit, match
+
+MAY_CHANGE = 255  # in the "nfc" table; other values are combining classes
+NOT_NFC, NOT_UTF8 = 1, 2
+
+# As in browsers, the five bytes that Windows-1252 leaves out stand for themselves.
+_WINDOWS_1252 = [bytes([byte]).decode("cp1252", "ignore") or chr(byte) for byte in range(256)]
+
+
+def _as_windows_1252(error: Any) -> tuple[str, int]:
+    return _WINDOWS_1252[error.object[error.start]], error.start + 1
+
+
+codecs.register_error("selector-1252", _as_windows_1252)
+
+
+@functools.cache
+def _runs() -> dict[str, Any]:
+    return json.loads(Path(__file__).with_name("unicode.json").read_bytes())
+
+
+def character_table(name: str, dtype: type, codes: dict[str, int] | None = None) -> np.ndarray:
+    """One value per code point; see scripts/make_unicode_table.py. `codes` turns names into numbers."""
+    values, lengths = zip(*_runs()[name])
+    return np.repeat(np.array([codes[value] for value in values] if codes else values, dtype), lengths)
+
+
+@functools.cache
+def _nfc_table() -> np.ndarray:
+    return character_table("nfc", np.uint8)
+
+
+def decode(data: bytes) -> str:
+    """UTF-8, with Windows-1252 for the bytes that are not."""
+    return data.decode("utf-8", "selector-1252")
+
+
+def normalize(strings: Strings) -> tuple[Strings, np.ndarray]:
+    """The strings as valid UTF-8 in NFC, and the rows that were not UTF-8."""
+    faults = _find_faults(strings.data, strings.offsets, _nfc_table())
+    rows = np.flatnonzero(faults)
+    if len(rows):
+        mended = [unicodedata.normalize("NFC", decode(line)).encode() for line in strings.take(rows)]
+        strings = strings.replace(rows, Strings.from_bytes(mended))
+    return strings, rows[faults[rows] >= NOT_UTF8]
+
+
+@inline
+def read_character(data: np.ndarray, at: int) -> tuple[int, int]:
+    """The code point and size of the multi-byte character at `at`; (-1, 1) if it is not UTF-8.
+
+    The data must end with an ASCII byte, as Strings do.
+    """
+    lead, second = int64(data[uint64(at)]), int64(data[uint64(at + 1)]) ^ 0x80
+    if lead >= 0xC2 and second < 64:
+        if lead < 0xE0:
+            return (lead & 31) << 6 | second, 2
+        third = int64(data[uint64(at + 2)]) ^ 0x80
+        if third < 64:
+            code = (lead & 15) << 12 | second << 6 | third
+            if lead < 0xF0:
+                if code >= 0x800 and code >> 11 != 0x1B:  # neither overlong nor a surrogate
+                    return code, 3
+            else:
+                fourth = int64(data[uint64(at + 3)]) ^ 0x80
+                code = code << 6 | fourth
+                if fourth < 64 and 0x10000 <= code <= 0x10FFFF:
+                    return code, 4
+    return -1, 1
+
+
+@kernel
+def _find_faults(data: np.ndarray, offsets: np.ndarray, nfc: np.ndarray) -> np.ndarray:
+    """Unicode's NFC quick check, and UTF-8 validation, skipping ASCII a block at a time."""
+    faults = np.zeros(len(offsets) - 1, np.uint8)
+    row = at = 0
+    while at < len(data):
+        high = match(data, at, 0x80, 0x80)
+        if not high:
+            at += BLOCK
+            continue
+        at += lowest_bit(high)
+        previous = 0
+        while data[uint64(at)] >= 0x80:
+            code, size = read_character(data, at)
+            combining = MAY_CHANGE if code < 0 else int64(nfc[uint64(code)])
+            if combining and (combining == MAY_CHANGE or combining < previous):
+                while offsets[row + 1] <= at:
+                    row += 1
+                faults[row] |= NOT_UTF8 if code < 0 else NOT_NFC
+            previous = combining
+            at += size
+    return faults

@@ -1,0 +1,134 @@
+"""Cross-entropy difference (Moore & Lewis 2010), and cross-entropy under the target's model alone."""
+
+import os
+from dataclasses import dataclass, field, replace
+from typing import ClassVar
+
+import numpy as np
+
+from selector.errors import check_range
+from selector.methods.base import Method, Scorer, Split, shrunk_mean
+from selector.methods.own_models import score_with_own_models
+from selector.native import chain_arrays
+from selector.ngrams.counting import frequent, vocabulary_of
+from selector.ngrams.kneser_ney import MAX_ORDER, estimate
+from selector.ngrams.table import UNKNOWN, Table
+from selector.ngrams.text import Text
+from selector.ngrams.tokenizers import RuleTokenizer, Tokenizer, check_tokenizer, make_tokenizer
+from selector.ngrams.tokens import Tokens
+from selector.storage import storable
+
+
+@storable
+@dataclass(frozen=True)
+class NgramMean:
+    """The table's weights per token, the line's end counting as one."""
+
+    tokenizer: Tokenizer
+    table: Table
+    order: int
+    prior: float = 0.0
+    shrink: float = 0.0
+
+    def token_weights(self, text: Text) -> np.ndarray:
+        return self.table.token_weights(self.tokenizer.tokenize(text), self.order)
+
+    def score(self, text: Text) -> np.ndarray:
+        tokens = self.tokenizer.tokenize(text)
+        return shrunk_mean(self.table.sum_ngrams(tokens, self.order), tokens.counts + 1, self.prior, self.shrink)
+
+
+@dataclass(frozen=True)
+class CrossEntropy(Method):
+    """-H_target. Every word keeps its own identity: were rare ones merged, gibberish would look probable."""
+
+    ngram_order: int = 2
+    shrink: float = 3.0
+    tokenizer: str | os.PathLike[str] = "default"
+    pieces: int = 8000
+    target_lm: str | os.PathLike[str] | None = None
+    unknown_word: str | None = None
+    _tokenizer: Tokenizer = field(default=RuleTokenizer(), repr=False)
+
+    learns_pool: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        check_range("ngram_order", self.ngram_order, 1, MAX_ORDER)
+        check_range("shrink", self.shrink, 0, 1e6)
+        check_range("pieces", self.pieces, 1, 1_000_000)
+        check_tokenizer(self.tokenizer)
+
+    @property
+    def needs_target(self) -> bool:  # type: ignore[override]
+        return self.target_lm is None
+
+    def prepare(self, target: Text, sample: Text) -> Method:
+        tokenizer = make_tokenizer(self.tokenizer, self.pieces, [target, sample])
+        tokenizer.tokenize(target)
+        tokenizer.tokenize(sample)
+        return replace(self, _tokenizer=tokenizer)
+
+    def own_models(self) -> dict[str, str | os.PathLike[str] | None]:
+        """For each model in the score, the user's file if there is one."""
+        return {"target": self.target_lm}
+
+    def training_data(self, split: Split) -> tuple[dict[str, Tokens], np.ndarray]:
+        """Each model's text, and their vocabulary."""
+        target, pool = self._tokenizer.tokenize(split.target), self._tokenizer.tokenize(split.pool)
+        return {"target": target}, vocabulary_of(target.hashes, pool.hashes)
+
+    def train_all(self, splits: list[Split], workers: int) -> list[Scorer]:
+        if any(self.own_models().values()):
+            return score_with_own_models(self, self._tokenizer, splits)
+        return super().train_all(splits, workers)
+
+    def train(self, split: Split) -> Scorer:
+        texts, vocabulary = self.training_data(split)
+        target, *pool = estimate(list(texts.values()), vocabulary, self.ngram_order)
+        keys, weights = target.keys(), target.weights() - sum(model.weights() for model in pool)
+        scorer = NgramMean(self._tokenizer, Table.of_weights(keys, weights), self.ngram_order)
+        if not self.shrink:
+            return scorer
+        held = scorer.token_weights(split.held_pool)
+        prior = float(held.mean(dtype=np.float64)) if len(held) else 0.0
+        if pool and _cap_gibberish(keys, weights, self.ngram_order, prior):
+            scorer = replace(scorer, table=Table.of_weights(keys, weights))
+        return replace(scorer, prior=prior, shrink=self.shrink)
+
+
+@dataclass(frozen=True)
+class CrossEntropyDifference(CrossEntropy):
+    """H_pool - H_target, over the words that the target has at least `min_count` times."""
+
+    min_count: int = 2
+    general_ratio: float | None = None
+    pool_lm: str | os.PathLike[str] | None = None
+
+    learns_pool: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_range("min_count", self.min_count, 1)
+        check_range("general_ratio", self.general_ratio, 0.01, 1e6)
+
+    def own_models(self) -> dict[str, str | os.PathLike[str] | None]:
+        return {"target": self.target_lm, "pool": self.pool_lm}
+
+    def training_data(self, split: Split) -> tuple[dict[str, Tokens], np.ndarray]:
+        target, pool = self._tokenizer.tokenize(split.target), self._tokenizer.tokenize(split.pool)
+        if self.general_ratio:
+            pool = pool.take(np.flatnonzero(pool.offsets[:-1] < self.general_ratio * len(target.hashes)))
+        words = frequent(target.hashes, self.min_count)
+        # A line or two repeat almost nothing, and without words there would be nothing to score.
+        return {"target": target, "pool": pool}, vocabulary_of(words if len(words) >= 20 else target.hashes)
+
+
+def _cap_gibberish(keys: np.ndarray, weights: np.ndarray, order: int, ceiling: float) -> bool:
+    """A target rich in rare words would make a run of unknown ones look like it. Lower that run to the ceiling."""
+    run = [np.array([UNKNOWN])]
+    while len(run) < order:
+        run.append(chain_arrays(run[-1], run[0]))
+    rows = np.flatnonzero(np.isin(keys, run))
+    excess = weights[rows].sum() - ceiling
+    weights[rows[-1]] -= max(excess, 0)
+    return excess > 0

@@ -1,0 +1,111 @@
+"""Train a method so that no record is ever scored by a model that has seen it.
+
+The pool sample is cut in two by a hash of the text. One half trains the main scorer; the other trains a spare, which
+scores the first half's texts wherever they turn up. The target is scored out of fold, which shows how target-like
+pool records will score.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from selector.methods.base import Method, Scorer, Split
+from selector.native import random_keys
+from selector.ngrams.counting import distinct
+from selector.ngrams.table import Table
+from selector.ngrams.text import Text
+from selector.storage import storable
+from selector.threads import ordered_map
+
+HELD_POOL_RECORDS = 15_000
+
+
+@storable
+@dataclass(frozen=True)
+class Routed:
+    """Texts in seen[i] go to spares[i], and all others to `main`."""
+
+    main: Scorer
+    seen: list[Table]
+    spares: list[Scorer]
+
+    def score(self, text: Text) -> np.ndarray:
+        scores = self.main.score(text)
+        for seen, spare in zip(self.seen, self.spares):
+            if len(rows := np.flatnonzero(seen.contains(text.identities))):
+                scores[rows] = spare.score(text.take(rows))
+        return scores
+
+
+@dataclass(frozen=True)
+class Fitted:
+    scorer: Routed
+    target_scores: np.ndarray  # NaN where a record could not be held out
+    sample_scores: np.ndarray
+    method: Method
+    split: Split
+
+
+def fit(method: Method, target: Text, sample: Text, general: Text | None, seed: int, workers: int) -> Fitted:
+    """`general`, if given, is trained on in place of the sample."""
+    source = sample if general is None else general
+    for text in (target, sample, source):
+        text.identities  # noqa: B018 - tokenised once here, and inherited by every split
+    method = method.prepare(target, source)
+    first, second = _halves(source, seed)
+    nothing = target.take(np.arange(0))
+    pool = first if general is None else general
+    held_pool = _spread(second if general is None else sample, HELD_POOL_RECORDS)
+
+    others = [(first, second)] if general is None else [(first, second), (second, first)]
+    others = [(seen, other) for seen, other in others if len(seen) and method.learns_pool]
+    folds = _folds(target, method.folds)
+    splits = [Split(target, pool, nothing, held_pool, seed)]
+    splits += [Split(target, other, nothing, seen, seed) for seen, other in others]
+    for held in folds:
+        held_target = target.take(np.flatnonzero(held))
+        # A pool that contains the target must not give the held-out records away.
+        copies = np.isin(pool.identities, held_target.identities)
+        rest = pool.take(np.flatnonzero(~copies)) if copies.any() else pool
+        splits.append(Split(target.take(np.flatnonzero(~held)), rest, held_target, held_pool, seed))
+
+    main, *scorers = method.train_all(splits, workers)
+    tables = [Table.of_rows(distinct(seen.identities).keys) for seen, _ in others]
+    routed = Routed(main, tables, scorers[: len(others)])
+    reference = np.sort(main.score(held_pool))
+
+    def score_fold(number: int) -> np.ndarray:
+        scorer, split = scorers[len(others) + number], splits[1 + len(others) + number]
+        return _rescale(scorer.score(split.held_target), np.sort(scorer.score(held_pool)), reference)
+
+    target_scores = np.full(len(target), np.nan)
+    for held, scores in zip(folds, ordered_map(score_fold, range(len(folds)), workers)):
+        target_scores[held] = scores
+    return Fitted(routed, target_scores, routed.score(sample), method, splits[0])
+
+
+def _halves(text: Text, seed: int) -> tuple[Text, Text]:
+    """Equally many distinct texts each, in an order that is random but does not depend on the corpus's."""
+    keys = random_keys(text.identities, seed, b"half")
+    order = np.argsort(keys, kind="stable")
+    unique = np.unique(keys)
+    middle = np.searchsorted(keys[order], unique[len(unique) // 2]) if len(unique) else 0
+    return text.take(order[:middle]), text.take(order[middle:])
+
+
+def _spread(text: Text, count: int) -> Text:
+    return text if len(text) <= count else text.take(np.arange(count) * len(text) // count)
+
+
+def _folds(target: Text, count: int) -> list[np.ndarray]:
+    """Masks of contiguous blocks, since neighbours share a document. Repeats go with their first copy."""
+    texts = distinct(target.identities)
+    parts = min(max(count, 4), len(texts.keys))
+    return [texts.ids.astype(np.int64) * parts // len(texts.keys) == fold for fold in range(parts)][-count:] if parts > 1 else []
+
+
+def _rescale(scores: np.ndarray, own: np.ndarray, reference: np.ndarray) -> np.ndarray:
+    """Move a fold's scores to the main scorer's scale, by matching the quantiles that the two give the pool."""
+    if not len(own):
+        return scores
+    return np.interp(scores, own, reference) + (scores - np.clip(scores, own[0], own[-1]))

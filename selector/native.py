@@ -1,0 +1,164 @@
+"""What Numba kernels are built from: the decorator, and the machine operations that Numba lacks.
+
+The operations are plain LLVM IR, so they compile on any little-endian processor. They honour
+NUMBA_BOUNDSCHECK, which the tests switch on.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba import types, uint64
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+BLOCK = 64
+ONE = np.uint64(1)
+GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+SCRAMBLE = np.uint64(0xD6E8FEB86659FD93)
+
+# Freeing one large block makes glibc keep smaller ones for reuse. Otherwise each batch's arrays go back to the
+# system and are faulted in again, which costs as much as tokenising.
+np.empty(16 << 20, np.uint8)
+
+
+def kernel(function: Function) -> Function:
+    """Compile on first use, keep the code on disk, and run without the GIL."""
+    return cast(Function, numba.njit(nogil=True, cache=True, error_model="numpy")(function))
+
+
+def inline(function: Function) -> Function:
+    """A helper of kernels. Inlining spares the reference counting of its array arguments."""
+    return cast(Function, numba.njit(inline="always", error_model="numpy")(function))
+
+
+def _pointer(context: Any, builder: Any, signature: Any, args: Any, to: Any, width: int) -> Any:
+    """The address of `width` elements at index args[1] of the array args[0]."""
+    array = context.make_array(signature.args[0])(context, builder, args[0])
+    index = context.cast(builder, args[1], signature.args[1], types.intp)
+    if context.enable_boundscheck:
+        for edge in (index, builder.add(index, index.type(width - 1))):
+            cgutils.do_boundscheck(context, builder, edge, array.nitems)
+    return builder.bitcast(builder.gep(array.data, [index]), to.as_pointer())
+
+
+@intrinsic
+def load_word(typing: Any, data: Any, at: Any) -> Any:
+    """Eight bytes from data[at:], as one integer."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_pointer(context, builder, signature, args, ir.IntType(64), 8), align=1)
+
+    return types.uint64(data, at), generate
+
+
+@intrinsic
+def copy_block(typing: Any, source: Any, start: Any, destination: Any, at: Any) -> Any:
+    """destination[at : at + 64] = source[start : start + 64]"""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector = ir.VectorType(ir.IntType(8), BLOCK)
+        block = builder.load(_pointer(context, builder, signature, args, vector, BLOCK), align=1)
+        second = types.void(*signature.args[2:])
+        builder.store(block, _pointer(context, builder, second, args[2:], vector, BLOCK), align=1)
+
+    return types.void(source, start, destination, at), generate
+
+
+@intrinsic
+def match_block(typing: Any, data: Any, at: Any, bits: Any, value: Any) -> Any:
+    """A mask with bit i set where data[at + i] & bits == value. All 64 bytes must exist."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector = ir.VectorType(ir.IntType(8), BLOCK)
+
+        def repeated(n: int) -> Any:
+            byte = context.cast(builder, args[n], signature.args[n], types.uint8)
+            first = builder.insert_element(vector(ir.Undefined), byte, ir.IntType(32)(0))
+            return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), BLOCK)(None))
+
+        block = builder.load(_pointer(context, builder, signature, args, vector, BLOCK), align=1)
+        equal = builder.icmp_unsigned("==", builder.and_(block, repeated(2)), repeated(3))
+        return builder.bitcast(equal, ir.IntType(64))
+
+    return types.uint64(data, at, bits, value), generate
+
+
+@intrinsic
+def lowest_bit(typing: Any, mask: Any) -> Any:
+    """The position of the lowest set bit; 64 if there is none."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.cttz(args[0], ir.IntType(1)(0))
+
+    return types.int64(types.uint64), generate
+
+
+@intrinsic
+def count_bits(typing: Any, mask: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.ctpop(args[0])
+
+    return types.int64(types.uint64), generate
+
+
+@inline
+def match(data: np.ndarray, at: int, bits: int, value: int) -> np.uint64:
+    """match_block that may run past the end of the data."""
+    if at + BLOCK <= len(data):
+        return match_block(data, at, bits, value)
+    mask = uint64(0)
+    for i in range(len(data) - at):
+        mask |= uint64(data[at + i] & bits == value) << uint64(i)
+    return mask
+
+
+@inline
+def copy_bytes(source: np.ndarray, start: int, end: int, destination: np.ndarray, at: int) -> int:
+    """Copy source[start:end] to destination[at:] and return where it ends. May overwrite 63 bytes more."""
+    size = end - start
+    if end + BLOCK <= len(source) and at + size + BLOCK <= len(destination):
+        for i in range(0, size, BLOCK):
+            copy_block(source, start + i, destination, at + i)
+    else:
+        for i in range(size):
+            destination[at + i] = source[start + i]
+    return at + size
+
+
+@inline
+def chain(earlier: np.uint64, later: np.uint64) -> np.uint64:
+    """The hash of a sequence, from the hash of its start and one more value. Saved models depend on it."""
+    mixed = (earlier * GOLDEN + later) * SCRAMBLE
+    return mixed ^ (mixed >> uint64(32))
+
+
+@kernel
+def chain_arrays(earlier: np.ndarray, later: np.ndarray) -> np.ndarray:
+    out = np.empty(len(later), np.uint64)
+    for i in range(len(out)):
+        out[i] = chain(earlier[i], later[i])
+    return out
+
+
+@kernel
+def _shuffle(values: np.ndarray, seed: np.uint64) -> np.ndarray:
+    out = np.empty(len(values), np.uint64)
+    for i in range(len(out)):
+        out[i] = chain(chain(chain(seed, values[i]), seed), GOLDEN)
+    return out
+
+
+def random_keys(values: np.ndarray, seed: int, purpose: bytes) -> np.ndarray:
+    """One random 64-bit number per value, which depends on nothing but the value, the seed and the purpose."""
+    salt = (int.from_bytes(purpose) * int(SCRAMBLE) + seed) % 2**64
+    return _shuffle(values.astype(np.uint64, copy=False), np.uint64(salt))
+
+
+def random_uniform(values: np.ndarray, seed: int, purpose: bytes) -> np.ndarray:
+    """random_keys as floats strictly between 0 and 1."""
+    return ((random_keys(values, seed, purpose) >> np.uint64(12)) + 0.5) / 2**52

@@ -1,0 +1,1 @@
+"""Tokens, n-gram tables and language models."""

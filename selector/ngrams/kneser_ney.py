@@ -1,0 +1,80 @@
+"""Interpolated modified Kneser-Ney, as KenLM's lmplz estimates it with --discount_fallback."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from selector.native import chain_arrays
+from selector.ngrams.backoff import BackoffModel, Level
+from selector.ngrams.counting import distinct, previous
+from selector.ngrams.table import Table
+from selector.ngrams.tokens import Tokens
+
+MAX_ORDER = 6
+FALLBACK_DISCOUNTS = np.array([0.0, 0.5, 1.0, 1.5])
+
+
+def estimate(texts: Sequence[Tokens], vocabulary: np.ndarray, order: int) -> list[BackoffModel]:
+    """One model per text. All list the n-grams of every text, so that they can be subtracted or mixed row by row.
+
+    `vocabulary` starts with END and UNKNOWN, which other words count as.
+    """
+    words = Table.of_rows(vocabulary).rows(np.concatenate([text.hashes for text in texts]))
+    words[words < 0] = 1
+    bounds = np.cumsum([0, *(len(text.hashes) for text in texts)])
+
+    root = np.zeros(len(vocabulary), np.int32)
+    levels, opens_line = [Level(vocabulary, root, root)], [np.zeros(len(vocabulary), bool)]
+    positions, ids, hashes = np.arange(len(words)), words, vocabulary[words]
+    counts = [_count_by_text(positions, ids, bounds, len(vocabulary))]
+    rows = words  # at each position, the row of the n-gram that ends there; -1 if the line is too short
+    for n in range(2, order + 1):
+        # A bigram may start with END, as <s>. A longer n-gram may not have one in its middle.
+        prefixes = previous(rows, 0) if n == 2 else np.where(previous(words, 0) == 0, -1, previous(rows, -1))
+        positions = np.flatnonzero(prefixes >= 0)
+        prefixes = prefixes[positions]
+        grams = distinct(chain_arrays(levels[-1].keys[prefixes], hashes[positions]))
+        level = Level(grams.keys, prefixes[grams.firsts], rows[positions[grams.firsts]])
+        levels.append(level)
+        opens_line.append(level.prefix == 0 if n == 2 else opens_line[-1][level.prefix])
+        counts.append(_count_by_text(positions, grams.ids, bounds, len(grams.keys)))
+        rows = np.full(len(words), -1, np.int32)
+        rows[positions] = grams.ids
+    return [_smooth(levels, _adjust(levels, list(raw), opens_line)) for raw in zip(*counts)]
+
+
+def _count_by_text(positions: np.ndarray, ids: np.ndarray, bounds: np.ndarray, size: int) -> list[np.ndarray]:
+    return [np.bincount(part, minlength=size) for part in np.split(ids, np.searchsorted(positions, bounds[1:-1]))]
+
+
+def _adjust(levels: list[Level], counts: list[np.ndarray], opens_line: list[np.ndarray]) -> list[np.ndarray]:
+    """Below the top order, an n-gram counts the distinct words seen before it, unless none can be."""
+    adjusted = [
+        np.where(opens, raw, np.bincount(longer.suffix[longer_raw > 0], minlength=len(raw)))
+        for raw, opens, longer, longer_raw in zip(counts, opens_line, levels[1:], counts[1:])
+    ]
+    return [*adjusted, counts[-1]]
+
+
+def _discounts(counts: np.ndarray) -> np.ndarray:
+    """What is taken from a count of 0, 1, 2, and 3 or more."""
+    t = np.bincount(np.minimum(counts, 5), minlength=6)
+    if not t[1:4].all():
+        return FALLBACK_DISCOUNTS
+    k = np.arange(1, 4)
+    discounts = k - (k + 1) * t[1] / (t[1] + 2 * t[2]) * t[2:5] / t[1:4]
+    # lmplz accepts a discount of 0, which can leave unseen words no probability at all.
+    return np.concatenate([[0.0], discounts]) if (discounts > 0).all() else FALLBACK_DISCOUNTS
+
+
+def _smooth(levels: list[Level], counts: list[np.ndarray]) -> BackoffModel:
+    probability, backoff = [], []
+    lower = np.array([1 / len(levels[0].keys)])
+    for level, count in zip(levels, counts):
+        taken = _discounts(count)[np.minimum(count, 3)]
+        total = np.bincount(level.prefix, count, len(lower))
+        spare = np.where(total > 0, np.bincount(level.prefix, taken, len(lower)) / np.maximum(total, 1), 1.0)
+        lower = (count - taken) / np.maximum(total, 1)[level.prefix] + spare[level.prefix] * lower[level.suffix]
+        probability.append(lower)
+        backoff.append(spare)
+    return BackoffModel(levels, probability, [*backoff[1:], np.ones(len(lower))])

@@ -1,0 +1,63 @@
+"""Records' text, with whatever has been worked out from it so far."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from selector.corpus.strings import Strings
+from selector.corpus.unicode import normalize
+from selector.ngrams.tokens import WORDS, Spans, Tokens
+
+Derived = TypeVar("Derived")
+
+
+class Text:
+    def __init__(self, strings: Strings) -> None:
+        """`strings` are UTF-8 in NFC."""
+        self.strings = strings
+        self._derived: dict[Any, Any] = {}
+
+    @classmethod
+    def of(cls, texts: Iterable[str]) -> "Text":
+        return cls(normalize(Strings.from_texts(texts))[0])
+
+    def __len__(self) -> int:
+        return len(self.strings)
+
+    def derive(self, function: Callable[["Text"], Derived]) -> Derived:
+        """function(self), computed once. It gives an array with a row per record, or something with `take`."""
+        if function not in self._derived:
+            self._derived[function] = function(self)
+        return self._derived[function]
+
+    def take(self, rows: np.ndarray) -> "Text":
+        taken = Text(self.strings.take(rows))
+        for function, value in list(self._derived.items()):
+            taken._derived[function] = value[rows] if isinstance(value, np.ndarray) else value.take(rows)
+        return taken
+
+    @property
+    def spans(self) -> Spans:
+        # Not a cached_property: in Python 3.11 that holds one lock for all instances, and so for all threads.
+        if not hasattr(self, "_spans"):
+            self._spans = WORDS.split(self.strings)
+        return self._spans
+
+    @property
+    def words(self) -> Tokens:
+        """By the default tokeniser."""
+        return self.derive(_words)
+
+    @property
+    def identities(self) -> np.ndarray:
+        """A hash by which a sampled record is known again, though the sample holds only its start."""
+        return self.derive(_identities)
+
+
+def _words(text: Text) -> Tokens:
+    return text.spans.tokens()
+
+
+def _identities(text: Text) -> np.ndarray:
+    return text.words.fingerprints(limit=2048)

@@ -1,0 +1,252 @@
+"""The tokeniser: text to arrays of token hashes.
+
+It makes three passes over a whole batch, none of which branches per byte or per record: give each byte a kind and
+lower-case it; turn the kinds into token spans, 64 bytes at a time; hash each span, eight bytes at a time.
+"""
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+from numba import int64, uint8, uint64
+
+from selector.corpus.strings import LF, Strings, offsets_of
+from selector.corpus.unicode import character_table, read_character
+from selector.native import (
+    BLOCK,
+    GOLDEN,
+    ONE,
+    chain,
+    count_bits,
+    inline,
+    kernel,
+    load_word,
+    lowest_bit,
+    match,
+    match_block,
+)
+
+# The bits of a byte's kind. White space has none. The first three place the byte in a token.
+JOINS, ALONE, TRAILS, UPPER, LOWER, DIGIT, IDEOGRAPH = 1, 2, 4, 8, 16, 32, 64
+ALL_BITS = np.uint64(2**64 - 1)
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """Record i has hashes[offsets[i] : offsets[i + 1]], the last of which is always END.
+
+    END stands for both </s> and the next record's <s>, so kernels run over a batch as over one sequence.
+    """
+
+    hashes: np.ndarray
+    offsets: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    @property
+    def counts(self) -> np.ndarray:
+        """Tokens per record, without END."""
+        return np.diff(self.offsets) - 1
+
+    def take(self, rows: np.ndarray) -> "Tokens":
+        offsets = offsets_of(self.offsets[rows + 1] - self.offsets[rows])
+        return Tokens(take_runs(self.hashes, self.offsets[rows], offsets), offsets)
+
+    def fingerprints(self, limit: int = 2**62) -> np.ndarray:
+        """A hash of each record's first `limit` tokens."""
+        return _fingerprints(self.hashes, self.offsets, limit)
+
+
+@dataclass(frozen=True)
+class Spans:
+    """Where the tokens are: token i is folded[starts[i] : ends[i]], and `kinds` describes each byte."""
+
+    folded: np.ndarray
+    kinds: np.ndarray
+    starts: np.ndarray
+    ends: np.ndarray
+    offsets: np.ndarray
+
+    def tokens(self) -> Tokens:
+        return Tokens(_hash_spans(self.folded, self.starts, self.ends), self.offsets)
+
+    def spell(self, positions: np.ndarray) -> list[str]:
+        data = self.folded.tobytes()
+        return [data[start:end].decode() for start, end in zip(self.starts[positions], self.ends[positions])]
+
+
+@dataclass(frozen=True)
+class Rules:
+    """Whether letters, and other characters, join into runs or stand alone."""
+
+    letters: int = JOINS
+    symbols: int = ALONE
+    lower_case: bool = True
+
+    def split(self, strings: Strings) -> Spans:
+        """`strings` must be valid UTF-8."""
+        folded, kinds = _classify(
+            strings.data, strings.offsets, self.letters, self.symbols, self.lower_case, *_character_tables(self)
+        )
+        return Spans(folded, kinds, *_find_spans(kinds, strings.offsets))
+
+
+WORDS = Rules()
+CHARACTERS = Rules(letters=ALONE)
+WHITESPACE = Rules(symbols=JOINS, lower_case=False)
+
+
+def hash_words(words: list[str]) -> np.ndarray:
+    """The hashes that these non-empty strings have as tokens."""
+    strings = Strings.from_texts(words)
+    starts, ends = strings.offsets[:-1].astype(np.uint32), strings.offsets[1:].astype(np.uint32) - np.uint32(1)
+    return _hash_spans(np.pad(strings.data, (0, 8)), starts, ends)
+
+
+@functools.cache
+def _character_tables(rules: Rules) -> tuple[np.ndarray, np.ndarray]:
+    letter, symbol = rules.letters, rules.symbols
+    kinds = {"upper": letter | UPPER, "lower": letter | LOWER, "digit": letter | DIGIT}
+    kinds |= {"space": 0, "symbol": symbol, "ideograph": symbol | IDEOGRAPH}
+    return character_table("category", np.uint8, kinds), character_table("lower", np.int32)
+
+
+@kernel
+def _classify(
+    data: np.ndarray,
+    offsets: np.ndarray,
+    letter: int,
+    symbol: int,
+    lower_case: bool,
+    kind_of: np.ndarray,
+    shift_of: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    size = len(data)
+    padded = (size // BLOCK + 2) * BLOCK
+    folded, kinds = np.empty(padded, np.uint8), np.empty(padded, np.uint8)
+    for i in range(size, padded):
+        folded[i] = kinds[i] = 0
+    fold, other = uint8(32 * lower_case), uint8(symbol)
+    upper, lower, digit = uint8(letter | UPPER), uint8(letter | LOWER), uint8(letter | DIGIT)
+    for i in range(size):  # comparisons rather than a table, so that it vectorises
+        byte = data[i]
+        is_upper = uint8(byte - 65) < uint8(26)
+        kind = upper if is_upper else other
+        kind = lower if (uint8(byte - 97) < uint8(26)) | (byte == uint8(95)) else kind
+        kind = digit if uint8(byte - 48) < uint8(10) else kind
+        kinds[i] = uint8(0) if (uint8(byte - 9) < uint8(5)) | (uint8(byte - 28) < uint8(5)) else kind
+        folded[i] = byte | (fold if is_upper else uint8(0))
+
+    for block in range(0, size, BLOCK):
+        leads = match(data, block, 0xC0, 0xC0)
+        while leads:
+            at = block + lowest_bit(leads)
+            leads &= leads - ONE
+            code, width = read_character(data, at)
+            kind = kind_of[code]
+            trail = uint8(kind ^ (ALONE | TRAILS)) if kind & ALONE else kind
+            kinds[uint64(at + 1)] = kinds[uint64(at + width // 2)] = kinds[uint64(at + width - 1)] = trail
+            kinds[uint64(at)] = kind
+            if lower_case and kind & (UPPER | DIGIT) | (0x24B6 <= code <= 0x24CF):  # circled letters are symbols
+                code += shift_of[code]
+                for i in range(width - 1, 0, -1):
+                    folded[at + i] = 0x80 | code & 63
+                    code >>= 6
+                folded[at] = 0xF00 >> width & 0xFF | code
+
+    for row in range(1, len(offsets)):
+        folded[offsets[row] - 1], kinds[offsets[row] - 1] = LF, ALONE
+    return folded, kinds
+
+
+@inline
+def _write_positions(mask: np.uint64, base: int, out: np.ndarray, at: int) -> int:
+    """Writes in rounds of 20, past the last bit: most blocks need one round, which the processor predicts."""
+    end = at + count_bits(mask)
+    while at < end:
+        for i in range(20):
+            out[uint64(at + i)] = base + lowest_bit(mask)
+            mask &= mask - ONE
+        at += 20
+    return end
+
+
+@kernel
+def _find_spans(kinds: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    blocks = len(kinds) // BLOCK
+    opening, closing = np.empty(blocks, np.uint64), np.empty(blocks, np.uint64)
+    before = np.empty(blocks, np.int64)
+    total, last_joins, last_solid = 0, uint64(0), uint64(0)
+    for block in range(blocks):
+        joins = match_block(kinds, block * BLOCK, JOINS, JOINS)
+        solid = ~match_block(kinds, block * BLOCK, 0xFF, 0)
+        opens = match_block(kinds, block * BLOCK, ALONE, ALONE) | joins & ~(joins << ONE | last_joins)
+        opening[block], closing[block] = opens, (solid << ONE | last_solid) & (opens | ~solid)
+        last_joins, last_solid = joins >> uint64(63), solid >> uint64(63)
+        before[block] = total
+        total += count_bits(opens)
+
+    starts, ends = np.empty(total + 20, np.uint32), np.empty(total + 20, np.uint32)
+    closed = 0
+    for block in range(blocks):
+        _write_positions(opening[block], block * BLOCK, starts, before[block])
+        closed = _write_positions(closing[block], block * BLOCK, ends, closed)
+
+    first_tokens = np.empty(len(offsets), np.int64)
+    for row in range(len(offsets)):
+        block, bit = offsets[row] >> 6, uint64(offsets[row] & 63)
+        first_tokens[row] = before[block] + count_bits(opening[block] & ((ONE << bit) - ONE))
+    return starts[:total], ends[:total], first_tokens
+
+
+@inline
+def first_bytes(data: np.ndarray, at: int, size: int) -> np.uint64:
+    """The first min(size, 8) bytes at `at`; size is at least 1."""
+    return load_word(data, at) & ALL_BITS >> uint64(64 - 8 * min(size, 8))
+
+
+@kernel
+def _hash_spans(data: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    hashes = np.empty(len(starts), np.uint64)
+    for i in range(len(starts)):
+        start, end = int64(starts[i]), int64(ends[i])
+        size = end - start
+        head = first_bytes(data, start, size) * GOLDEN
+        while end - start > 16:
+            start += 8
+            head = chain(head, load_word(data, start))
+        tail = first_bytes(data, max(end - 8, start), size)
+        hashes[i] = chain((head ^ head >> uint64(32)) + uint64(size), tail)
+    return hashes
+
+
+@kernel
+def _fingerprints(hashes: np.ndarray, offsets: np.ndarray, limit: int) -> np.ndarray:
+    out = np.empty(len(offsets) - 1, np.uint64)
+    for row in range(len(out)):
+        total = uint64(0)
+        for i in range(offsets[row], min(offsets[row + 1], offsets[row] + limit)):
+            total = (total << uint64(7) | total >> uint64(57)) + hashes[uint64(i)]
+        out[row] = chain(total, GOLDEN)
+    return out
+
+
+@kernel
+def take_runs(values: np.ndarray, starts: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """Run i of the result, which `offsets` delimits, is copied from values[starts[i]:]."""
+    out = np.empty(offsets[-1], values.dtype)
+    for row in range(len(starts)):
+        for i in range(offsets[row + 1] - offsets[row]):
+            out[uint64(offsets[row] + i)] = values[uint64(starts[row] + i)]
+    return out
+
+
+def _end_marker() -> np.uint64:
+    """The hash of LF, worked out here so that importing the module compiles nothing."""
+    with np.errstate(over="ignore"):
+        head = np.uint64(LF) * GOLDEN
+        return chain.py_func((head ^ head >> np.uint64(32)) + ONE, np.uint64(LF))  # type: ignore[attr-defined]
+
+
+END = _end_marker()

@@ -1,0 +1,1 @@
+"""Scores to a subset, in bounded memory."""

@@ -1,0 +1,95 @@
+"""How much to keep, and the exact cut that keeps it."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from selector.corpus.spool import Spool
+from selector.errors import UsageError, check_range
+from selector.selection.rows import Rows, regroup
+
+BINS = 1 << 16
+
+
+@dataclass(frozen=True)
+class Budget:
+    """At most one of these."""
+
+    k: int | None = None
+    fraction: float | None = None
+    tokens: int | None = None
+    threshold: float | None = None
+
+    def __post_init__(self) -> None:
+        if sum(value is not None for value in vars(self).values()) > 1:
+            raise UsageError("give only one of -k, --fraction, --tokens and --threshold")
+        check_range("top_k", self.k, 1)
+        check_range("tokens", self.tokens, 1)
+        if self.fraction is not None and not 0 < self.fraction <= 1:
+            raise UsageError(f"--fraction must be above 0 and at most 1 (or 100%), not {self.fraction}")
+        if self.threshold is not None and math.isnan(self.threshold):
+            raise UsageError("--threshold must be a number")
+
+    @property
+    def given(self) -> bool:
+        return any(value is not None for value in vars(self).values())
+
+    def limit(self, population: int) -> int:
+        """In tokens if the budget is, else in records."""
+        return self.tokens or self.k or max(1, round((self.fraction or 1) * population))
+
+    def cut(self, blocks: Iterable[Rows], population: Callable[[], int]) -> Iterator[Rows]:
+        """The rows to keep, in the order given. `population` is asked once all have been read."""
+        if self.threshold is not None:
+            with np.errstate(over="ignore"):
+                threshold = np.float32(self.threshold)
+            return (block.where(block["score"] >= threshold) for block in blocks)
+        return keep_best(blocks, lambda: self.limit(population()), bool(self.tokens), self.fraction is None)
+
+
+def keep_best(blocks: Iterable[Rows], limit: Callable[[], int], by_tokens: bool, prune: bool) -> Iterator[Rows]:
+    """The longest start of the ranking that fits the limit; ties go to the earlier row.
+
+    Two histograms, over the high and the low half of the keys' bits, find the last key without sorting. If the limit
+    is known at the start (`prune`), rows that the first histogram has already ruled out are dropped as they come.
+    """
+
+    def costs(block: Rows) -> np.ndarray:
+        return block["tokens"] if by_tokens else np.ones(len(block), np.int64)
+
+    spool: Spool[Rows] = Spool()
+    coarse, worst = np.zeros(BINS), BINS
+    for block in regroup(block.where(_places(block) >> 16 <= worst) for block in blocks):
+        spool.append(block)
+        coarse += np.bincount(_places(block) >> 16, costs(block), BINS)
+        if prune:
+            worst, _ = _boundary(coarse, limit())
+    high, left = _boundary(coarse, limit())
+
+    fine = np.zeros(BINS)
+    for block in spool:
+        inside = _places(block) >> 16 == high
+        fine += np.bincount(_places(block)[inside] & 0xFFFF, costs(block)[inside], BINS)
+    low, left = _boundary(fine, left)
+
+    last = (high << 16) + low
+    for block in spool:
+        places = _places(block).astype(np.int64)
+        spent = np.cumsum(np.where(places == last, costs(block), 0))
+        yield block.where((places < last) | (places == last) & (spent <= left))
+        left -= spent[-1]
+
+
+def _places(block: Rows) -> np.ndarray:
+    """Integers that rise as the float32 keys fall."""
+    bits = (block["key"] + np.float32(0)).view(np.int32)  # adding 0 turns -0 into 0
+    return (bits ^ (~bits >> 31 & 0x7FFFFFFF)).view(np.uint32)
+
+
+def _boundary(histogram: np.ndarray, limit: float) -> tuple[int, float]:
+    """The first bin that does not fit whole, and what is left for it."""
+    totals = np.cumsum(histogram)
+    boundary = int(np.searchsorted(totals, limit, side="right"))
+    return boundary, limit - (totals[boundary - 1] if boundary else 0)

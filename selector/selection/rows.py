@@ -1,0 +1,128 @@
+"""Blocks of scored records, and sorting more of them than memory holds."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from selector.corpus.spool import Spool
+from selector.corpus.strings import Strings
+
+BLOCK_BYTES = 1 << 20
+SORT_BYTES = 24 << 20
+FAN_OUT = 48
+
+
+class Rows:
+    """Aligned columns.
+
+    The scan gives `index` (in the pool), `file`, `score` and `tokens`, and on request `hash`, `record` and `pair`.
+    Cuts rank by `key`, which starts as the score.
+    """
+
+    def __init__(self, **columns: Any) -> None:
+        self.columns = columns
+
+    def __getitem__(self, name: str) -> Any:
+        return self.columns[name]
+
+    def __len__(self) -> int:
+        return len(self["index"])
+
+    @property
+    def nbytes(self) -> int:
+        return sum(column.nbytes for column in self.columns.values())
+
+    def plus(self, **columns: Any) -> "Rows":
+        return Rows(**self.columns | columns)
+
+    def only(self, *names: str) -> "Rows":
+        return Rows(**{name: self[name] for name in names})
+
+    def take(self, rows: np.ndarray) -> "Rows":
+        return Rows(**{name: column.take(rows) for name, column in self.columns.items()})
+
+    def where(self, mask: np.ndarray) -> "Rows":
+        return self if mask.all() else self.take(np.flatnonzero(mask))
+
+    @staticmethod
+    def concat(blocks: Sequence["Rows"]) -> "Rows":
+        return Rows(**{name: _concat([block[name] for block in blocks]) for name in blocks[0].columns})
+
+
+def _concat(parts: list[Any]) -> Any:
+    if isinstance(parts[0], np.ndarray):
+        return np.concatenate(parts)
+    if isinstance(parts[0], Strings):
+        return Strings.concat(parts)
+    import pyarrow
+
+    return pyarrow.concat_tables(parts)
+
+
+def regroup(blocks: Iterable[Rows], nbytes: int | None = None) -> Iterator[Rows]:
+    """Join small blocks, and drop empty ones."""
+    waiting, size = [], 0
+    for block in filter(len, blocks):
+        waiting.append(block)
+        size += block.nbytes + 1000  # what a block costs beyond its arrays
+        if size >= (nbytes or BLOCK_BYTES):
+            yield Rows.concat(waiting)
+            waiting, size = [], 0
+    if waiting:
+        yield Rows.concat(waiting)
+
+
+def column(blocks: Iterable[Rows], name: str, dtype: type) -> np.ndarray:
+    return np.concatenate([np.empty(0, dtype), *(block[name] for block in blocks)])
+
+
+def sort(blocks: Iterable[Rows], key: Callable[[Rows], np.ndarray]) -> Iterator[Rows]:
+    """Stable and ascending. What is too large for memory is dealt into ranges of the key, each sorted in turn."""
+    spool = blocks if isinstance(blocks, Spool) else Spool(regroup(blocks))
+    if not spool.length:
+        return
+    if spool.nbytes <= SORT_BYTES:
+        whole = Rows.concat(list(spool))
+        order = np.argsort(key(whole), kind="stable")
+        yield from map(whole.take, np.array_split(order, min(whole.nbytes // BLOCK_BYTES + 1, len(order))))
+        return
+    pivots = _pivots(spool, key)
+    if not len(pivots):
+        yield from spool
+        return
+    parts: list[Spool[Rows]] = [Spool() for _ in range(len(pivots) + 1)]
+    for block in regroup(spool, SORT_BYTES // 4):
+        numbers = np.searchsorted(pivots, key(block)).astype(np.uint8)
+        order = np.argsort(numbers, kind="stable")
+        for part, rows in zip(parts, np.split(order, np.searchsorted(numbers[order], range(1, len(parts))))):
+            if len(rows):
+                part.append(block.take(rows))
+    del spool, blocks
+    while parts:
+        yield from sort(parts.pop(0), key)
+
+
+def _pivots(spool: Spool[Rows], key: Callable[[Rows], np.ndarray]) -> np.ndarray:
+    """Keys that each end a range. None is the largest key, so every range is smaller than the whole."""
+    step, seen = spool.length // 10_000 + 1, 0
+    samples, extremes = [], []
+    for keys in map(key, filter(len, spool)):
+        samples.append(keys[-seen % step :: step].copy())
+        extremes = [min([keys.min(), *extremes]), max([keys.max(), *extremes])]
+        seen += len(keys)
+    sample = np.sort(np.concatenate(samples))
+    ranges = min(FAN_OUT, 2 * spool.nbytes // SORT_BYTES + 1)
+    pivots = np.unique(sample[np.arange(1, ranges) * len(sample) // ranges])
+    pivots = pivots[pivots < extremes[1]]
+    if len(pivots) or extremes[0] == extremes[1]:
+        return pivots
+    return np.array([sample[sample < extremes[1]].max(initial=extremes[0])])
+
+
+def best_first(blocks: Iterable[Rows]) -> Iterator[Rows]:
+    return sort(blocks, lambda block: -block["key"])
+
+
+def in_pool_order(blocks: Iterable[Rows]) -> Iterator[Rows]:
+    return sort(blocks, lambda block: block["index"])

@@ -1,0 +1,61 @@
+"""Model files: a zip of NumPy arrays and one JSON document. Nothing in one is ever executed."""
+
+import dataclasses
+import json
+import zipfile
+import zlib
+from typing import IO, Any, TypeVar
+
+import numpy as np
+
+from selector.errors import DataError
+
+FORMAT_VERSION = 1
+Class = TypeVar("Class", bound=type)
+_CLASSES: dict[str, type] = {}
+
+
+def storable(cls: Class) -> Class:
+    """Let a dataclass be saved. Its name and its fields' names become part of the file format."""
+    _CLASSES[cls.__name__] = cls
+    return cls
+
+
+def dump(value: object, file: IO[bytes]) -> None:
+    arrays: dict[int, np.ndarray] = {}
+
+    def describe(item: Any) -> Any:
+        if isinstance(item, np.ndarray):
+            arrays.setdefault(id(item), item)
+            return {"$array": list(arrays).index(id(item))}
+        if isinstance(item, np.generic):
+            return item.item()
+        if _CLASSES.get(type(item).__name__) is not type(item):
+            raise TypeError(f"{type(item).__name__} is not storable")
+        fields = {field.name: getattr(item, field.name) for field in dataclasses.fields(item)}
+        return {"$class": type(item).__name__, **fields}
+
+    document = json.dumps({"version": FORMAT_VERSION, "model": value}, default=describe, indent=1)
+    with zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(zipfile.ZipInfo("model.json"), document)  # undated, so that equal models are equal files
+        for number, array in enumerate(arrays.values()):
+            with archive.open(zipfile.ZipInfo(f"{number}.npy"), "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, array, allow_pickle=False)
+
+
+def load(file: IO[bytes], name: str) -> Any:
+    try:
+        with zipfile.ZipFile(file) as archive:
+            document = archive.read("model.json")
+            if (version := json.loads(document)["version"]) > FORMAT_VERSION:
+                raise DataError(f"{name} has model format {version}, which is newer than this selector; upgrade it")
+
+            def revive(item: dict[str, Any]) -> Any:
+                if "$array" in item:
+                    with archive.open(f"{item['$array']}.npy") as member:
+                        return np.lib.format.read_array(member, allow_pickle=False)
+                return _CLASSES[item.pop("$class")](**item) if "$class" in item else item
+
+            return json.loads(document, object_hook=revive)["model"]
+    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError, RuntimeError) as error:
+        raise DataError(f"{name} is damaged or is not a selector model; make one with `selector fit`") from error
