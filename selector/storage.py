@@ -32,7 +32,8 @@ def dump(value: object, file: IO[bytes]) -> None:
             return item.item()
         if _CLASSES.get(type(item).__name__) is not type(item):
             raise TypeError(f"{type(item).__name__} is not storable")
-        fields = {field.name: getattr(item, field.name) for field in dataclasses.fields(item)}
+        stored: Any = item
+        fields = {field.name: getattr(stored, field.name) for field in dataclasses.fields(stored)}
         return {"$class": type(item).__name__, **fields}
 
     document = json.dumps({"version": FORMAT_VERSION, "model": value}, default=describe, indent=1)

@@ -86,7 +86,9 @@ class Chooser:
         # Where most records can be ruled out as they come, the rest ride along, and the pool is not read again.
         carried = self.budget.fraction is None
         scanned = Scan(self.model.scorers, with_records=carried).over(self.pool, self.workers, again=not carried)
-        chosen = self.budget.cut(self._eligible(self.tally.count(scanned, self.pool)), lambda: self.tally.counts["records"])
+        chosen = self.budget.cut(
+            self._eligible(self.tally.count(scanned, self.pool)), lambda: self.tally.counts["records"]
+        )
         if not carried:
             chosen = (with_records(*both) for both in revisit(Spool(regroup(chosen)), self.pool))
         order = self.choice.order or ("rank" if self.choice.threshold is None else "pool")

@@ -71,13 +71,25 @@ def read_pool(pool: Corpus, method: Method, target: Excerpt | None, sample_size:
 
 
 def fit_model(
-    method: Method, settings: dict[str, Any], target: Excerpt | None, sample: Excerpt, general: Excerpt | None, workers: int
+    method: Method,
+    settings: dict[str, Any],
+    target: Excerpt | None,
+    sample: Excerpt,
+    general: Excerpt | None,
+    workers: int,
 ) -> tuple[Model, list[Fitted]]:
     """Each language is fitted alone, and a pair's score is the sum (Axelrod et al. 2011)."""
     if any(other and len(other.sides) != len(sample.sides) for other in (target, general)):
         raise UsageError("either all of target, pool and general text have pairs, or none; check the -pair options")
     fits = [
-        fit(method, target.sides[n] if target else Text.of([]), side, general.sides[n] if general else None, settings["seed"], workers)
+        fit(
+            method,
+            target.sides[n] if target else Text.of([]),
+            side,
+            general.sides[n] if general else None,
+            settings["seed"],
+            workers,
+        )
         for n, side in enumerate(sample.sides)
     ]
     target_scores = np.sum([side.target_scores for side in fits], axis=0).astype(np.float32)

@@ -88,8 +88,8 @@ class Selector:
         corpora = filter(None, (target_corpus, general_corpus, pool_corpus))
         self._inputs = [source.status for corpus in corpora for source in corpus.sources]
 
-        wanted = target_corpus and Excerpt.read(target_corpus, "target", self.seed)
-        given = general_corpus and Excerpt.read(general_corpus, "general text", self.seed)
+        wanted = Excerpt.read(target_corpus, "target", self.seed) if target_corpus else None
+        given = Excerpt.read(general_corpus, "general text", self.seed) if general_corpus else None
         sample = read_pool(pool_corpus, self._method, wanted, self._sample_size, self.seed) if pool_corpus else given
         assert sample
         self._fitted, self._fits = fit_model(self._method, self._settings(), wanted, sample, given, self.workers)
@@ -114,7 +114,9 @@ class Selector:
     def save(self, path: Destination) -> None:
         with Outputs(self._inputs) as outputs:
             buffer = io.BytesIO()  # a zip is written differently where it cannot seek
-            storage.dump(dataclasses.replace(self._model, settings=self._model.settings | {"min_ess": self.min_ess}), buffer)
+            storage.dump(
+                dataclasses.replace(self._model, settings=self._model.settings | {"min_ess": self.min_ess}), buffer
+            )
             outputs.open(path).write(buffer.getbuffer())
 
     @classmethod
@@ -148,7 +150,12 @@ class Selector:
     def _settings(self) -> dict[str, Any]:
         options = {name: getattr(self._method, name) for name in options_of(self.method)}
         options = {name: os.fspath(v) if isinstance(v, os.PathLike) else v for name, v in options.items()}
-        return {"method": self.method, "seed": self.seed, "min_ess": self.min_ess, "sample_size": self._sample_size} | options
+        return {
+            "method": self.method,
+            "seed": self.seed,
+            "min_ess": self.min_ess,
+            "sample_size": self._sample_size,
+        } | options
 
     def _pool(self, data: Data | Corpus, options: dict[str, Any]) -> Corpus:
         """A pool that is passed again keeps its options, and its copy on disk if it was a pipe or an iterator."""
@@ -178,7 +185,9 @@ class Selector:
     def _select(self, pool: Corpus, choice: Choice, fixed_scale: bool) -> Selection:
         chooser = Chooser(self._model, pool, choice, self.workers)
         inputs = self._inputs + [source.status for source in pool.sources]
-        return Selection(chooser.rows(), pool, lambda scores: self._scale(None if fixed_scale else scores), chooser.facts, inputs)
+        return Selection(
+            chooser.rows(), pool, lambda scores: self._scale(None if fixed_scale else scores), chooser.facts, inputs
+        )
 
 
 def pop_options(options: dict[str, Any], names: set[str]) -> dict[str, Any]:

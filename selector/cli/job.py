@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import stat
 import sys
 import time
 from typing import IO, Any
@@ -30,9 +31,9 @@ class Job(Outputs):
             log.setLevel(logging.WARNING)
         self._summary_path = options.pop("summary", None)
         self._reading = pop_options(options, READING_OPTIONS)
-        if "pool" not in options and sys.stdin and not sys.stdin.isatty() and not _stdin_is_null():
-            if not any(STDIN in group for name in ("target", "general") for group in options.get(name, ())):
-                options["pool"] = [[STDIN]]
+        taken = any(STDIN in group for name in ("target", "general") for group in options.get(name, ()))
+        if "pool" not in options and not taken and _stdin_has_data():
+            options["pool"] = [[STDIN]]
         self.target, self.general, self._pool = (self._corpus(options, role) for role in ("target", "general", "pool"))
         sources = [source for corpus in (self.target, self.general, self._pool) if corpus for source in corpus.sources]
         if sum(getattr(source, "path", None) == STDIN for source in sources) > 1:
@@ -71,5 +72,5 @@ class Job(Outputs):
             log.info(line)
 
 
-def _stdin_is_null() -> bool:
-    return os.path.samestat(os.fstat(sys.stdin.fileno()), os.stat(os.devnull))
+def _stdin_has_data() -> bool:
+    return bool(sys.stdin) and not stat.S_ISCHR(os.fstat(sys.stdin.fileno()).st_mode)  # a terminal, or /dev/null

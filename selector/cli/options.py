@@ -49,7 +49,9 @@ FILTERS = section(
 )
 WEIGHTING = section(
     "Weights",
-    option("--min-ess", "Flatten weights until this share of the records is effective. [default: 0.5]", "R", type=FRACTION),
+    option(
+        "--min-ess", "Flatten weights until this share of the records is effective. [default: 0.5]", "R", type=FRACTION
+    ),
 )
 RUNNING = section(
     "Running",

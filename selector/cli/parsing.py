@@ -19,7 +19,7 @@ class Paths(Option):
     """Its value has one list of paths for each time that it was given."""
 
     def __init__(self, *names: Any, **settings: Any) -> None:
-        super().__init__(*names, **settings | {"multiple": True, "metavar": "PATH...", "type": lambda v: v.split(JOINER)})
+        super().__init__(*names, multiple=True, metavar="PATH...", type=lambda value: value.split(JOINER), **settings)
 
 
 class Command(click.Command):

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import IO
 
 import numpy as np
+from numba import uint32
 
 from selector.corpus.spool import Spool
 from selector.corpus.strings import LF, Strings, as_array
@@ -34,8 +35,8 @@ def format_numbers(values: np.ndarray) -> Strings:
 @inline
 def _write_digits(number: int, count: int, out: np.ndarray, at: int) -> int:
     for i in range(count - 1, -1, -1):
-        out[at + i] = ZERO + np.uint32(number) % np.uint32(10)
-        number = np.uint32(number) // np.uint32(10)
+        out[at + i] = ZERO + uint32(number) % uint32(10)
+        number = uint32(number) // uint32(10)
     return at + count
 
 
@@ -47,7 +48,7 @@ def _format(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     for row in range(len(values)):
         value = np.float64(values[row])
         out[at] = MINUS
-        at += value < 0
+        at += int(value < 0)
         value = abs(value)
         if not math.isfinite(value):
             for i in range(3):

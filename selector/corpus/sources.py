@@ -128,7 +128,9 @@ def _expand(path: str) -> list[str]:
         return [path]
     if not (matches := sorted(glob.glob(os.path.expanduser(path), recursive=True))):
         raise DataError(f"{path}: no such file or folder; check the path")
-    return list(dict.fromkeys(name for match in matches for name in (_walk(match) if os.path.isdir(match) else [match])))
+    return list(
+        dict.fromkeys(name for match in matches for name in (_walk(match) if os.path.isdir(match) else [match]))
+    )
 
 
 def _walk(folder: str) -> list[str]:

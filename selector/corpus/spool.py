@@ -1,5 +1,6 @@
 """A list of blocks that moves to disk when it grows."""
 
+import contextlib
 import pickle
 import tempfile
 import weakref
@@ -27,7 +28,9 @@ class Spool(Generic[Block]):
             pickle.dump(block, self._file, protocol=5)
             self._file.flush()
         except OSError as error:
-            raise OSError(error.errno, f"{error.strerror}; set TMPDIR to another folder", tempfile.gettempdir()) from None
+            raise OSError(
+                error.errno, f"{error.strerror}; set TMPDIR to another folder", tempfile.gettempdir()
+            ) from None
         self.nbytes = self._file.tell()
         self.length += len(block)
 
@@ -41,7 +44,5 @@ class Spool(Generic[Block]):
 
 
 def _discard(file: Any) -> None:
-    try:
+    with contextlib.suppress(OSError):  # on a full disk, closing tries the failed write again
         file.close()
-    except OSError:  # on a full disk, closing tries the failed write again
-        pass

@@ -24,4 +24,6 @@ def export_arpa(fits: list[Fitted], folder: Path, outputs: Outputs) -> None:
         texts, vocabulary = method.training_data(split)
         for role, tokens in texts.items():
             (model,) = estimate([tokens], vocabulary, method.ngram_order)
-            write_arpa(model, [spelling[key] for key in vocabulary[2:].tolist()], outputs.open(folder / (role + suffix)))
+            write_arpa(
+                model, [spelling[key] for key in vocabulary[2:].tolist()], outputs.open(folder / (role + suffix))
+            )

@@ -18,22 +18,22 @@ from selector.storage import storable
 from selector.threads import ordered_map
 
 HELD_POOL_RECORDS = 15_000
+SHARED_WITH_GENERAL = 0.001  # a smaller share of the pool is stock phrases that any two corpora have in common
 
 
 @storable
 @dataclass(frozen=True)
 class Routed:
-    """Texts in seen[i] go to spares[i], and all others to `main`."""
+    """The texts that `main` was trained on go to `spare`."""
 
     main: Scorer
-    seen: list[Table]
-    spares: list[Scorer]
+    seen: Table | None = None
+    spare: Scorer | None = None
 
     def score(self, text: Text) -> np.ndarray:
         scores = self.main.score(text)
-        for seen, spare in zip(self.seen, self.spares):
-            if len(rows := np.flatnonzero(seen.contains(text.identities))):
-                scores[rows] = spare.score(text.take(rows))
+        if self.seen and self.spare and len(rows := np.flatnonzero(self.seen.contains(text.identities))):
+            scores[rows] = self.spare.score(text.take(rows))
         return scores
 
 
@@ -47,21 +47,19 @@ class Fitted:
 
 
 def fit(method: Method, target: Text, sample: Text, general: Text | None, seed: int, workers: int) -> Fitted:
-    """`general`, if given, is trained on in place of the sample."""
-    source = sample if general is None else general
-    for text in (target, sample, source):
+    """`general`, if given, is trained on in place of the sample: whole, unless it was drawn from the pool."""
+    for text in filter(None, (target, sample, general)):
         text.identities  # noqa: B018 - tokenised once here, and inherited by every split
-    method = method.prepare(target, source)
-    first, second = _halves(source, seed)
-    nothing = target.take(np.arange(0))
-    pool = first if general is None else general
-    held_pool = _spread(second if general is None else sample, HELD_POOL_RECORDS)
+    method = method.prepare(target, general or sample)
+    apart = general and np.isin(sample.identities, general.identities).mean() < SHARED_WITH_GENERAL
+    pool, other = (general, sample) if general and apart else _halves(general or sample, seed)
+    nothing, held_pool = target.take(np.arange(0)), _spread(other, HELD_POOL_RECORDS)
 
-    others = [(first, second)] if general is None else [(first, second), (second, first)]
-    others = [(seen, other) for seen, other in others if len(seen) and method.learns_pool]
-    folds = _folds(target, method.folds)
+    needs_spare = method.learns_pool and not apart and len(pool) > 0
     splits = [Split(target, pool, nothing, held_pool, seed)]
-    splits += [Split(target, other, nothing, seen, seed) for seen, other in others]
+    if needs_spare:
+        splits.append(Split(target, other, nothing, _spread(pool, HELD_POOL_RECORDS), seed))
+    folds = _folds(target, method.folds)
     for held in folds:
         held_target = target.take(np.flatnonzero(held))
         # A pool that contains the target must not give the held-out records away.
@@ -69,13 +67,14 @@ def fit(method: Method, target: Text, sample: Text, general: Text | None, seed: 
         rest = pool.take(np.flatnonzero(~copies)) if copies.any() else pool
         splits.append(Split(target.take(np.flatnonzero(~held)), rest, held_target, held_pool, seed))
 
-    main, *scorers = method.train_all(splits, workers)
-    tables = [Table.of_rows(distinct(seen.identities).keys) for seen, _ in others]
-    routed = Routed(main, tables, scorers[: len(others)])
-    reference = np.sort(main.score(held_pool))
+    scorers = method.train_all(splits, workers)
+    routed = Routed(scorers[0])
+    if needs_spare:
+        routed = Routed(scorers[0], Table.of_rows(distinct(pool.identities).keys), scorers[1])
+    reference = np.sort(routed.main.score(held_pool))
 
     def score_fold(number: int) -> np.ndarray:
-        scorer, split = scorers[len(others) + number], splits[1 + len(others) + number]
+        scorer, split = scorers[number - len(folds)], splits[number - len(folds)]
         return _rescale(scorer.score(split.held_target), np.sort(scorer.score(held_pool)), reference)
 
     target_scores = np.full(len(target), np.nan)
@@ -101,7 +100,8 @@ def _folds(target: Text, count: int) -> list[np.ndarray]:
     """Masks of contiguous blocks, since neighbours share a document. Repeats go with their first copy."""
     texts = distinct(target.identities)
     parts = min(max(count, 4), len(texts.keys))
-    return [texts.ids.astype(np.int64) * parts // len(texts.keys) == fold for fold in range(parts)][-count:] if parts > 1 else []
+    blocks = texts.ids.astype(np.int64) * parts // max(len(texts.keys), 1)
+    return [blocks == fold for fold in range(parts)][-count:] if parts > 1 else []
 
 
 def _rescale(scores: np.ndarray, own: np.ndarray, reference: np.ndarray) -> np.ndarray:

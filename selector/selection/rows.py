@@ -106,7 +106,8 @@ def sort(blocks: Iterable[Rows], key: Callable[[Rows], np.ndarray]) -> Iterator[
 def _pivots(spool: Spool[Rows], key: Callable[[Rows], np.ndarray]) -> np.ndarray:
     """Keys that each end a range. None is the largest key, so every range is smaller than the whole."""
     step, seen = spool.length // 10_000 + 1, 0
-    samples, extremes = [], []
+    samples: list[np.ndarray] = []
+    extremes: list[Any] = []
     for keys in map(key, filter(len, spool)):
         samples.append(keys[-seen % step :: step].copy())
         extremes = [min([keys.min(), *extremes]), max([keys.max(), *extremes])]

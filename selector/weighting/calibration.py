@@ -39,7 +39,9 @@ def calibrate(target: np.ndarray, pool: np.ndarray) -> Calibration:
         return Calibration(np.zeros(1), np.zeros(1))
     widths, span = np.gradient(knots), knots[-1] - knots[0]
     reach = np.geomspace(0.05, 1000, 20) * span
-    grid = np.unique(np.concatenate([points, np.linspace(points[0], points[-1], GRID), points[0] - reach, points[-1] + reach]))
+    grid = np.unique(
+        np.concatenate([points, np.linspace(points[0], points[-1], GRID), points[0] - reach, points[-1] + reach])
+    )
 
     def features(scores: np.ndarray) -> np.ndarray:
         return np.column_stack([np.ones(len(scores)), np.tanh((scores[:, None] - knots) / widths) / 2])

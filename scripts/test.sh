@@ -1,0 +1,9 @@
+#!/usr/bin/env bash
+# Install selector with its test tools in .venv-test, and run the tests. Arguments go to pytest.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+source scripts/venv.sh
+use_venv .venv-test -e '.[test]'
+# KenLM builds from source. Without a compiler its tests are skipped, except in CI.
+python -c 'import kenlm' 2>/dev/null || python -m pip install --quiet kenlm || [ -z "${CI:-}" ]
+python -m pytest -n 2 "$@"

@@ -1,0 +1,81 @@
+import hashlib
+import logging
+import os
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+# Kernels run with bounds checks here. Numba's cache knows neither that nor edits to inlined helpers, hence the digest.
+_sources = sorted((Path(__file__).parent.parent / "selector").rglob("*.py"))
+_digest = hashlib.sha256(b"".join(data for path in _sources if b"@inline" in (data := path.read_bytes()))).hexdigest()
+os.environ["NUMBA_BOUNDSCHECK"] = "1"
+os.environ["NUMBA_CACHE_DIR"] = os.path.join(tempfile.gettempdir(), f"selector-test-kernels-{_digest[:12]}")
+
+import hypothesis  # noqa: E402
+import pytest  # noqa: E402
+from samples import POOL, TARGET, write_lines  # noqa: E402
+
+from selector.cli.main import run  # noqa: E402
+
+hypothesis.settings.register_profile(
+    "quick",
+    derandomize=True,
+    deadline=None,
+    max_examples=150,
+    database=None,
+    suppress_health_check=list(hypothesis.HealthCheck),
+)
+hypothesis.settings.load_profile("quick")
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    """The working directory, holding target.txt and pool.txt."""
+    monkeypatch.chdir(tmp_path)
+    write_lines("target.txt", TARGET)
+    write_lines("pool.txt", POOL)
+    return tmp_path
+
+
+@dataclass
+class Outcome:
+    out: bytes
+    err: str
+
+    @property
+    def lines(self):
+        return self.out.decode().split("\n")[:-1]
+
+    @property
+    def numbers(self):
+        return [float(line) for line in self.lines]
+
+
+@pytest.fixture
+def cli(folder, capfdbinary):
+    """Runs a command in this process, and checks its exit status."""
+    log = logging.getLogger("selector")
+
+    def call(command, *more, status=0):
+        capfdbinary.readouterr()
+        try:
+            with open(os.devnull) as nothing, pytest.MonkeyPatch.context() as patch:
+                patch.setattr("sys.stdin", nothing)
+                got = run([*command.split(), *map(str, more)])
+        finally:
+            log.handlers, log.propagate = [], True
+            log.setLevel(logging.NOTSET)
+        out, err = capfdbinary.readouterr()
+        assert got == status, err.decode()
+        return Outcome(out, err.decode())
+
+    return call
+
+
+@pytest.fixture
+def tiny_blocks(monkeypatch):
+    """Makes small inputs cross every boundary that large ones do."""
+    monkeypatch.setattr("selector.corpus.lines.CHUNK_BYTES", 700)
+    monkeypatch.setattr("selector.corpus.spool.MEMORY_BYTES", 500)
+    monkeypatch.setattr("selector.selection.rows.BLOCK_BYTES", 1500)
+    monkeypatch.setattr("selector.selection.rows.SORT_BYTES", 4000)

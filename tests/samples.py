@@ -1,0 +1,40 @@
+"""Generated text from two made-up domains, which share their function words."""
+
+import random
+import sys
+from pathlib import Path
+
+SELECTOR = [sys.executable, "-m", "selector"]
+COMMON = "the a of and to in with , on for then it".split()
+KITCHEN = "stir whisk bake simmer butter flour crème purée onion garlic pan oven salt sauce dough chop 味 😋".split()
+COURT = (
+    "court shall tenant clause appeal notice party liable statute lease décret § hereby waive claim judge 法 12".split()
+)
+
+
+def sentences(words, count, seed):
+    rng = random.Random(seed)
+    vocabulary = COMMON + words
+    weights = [1 / (1 + rank % len(COMMON)) ** 0.5 for rank in range(len(vocabulary))]
+    return [
+        " ".join([rng.choice(words), *rng.choices(vocabulary, weights, k=rng.randint(5, 14))]) for _ in range(count)
+    ]
+
+
+TARGET = sentences(KITCHEN, 200, seed=1)
+WANTED = sentences(KITCHEN, 100, seed=2)
+POOL = random.Random(0).sample(WANTED + sentences(COURT, 400, seed=3), 500)
+
+
+def write_lines(name, lines, end="\n", encoding="utf-8"):
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
+    Path(name).write_bytes("".join(line + end for line in lines).encode(encoding))
+    return name
+
+
+def read_lines(name):
+    return Path(name).read_bytes().decode().split("\n")[:-1]
+
+
+def snapshot():
+    return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}

@@ -1,0 +1,104 @@
+import unicodedata
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from selector.corpus.strings import Strings
+from selector.corpus.unicode import normalize
+from selector.ngrams.counting import distinct
+from selector.ngrams.table import Table
+from selector.ngrams.text import Text
+from selector.ngrams.tokens import CHARACTERS, END, WHITESPACE, WORDS, hash_words
+
+ALPHABET = "abcXYZ019_ \t\r\n\0\x1c.,'-<>éÉßΩжЖ٣\u0301\u0323\u00a0\u2028€日本かカ한😀𐐀ⅫⒶ"
+texts = st.lists(st.text(ALPHABET, max_size=150) | st.text("abcdefghij", max_size=70), max_size=8)
+
+
+def plain_words(text):
+    tokens, joining = [], False
+    for character in text:
+        joins = (character == "_" or unicodedata.category(character)[0] in "LMN") and character not in "日本かカ"
+        if joins and joining:
+            tokens[-1] += character.lower()
+        elif not character.isspace():
+            tokens.append(character.lower())
+        joining = joins
+    return tokens
+
+
+TWINS = [
+    (WORDS, plain_words),
+    (WHITESPACE, str.split),
+    (CHARACTERS, lambda text: [c.lower() for c in text if not c.isspace()]),
+]
+
+
+@pytest.mark.parametrize(("rules", "twin"), TWINS)
+@given(texts)
+def test_tokenisers_match_their_plain_twins(rules, twin, texts):
+    spans = rules.split(Strings.from_texts(texts))
+    tokens = spans.tokens()
+    expected = [token for text in texts for token in [*twin(text), "\n"]]
+    assert spans.spell(np.arange(len(tokens.hashes))) == expected
+    assert tokens.counts.tolist() == [len(twin(text)) for text in texts]
+    assert tokens.hashes.tolist() == hash_words(expected).tolist()
+    assert len(set(tokens.hashes.tolist())) == len(set(expected))
+    assert (tokens.hashes[tokens.offsets[1:] - 1] == END).all()
+
+
+def test_every_byte_of_a_long_word_reaches_its_hash():
+    words = ["a" * n + "b" + "a" * (size - n - 1) for size in range(1, 60) for n in range(size)]
+    assert len(set(hash_words(words).tolist())) == len(words)
+
+
+def test_hashes_never_change():
+    """Saved models hold them."""
+    assert Text.of(["Selector internationalisation 語"]).words.hashes.tolist() == [
+        2963960801345150443,
+        5755768703528467633,
+        12209363494051188842,
+        12713356862177325844,
+    ]
+
+
+def test_fingerprints_see_order_but_not_case_or_spacing():
+    a, b, c = Text.of(["Red, green", "red ,  GREEN", "green, red"]).words.fingerprints()
+    assert a == b != c
+
+
+pieces = st.sampled_from(
+    [b"\xed\xa0\x80", b"\xc0\x80", b"\xf4\x90\x80\x80", b"\xe2\x82", "\u1100\u1161\u212b".encode()]
+)
+
+
+@given(st.lists(st.lists(st.binary(max_size=3) | pieces | st.text(ALPHABET).map(str.encode)).map(b"".join), max_size=5))
+def test_normalising_matches_python(lines):
+    def plain(line):
+        escaped = line.decode(errors="surrogateescape")
+        mended = (
+            bytes([ord(c) - 0xDC00]).decode("cp1252", "ignore") or chr(ord(c) - 0xDC00)
+            if 0xDC80 <= ord(c) <= 0xDCFF
+            else c
+            for c in escaped
+        )
+        return unicodedata.normalize("NFC", "".join(mended)).encode() + b"\n"
+
+    strings, not_utf8 = normalize(Strings.from_bytes([line + b"\n" for line in lines]))
+    assert list(strings) == [plain(line) for line in lines]
+    assert not_utf8.tolist() == [n for n, line in enumerate(lines) if line.decode(errors="ignore").encode() != line]
+
+
+@pytest.mark.parametrize("size", [0, 1, 2, 77, 5000, 200_000])
+def test_a_table_is_a_dictionary(size):
+    keys = np.random.default_rng(size).integers(0, 2**64, 2 * size + 5, np.uint64)
+    assert Table.of_rows(keys[:size]).rows(keys).tolist() == [*range(size), *[-1] * (size + 5)]
+
+
+def test_distinct_matches_a_dictionary():
+    rng = np.random.default_rng(0)
+    values = rng.choice(rng.integers(0, 2**64, 30_000, np.uint64), 100_000)
+    found = distinct(values)
+    assert found.keys.tolist() == list(dict.fromkeys(values.tolist()))
+    assert (found.keys[found.ids] == values).all()

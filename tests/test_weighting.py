@@ -1,0 +1,39 @@
+import numpy as np
+import pytest
+from samples import POOL, TARGET
+
+from selector import Selector
+from selector.weighting.calibration import calibrate
+from selector.weighting.flattening import fix_scale
+
+RNG = np.random.default_rng(0)
+NEAR, FAR = RNG.normal(1.5, 1, 5000), RNG.normal(0, 1, 30_000)
+
+
+def test_calibration_recovers_a_known_density_ratio():
+    points = np.linspace(-1, 2.5, 30)
+    assert calibrate(NEAR, FAR).log_ratio(points) == pytest.approx(1.5 * points - 1.125, abs=0.25)
+
+
+@pytest.mark.parametrize("shift", [-3, 0, 100])
+def test_the_curve_rises_and_is_bounded_even_without_overlap(shift):
+    curve = calibrate(NEAR + shift, FAR).log_ratio(np.linspace(-200, 200, 999))
+    assert (np.diff(curve) > 0).all() and abs(curve).max() < 20
+
+
+@pytest.mark.parametrize("min_ess", [0, 0.3, 0.5, 0.9, 1])
+def test_flattening_reaches_the_effective_size_and_no_more(min_ess):
+    scores = np.append(FAR, [-np.inf] * 1000)
+    scale = fix_scale(calibrate(NEAR, FAR), lambda: np.array_split(scores, 7), min_ess)
+    weights = scale.weights(scores).astype(float)
+    share = weights.sum() ** 2 / (weights**2).sum() / len(FAR)
+    assert weights.mean() == pytest.approx(1) and not weights[-1000:].any() and weights[:-1000].all()
+    assert share == pytest.approx(min_ess, abs=0.002) if min_ess else scale.exponent == 1
+    assert share >= min_ess - 1e-9
+    assert scale.describe()["effective_share"] == pytest.approx(share)
+
+
+def test_a_weight_does_not_depend_on_its_batch():
+    selector = Selector().fit(TARGET, POOL)
+    assert (selector.weights(POOL[:3]) == selector.weights(POOL)[:3]).all()
+    assert selector.select(POOL, k=150).weights.mean() == pytest.approx(1)
