@@ -18,8 +18,8 @@ class Option(click.Option):
 class Paths(Option):
     """Its value has one list of paths for each time that it was given."""
 
-    def __init__(self, *names: Any, **settings: Any) -> None:
-        super().__init__(*names, multiple=True, metavar="PATH...", type=lambda value: value.split(JOINER), **settings)
+    def __init__(self, names: list[str], help: str) -> None:
+        super().__init__(names, multiple=True, metavar="PATH...", type=lambda value: value.split(JOINER), help=help)
 
 
 class Command(click.Command):
