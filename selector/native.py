@@ -32,8 +32,10 @@ def kernel(function: Function) -> Function:
 
 
 def inline(function: Function) -> Function:
-    """A helper of kernels. Inlining spares the reference counting of its array arguments."""
-    return cast(Function, numba.njit(inline="always", error_model="numpy")(function))
+    """A helper of kernels. It cannot allocate, which spares the atomic reference counting of its array arguments."""
+    return cast(
+        Function, numba.njit(forceinline=True, _nrt=False, no_cpython_wrapper=True, error_model="numpy")(function)
+    )
 
 
 def _pointer(context: Any, builder: Any, signature: Any, args: Any, to: Any, width: int) -> Any:

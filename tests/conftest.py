@@ -75,7 +75,7 @@ def cli(folder, capfdbinary):
 @pytest.fixture
 def tiny_blocks(monkeypatch):
     """Makes small inputs cross every boundary that large ones do."""
-    monkeypatch.setattr("selector.corpus.lines.CHUNK_BYTES", 700)
+    monkeypatch.setattr("selector.corpus.formats.lines.CHUNK_BYTES", 700)
     monkeypatch.setattr("selector.corpus.spool.MEMORY_BYTES", 500)
     monkeypatch.setattr("selector.selection.rows.BLOCK_BYTES", 1500)
     monkeypatch.setattr("selector.selection.rows.SORT_BYTES", 4000)

@@ -76,7 +76,7 @@ def test_the_sample_is_uniform_whatever_the_batches(monkeypatch):
     by_count, by_size = sample(records=2000, nbytes=10**9), sample(records=10**9, nbytes=5000)
     assert len(by_count) == 2000 and 520 < by_count.count("same") < 680
     assert np.mean([int(line[5:]) for line in by_count if line != "same"]) == pytest.approx(7000, abs=400)
-    monkeypatch.setattr("selector.corpus.memory.CHUNK_BYTES", 999)
+    monkeypatch.setattr("selector.corpus.formats.memory.CHUNK_BYTES", 999)
     assert (sample(records=2000, nbytes=10**9), sample(records=10**9, nbytes=5000)) == (by_count, by_size)
 
 

@@ -60,11 +60,14 @@ class Tally:
 
     def count(self, blocks: Iterable[Rows], pool: Corpus) -> Iterator[Rows]:
         for block in blocks:
-            blank = int(np.count_nonzero(block["score"] == -np.inf))
-            self.counts.update(records=len(block), tokens=int(block["tokens"].sum()), without_tokens=blank)
+            blank, skipped = int(np.count_nonzero(block["score"] == -np.inf)), int(block["skipped"].sum())
+            self.counts.update(records=len(block), tokens=int(block["tokens"].sum()))
+            self.counts.update(without_tokens=blank - skipped, skipped=skipped)
             yield block
         if not self.counts["records"] and pool.sources:
             raise DataError(f"the pool is empty: {pool.name} has no records")
+        if self.counts["skipped"]:
+            log.warning(f"skipped {self.counts['skipped']:,} bad records of the pool; they score -inf")
 
 
 class Chooser:

@@ -57,6 +57,8 @@ class Excerpt:
             raise DataError(f"the {role} is empty: {corpus.name} has no records")
         if not limits and len(sides[0]) < sample.population:
             log.warning(f"the {role} is large; {len(sides[0]):,} of its {sample.population:,} records are used")
+        if not limits and sample.skipped:
+            log.warning(f"skipped {sample.skipped:,} bad records of the {role}")
         live = has_tokens(sides)
         if not live.any():
             raise DataError(f"the {role} is empty: the records of {corpus.name} have no text")

@@ -12,11 +12,13 @@ import numpy as np
 from selector import storage
 from selector.amounts import read_count
 from selector.api.choosing import Choice, Chooser, Tally
+from selector.api.mistakes import warn_of_mistakes
 from selector.api.model import Excerpt, Model, fit_model, read_pool
 from selector.api.selection import Selection
-from selector.corpus.batch import Reading
+from selector.corpus.compression import Decompressed, codec_of
 from selector.corpus.corpus import Corpus, Data
 from selector.corpus.outputs import Destination, Outputs
+from selector.corpus.reading import READING_OPTIONS, Fields, for_target
 from selector.errors import DataError, UsageError, check_range, flag
 from selector.methods import DEFAULT_METHOD, make_method, options_of
 from selector.methods.export import export_arpa
@@ -27,7 +29,6 @@ from selector.selection.rows import Rows, column
 from selector.threads import usable_cores
 from selector.weighting.flattening import Scale, fix_scale
 
-READING_OPTIONS = {field.name for field in dataclasses.fields(Reading)} - {"warned"}
 CHOICE_OPTIONS = {field.name for field in dataclasses.fields(Choice)}
 
 
@@ -74,6 +75,7 @@ class Selector:
         target_pair: Data | None = None,
         pool_pair: Data | None = None,
         general_pair: Data | None = None,
+        target_field: Fields = None,
         **reading: Any,
     ) -> "Selector":
         """Learn from the target and a sample of the pool, or from `general` in place of that sample."""
@@ -82,16 +84,18 @@ class Selector:
         if pool is None and general is None:
             raise UsageError("give a --pool, or pipe one in")
         options = self._reading | reading
-        target_corpus = None if target is None else Corpus.of(target, pair=target_pair, **options)
+        own = for_target(options, target_field)
+        target_corpus = None if target is None else Corpus.of(target, pair=target_pair, **own)
         general_corpus = None if general is None else Corpus.of(general, pair=general_pair, **options)
         pool_corpus = None if pool is None else self._pool(pool, reading | {"pool_pair": pool_pair})
         corpora = filter(None, (target_corpus, general_corpus, pool_corpus))
-        self._inputs = [source.status for corpus in corpora for source in corpus.sources]
+        self._inputs = [file for corpus in corpora for file in corpus.files]
 
         wanted = Excerpt.read(target_corpus, "target", self.seed) if target_corpus else None
         given = Excerpt.read(general_corpus, "general text", self.seed) if general_corpus else None
         sample = read_pool(pool_corpus, self._method, wanted, self._sample_size, self.seed) if pool_corpus else given
         assert sample
+        warn_of_mistakes(wanted, sample, pool_corpus)
         self._fitted, self._fits = fit_model(self._method, self._settings(), wanted, sample, given, self.workers)
         return self
 
@@ -122,8 +126,10 @@ class Selector:
     @classmethod
     def load(cls, path: str | os.PathLike[str], **options: Any) -> "Selector":
         """`options` may change what does not affect scores, such as `workers` and `min_ess`."""
-        with open(path, "rb") as file:
-            model = storage.load(file if file.seekable() else io.BytesIO(file.read()), os.fspath(path))
+        data = Path(path).read_bytes()
+        if codec := codec_of(data):
+            data = Decompressed(io.BytesIO(data), codec, os.fspath(path)).readall()
+        model = storage.load(io.BytesIO(data), os.fspath(path))
         if not isinstance(model, Model):
             raise DataError(f"{path} is not a selector model; make one with `selector fit`")
         for name in options.keys() - READING_OPTIONS - {"workers", "min_ess", "seed"}:
@@ -162,14 +168,15 @@ class Selector:
         options = {name: value for name, value in options.items() if value is not None}
         for name in options.keys() - READING_OPTIONS - {"pool_pair"}:
             raise UsageError(f"there is no option '{name}' here; check its spelling")
-        if self._last_pool:
-            last, last_options, corpus = self._last_pool
-            if data is last or (isinstance(data, str | os.PathLike) and isinstance(last, type(data)) and data == last):
-                if corpus.is_one_shot:
-                    return corpus
-                options = last_options | options
+        last, last_options, earlier = self._last_pool or (None, {}, None)
+        if not (data is last or (isinstance(data, str | os.PathLike) and type(last) is type(data) and data == last)):
+            last_options, earlier = {}, None
+        if earlier and earlier.is_one_shot:
+            return earlier
+        options = last_options | options
         reading = self._reading | options
         corpus = Corpus.of(data, pair=reading.pop("pool_pair", None), **reading)
+        corpus.reading.warned |= earlier.reading.warned if earlier else set()
         self._last_pool = data, options, corpus
         return corpus
 
@@ -184,10 +191,7 @@ class Selector:
 
     def _select(self, pool: Corpus, choice: Choice, fixed_scale: bool) -> Selection:
         chooser = Chooser(self._model, pool, choice, self.workers)
-        inputs = self._inputs + [source.status for source in pool.sources]
-        return Selection(
-            chooser.rows(), pool, lambda scores: self._scale(None if fixed_scale else scores), chooser.facts, inputs
-        )
+        return Selection(chooser.rows(), pool, self._scale, fixed_scale, chooser.facts, self._inputs + pool.files)
 
 
 def pop_options(options: dict[str, Any], names: set[str]) -> dict[str, Any]:

@@ -8,10 +8,11 @@ import sys
 import time
 from typing import IO, Any
 
-from selector.api.selector import READING_OPTIONS, Selector, pop_options
+from selector.api.selector import Selector, pop_options
 from selector.cli.summary import describe
 from selector.corpus.corpus import Corpus
 from selector.corpus.outputs import Outputs
+from selector.corpus.reading import READING_OPTIONS, for_target
 from selector.corpus.sources import STDIN
 from selector.errors import UsageError, flag
 from selector.progress import log
@@ -30,7 +31,8 @@ class Job(Outputs):
         if options.pop("quiet", False):
             log.setLevel(logging.WARNING)
         self._summary_path = options.pop("summary", None)
-        self._reading = pop_options(options, READING_OPTIONS)
+        self._reading = pop_reading(options)
+        self._target_reading = for_target(self._reading, options.pop("target_field", None))
         taken = any(STDIN in group for name in ("target", "general") for group in options.get(name, ()))
         if "pool" not in options and not taken and _stdin_has_data():
             options["pool"] = [[STDIN]]
@@ -39,7 +41,7 @@ class Job(Outputs):
         if sum(getattr(source, "path", None) == STDIN for source in sources) > 1:
             raise UsageError("standard input can feed only one input; give the others as files")
         files = [options[name] for name in FILE_OPTIONS if os.path.isfile(options.get(name, ""))]
-        super().__init__([source.status for source in sources] + [os.stat(path) for path in files])
+        super().__init__([source.status for source in sources if source.status] + [os.stat(path) for path in files])
 
         self.has_model = "model" in options
         if self.has_model and (self.target or self.general):
@@ -50,7 +52,11 @@ class Job(Outputs):
         own, pair = ([path for group in options.pop(name, ()) for path in group] for name in (role, f"{role}_pair"))
         if pair and not own:
             raise UsageError(f"{flag(role)}-pair needs {flag(role)}")
-        return Corpus(own, pair=pair or None, **self._reading) if own else None
+        return (
+            Corpus(own, pair=pair or None, **self._target_reading if role == "target" else self._reading)
+            if own
+            else None
+        )
 
     @property
     def pool(self) -> Corpus:
@@ -70,6 +76,11 @@ class Job(Outputs):
         self.commit()
         for line in describe(summary):
             log.info(line)
+
+
+def pop_reading(options: dict[str, Any]) -> dict[str, Any]:
+    reading = pop_options(options, READING_OPTIONS)
+    return reading | {"header": False} if options.pop("no_header", False) else reading
 
 
 def _stdin_has_data() -> bool:

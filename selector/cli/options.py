@@ -4,7 +4,7 @@ from selector.cli.parsing import COUNT, FRACTION, option, paths, section
 
 INPUT = section(
     "Input",
-    paths("--target", "A sample of the text you want: files, folders or globs."),
+    paths("--target", "A sample of the text you want: files, folders, globs or URLs."),
     paths("--pool", "The text to choose from. '-' is standard input, the default when that is a pipe."),
     paths("--target-pair", "The target's other language, line by line."),
     paths("--pool-pair", "The pool's other language, line by line."),
@@ -12,6 +12,19 @@ INPUT = section(
 MODEL = section("Input", option("--model", "A model from `selector fit`, in place of --target.", "FILE"))
 READING = section(
     "Reading",
+    option(
+        "--field",
+        "The JSON key (dotted) or column (name, or number) with the text. May repeat. [default: text]",
+        "NAME",
+        multiple=True,
+    ),
+    option("--target-field", "The same for the target, if it differs.", "NAME", multiple=True),
+    option("--pair-field", "The field with the other language.", "NAME", multiple=True),
+    option("--format", "text, jsonl, json, csv, tsv or parquet. [default: from name and content]", "NAME"),
+    option("--encoding", "[default: UTF-8, UTF-16 or UTF-32, as detected]", "NAME"),
+    option("--header", "With numbered columns: the first row is a header."),
+    option("--no-header", "With numbered columns: the first row is a record."),
+    option("--on-error", "What to do at a bad record: stop, or skip it. [default: stop]", "stop|skip"),
     option("--max-record-size", "The longest record allowed. [default: 64MiB]", "BYTES", type=COUNT),
 )
 METHOD = section(

@@ -5,6 +5,7 @@ from typing import Any
 
 PASSED_OVER = {
     "without_tokens": "without tokens",
+    "skipped": "bad",
     "outside_length_limits": "outside the length limits",
 }
 

@@ -1,55 +1,55 @@
 """Records on their way from a file to the scan. Splitting happens in order; decoding can happen on any thread."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import IO, Any
 
 import numpy as np
 
+from selector.corpus.reading import Reading
 from selector.corpus.strings import Strings
 from selector.corpus.unicode import normalize
-from selector.errors import check_range
-from selector.progress import log
+from selector.errors import DataError, UsageError
 
 Records = Any  # as stored, for output: Strings, or an Arrow table. Either has take, nbytes and a length.
-
-
-@dataclass(frozen=True)
-class Reading:
-    """How to read a corpus, and the warnings already given about it."""
-
-    max_record_size: int = 64 << 20
-    warned: set[str] = field(default_factory=set, compare=False)
-
-    def __post_init__(self) -> None:
-        check_range("max_record_size", self.max_record_size, 1, 1 << 30)
-
-    def warn_once(self, kind: str, message: str) -> None:
-        if kind not in self.warned:
-            self.warned.add(kind)
-            log.warning(message)
 
 
 class Format(ABC):
     """How the records of one file are laid out."""
 
     kind: str
-    header = b""
     unit = "line"
 
     def __init__(self, name: str, reading: Reading) -> None:
         self.name, self.reading = name, reading
 
-    @abstractmethod
-    def decode(self, chunk: "Chunk") -> list[Strings]:
-        """The text of each record, and of its pair if the file holds both."""
+    @property
+    def layout(self) -> object:
+        """Equal for files whose records can share an output."""
+        return self.kind
 
-    def write(self, blocks: Iterable[Records], file: IO[bytes]) -> None:
-        file.write(self.header)
-        for records in blocks:
-            file.write(records.data.data)
-            file.flush()
+    @abstractmethod
+    def column(self, chunk: "Chunk", name: str) -> Strings:
+        """One field of each record, as text. Records that cannot be read go to `chunk.reject`."""
+
+    @abstractmethod
+    def write(self, blocks: Iterable[Records], file: IO[bytes], added: tuple[str, ...] = ()) -> None:
+        """`added` names the fields that `annotate` has added."""
+
+    def annotate(self, records: Records, values: dict[str, np.ndarray]) -> Records:
+        raise UsageError(
+            f"--annotate needs records with fields, but {self.name} is plain text; use --scores, --weights"
+        )
+
+    def too_long(self, line: int) -> DataError:
+        return DataError(
+            f"{self.name}, {self.unit} {line}: the record is longer than {self.reading.max_record_size:,} bytes; "
+            "split it, or raise --max-record-size"
+        )
+
+    def taken(self, name: str) -> DataError:
+        return DataError(f"{self.name} already has a field '{name}', which --annotate would overwrite; use --{name}s")
 
 
 @dataclass(frozen=True)
@@ -59,6 +59,7 @@ class Chunk:
     format: Format
     records: Records
     lines: np.ndarray
+    skipped: set[int] = field(default_factory=set)  # rows found bad so far
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -66,19 +67,34 @@ class Chunk:
     def take(self, rows: np.ndarray) -> "Chunk":
         return Chunk(self.format, self.records.take(rows), self.lines[rows])
 
-    def where(self, row: int) -> str:
+    def where(self, row: int | np.integer) -> str:
         return f"{self.format.name}, {self.format.unit} {self.lines[row]}"
 
-    def texts(self) -> Iterator[Strings]:
-        for decoded in self.format.decode(self):
-            strings, not_utf8 = normalize(decoded)
-            if len(not_utf8):
-                self.format.reading.warn_once(
-                    "encoding",
-                    f"{self.where(not_utf8[0])} is not UTF-8; such bytes are scored as Windows-1252 and written back "
-                    "unchanged (--encoding names another encoding)",
-                )
-            yield strings
+    def reject(self, row: int | np.integer, problem: str) -> None:
+        if self.format.reading.on_error == "stop":
+            raise DataError(f"{self.where(row)}: {problem}, or pass --on-error skip")
+        self.format.reading.warn_once("skip", f"skipping bad records, such as {self.where(row)}: {problem}")
+        self.skipped.add(int(row))
+
+    def text(self, fields: list[str]) -> Strings:
+        """The fields, one line after another, as UTF-8 in NFC."""
+        columns = [self.format.column(self, name) for name in fields]
+        strings = columns[0]
+        if len(columns) > 1:
+            woven = Strings.concat(columns).take(
+                np.arange(len(columns) * len(self)).reshape(len(columns), -1).T.ravel()
+            )
+            strings = Strings(woven.data, woven.offsets[:: len(columns)].copy())
+        if self.skipped:
+            strings = strings.replace(np.array(list(self.skipped)), Strings.from_texts([""] * len(self.skipped)))
+        strings, not_utf8 = normalize(strings)
+        if len(not_utf8):
+            self.format.reading.warn_once(
+                "encoding",
+                f"{self.where(not_utf8[0])} is not UTF-8; such bytes are scored as Windows-1252 and written back "
+                "unchanged (--encoding names another encoding)",
+            )
+        return strings
 
 
 @dataclass(frozen=True)
@@ -96,5 +112,16 @@ class Batch:
         return replace(self, chunks=tuple(chunk.take(rows) for chunk in self.chunks), indices=self.indices[rows])
 
     def texts(self) -> list[Strings]:
-        """One entry per language, as UTF-8 in NFC."""
-        return [strings for chunk in self.chunks for strings in chunk.texts()]
+        """One entry per language."""
+        sides = self.chunks[0].format.reading.sides
+        if len(self.chunks) == 2:
+            return [self.chunks[0].text(sides[0]), self.chunks[1].text(sides[-1])]
+        if len(sides) == 2 and self.chunks[0].format.kind == "text":
+            raise UsageError(f"--pair-field needs records with fields, but {self.chunks[0].format.name} is plain text")
+        return [self.chunks[0].text(fields) for fields in sides]
+
+    def skipped(self) -> np.ndarray:
+        """A mask of the records that `texts` found bad."""
+        mask = np.zeros(len(self), bool)
+        mask[[row for chunk in self.chunks for row in chunk.skipped]] = True
+        return mask

@@ -1,16 +1,17 @@
 """A corpus: sources, and how to read them, as a stream of batches."""
 
-import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 
-from selector.corpus.batch import Batch, Chunk, Format, Reading, Records
+from selector.corpus.batch import Batch, Chunk, Format
 from selector.corpus.detect import read_chunks
-from selector.corpus.memory import InMemory
-from selector.corpus.sources import Pipe, Source, find_sources
+from selector.corpus.formats.memory import InMemory
+from selector.corpus.paths import find_sources
+from selector.corpus.reading import Reading
+from selector.corpus.sources import Pipe, Source
 from selector.errors import DataError
 from selector.progress import progress
 
@@ -37,16 +38,16 @@ class Side:
         more = len(self.sources) - 1
         return self.sources[0].name + (f" and {more} more" if more else "")
 
-    def chunks(self, again: bool, advance: Callable[[int], object]) -> Iterator[tuple[int, Chunk]]:
+    def chunks(self, again: bool, whole_records: bool, advance: Callable[[int], object]) -> Iterator[tuple[int, Chunk]]:
         """Each chunk, after the number of its file."""
         if self.texts:
             yield from ((0, chunk) for chunk in self.texts.chunks())
         for number, source in enumerate(self.sources):
             with source.open(again) as stream:
                 position = 0
-                for chunk in read_chunks(source.name, stream, self.reading):
-                    advance(stream.tell() - position)
-                    position = stream.tell()
+                for chunk in read_chunks(source.name, stream, self.reading, whole_records):
+                    advance(max(stream.tell() - position, 0))
+                    position = max(stream.tell(), position)
                     yield number, chunk
             source.check_unchanged()
 
@@ -83,6 +84,11 @@ class Corpus:
         return [source for side in self.sides for source in side.sources]
 
     @property
+    def files(self) -> list[os.stat_result]:
+        """The local ones, which no output may replace."""
+        return [source.status for source in self.sources if source.status]
+
+    @property
     def size(self) -> int | None:
         """Bytes as stored, if known."""
         sizes = [source.size for source in self.sources]
@@ -94,22 +100,30 @@ class Corpus:
         iterators = any(side.texts and side.texts.is_one_shot for side in self.sides)
         return iterators or any(isinstance(source, Pipe) for source in self.sources)
 
-    def batches(self, label: str, *, again: bool = False) -> Iterator[Batch]:
-        """`label` is for the progress bar; `again` says that the corpus will be read once more."""
+    def batches(self, label: str, *, again: bool = False, whole_records: bool = False) -> Iterator[Batch]:
+        """`label` is for the progress bar.
+
+        `again` says that the corpus will be read once more, and `whole_records` that its records will be written.
+        """
         start = 0
         with progress(label, self.size) as advance:
-            streams = [side.chunks(again, advance) for side in self.sides]
+            streams = [side.chunks(again, whole_records, advance) for side in self.sides]
             parts = ((file, (chunk,)) for file, chunk in streams[0]) if len(streams) == 1 else self._align(*streams)
             for file, chunks in parts:
-                self.formats = self.formats or [chunk.format for chunk in chunks]
+                if not start:
+                    self.formats = [chunk.format for chunk in chunks]
+                for first, chunk in zip(self.formats, chunks):
+                    self._check_alike(first, chunk.format, whole_records)
                 yield Batch(chunks, file, np.arange(start, start + len(chunks[0])))
                 start += len(chunks[0])
 
-    def write(self, side: int, blocks: Iterable[Records], file: IO[bytes]) -> None:
-        """Write records of this corpus in its own format, which is known once some have been read."""
-        blocks = iter(blocks)
-        first = list(itertools.islice(blocks, 1))
-        self.formats[side].write(itertools.chain(first, blocks), file)
+    def _check_alike(self, first: Format, other: Format, to_write: bool) -> None:
+        kinds = f"{first.name} is {first.kind} but {other.name} is {other.kind}" if first.kind != other.kind else None
+        if to_write and first is not other and first.layout != other.layout:
+            difference = kinds or f"{first.name} and {other.name} differ in their columns, separators or line ends"
+            raise DataError(f"{difference}, so they cannot share an output; select from each, with one --model")
+        if kinds:
+            self.reading.warn_once("mixed", f"{kinds}; both are read")
 
     def _align(self, *streams: Iterator[tuple[int, Chunk]]) -> Iterator[tuple[int, tuple[Chunk, ...]]]:
         heads = [next(stream, None) for stream in streams]

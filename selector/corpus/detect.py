@@ -1,11 +1,84 @@
-"""Work out how a file is stored, and read it."""
+"""Work out from a file's name and first megabyte how it is stored, and read it."""
 
+import codecs
+import os
+import re
 from collections.abc import Iterator
 from typing import IO
 
-from selector.corpus.batch import Chunk, Reading
-from selector.corpus.lines import Lines
+from selector.corpus.batch import Chunk
+from selector.corpus.compression import Decompressed, codec_named, codec_of
+from selector.corpus.formats.header import find_header
+from selector.corpus.formats.json_lines import JsonArray, JsonLines
+from selector.corpus.formats.lines import Lines
+from selector.corpus.formats.parquet import read_parquet
+from selector.corpus.formats.tables import Delimited
+from selector.corpus.reading import Reading
+from selector.corpus.streams import Peekable, Transcoded, wide_encoding
+from selector.corpus.strings import CR, LF
+from selector.errors import DataError
+
+HEAD_BYTES = 1 << 20
+SUFFIXES = {".txt": "text", ".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "json", ".csv": "csv", ".tsv": "tsv"}
+SUFFIXES |= {".tab": "tsv", ".parquet": "parquet", ".pq": "parquet"}
+BINARY = {
+    rb"PK\x03\x04|\xd0\xcf\x11\xe0": "a zip archive or an Office file; unpack it, or export it as CSV or text",
+    rb"(?s).{257}ustar(\0|  \0)": "a tar archive; unpack it and give the folder",
+    rb"%PDF-\d": "a PDF; extract its text first",
+}
+OBJECT = re.compile(rb'\s*\{\s*"(?:[^"\\\n]|\\.)*"\s*:')
+ARRAY = re.compile(rb"\s*\[(?:" + OBJECT.pattern + rb'|\s*"(?:[^"\\\n]|\\.)*"\s*,\s*")')
+CONTROLS = bytes([*range(9), *range(14, 27), *range(28, 32)])
 
 
-def read_chunks(name: str, stream: IO[bytes], reading: Reading) -> Iterator[Chunk]:
-    return Lines(name, reading).chunks(stream)
+def kind_named(name: str) -> str | None:
+    stem = os.path.splitext(name)[0] if codec_named(name) else name
+    return SUFFIXES.get(os.path.splitext(stem)[1].lower())
+
+
+def read_chunks(name: str, raw: IO[bytes], reading: Reading, whole_records: bool = True) -> Iterator[Chunk]:
+    """Without `whole_records`, fields that hold no text may be left out."""
+    stream, packed = Peekable(raw), False
+    if codec_named(name) and len(stream.peek(10)) < 10:
+        raise DataError(f"{name} is truncated: it is too short to be an archive; get a new copy")
+    while codec := codec_of(stream.peek(10)):
+        stream, packed = Peekable(Decompressed(stream, codec, name)), True
+    forced = None if reading.for_target and kind_named(name) else reading.format
+    kind = forced or kind_named(name)
+    if kind == "parquet" or re.match(rb"PAR1[\x00-\x1f](?<![\t\n\r])", stream.peek(10)):
+        return read_parquet(name, raw if raw.seekable() and not packed else stream, reading, whole_records)
+
+    if encoding := wide_encoding(stream.peek(256), reading.encoding):
+        stream = Peekable(Transcoded(stream, encoding, name))
+    if stream.peek(3) == codecs.BOM_UTF8:
+        stream.skip(3)
+        encoding = "utf-8"
+    head = stream.peek(HEAD_BYTES)
+    if not forced:
+        _refuse_binary(name, head[:8192])
+    newline = CR if b"\r" in head and b"\n" not in head else LF
+    own = None if encoding or (reading.encoding or "utf-8").startswith("utf-8") else reading.encoding
+
+    if kind == "json" or (not kind and ARRAY.match(head)):
+        kind = "json" if head.lstrip().startswith(b"[") else "jsonl"
+    if kind == "json":
+        return JsonArray(name, reading, LF, own).chunks(stream)
+    if kind == "jsonl" or (not kind and OBJECT.match(head)):
+        return JsonLines(name, reading, newline, own).chunks(stream)
+    if forced != "text" and (header := find_header(name, head, kind, reading, own)):
+        stream.skip(header.end)
+        return Delimited(name, reading, header, own).chunks(stream, header.next_line)
+    if OBJECT.match(head) or ARRAY.match(head):
+        reading.warn_once(
+            "json", f"{name} looks like JSON but is scored as plain text; --format jsonl or json reads it"
+        )
+    return Lines(name, reading, newline, own).chunks(stream)
+
+
+def _refuse_binary(name: str, start: bytes) -> None:
+    for magic, what in BINARY.items():
+        if re.match(magic, start):
+            raise DataError(f"{name} is a binary file, {what}")
+    controls = len(start) - len(start.translate(None, CONTROLS))
+    if controls > 8 and controls > len(start) / 20:
+        raise DataError(f"{name} is a binary file, not text; if it is text, give its --encoding or --format")

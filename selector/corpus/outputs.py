@@ -11,6 +11,7 @@ from collections.abc import Iterable
 from types import TracebackType
 from typing import IO, Any, Self
 
+from selector.corpus.compression import codec_named
 from selector.errors import UsageError
 
 Destination = str | os.PathLike[str] | IO[bytes]
@@ -27,7 +28,7 @@ class Outputs:
         self._renames: list[tuple[str, str]] = []
 
     def open(self, destination: Destination) -> IO[bytes]:
-        """A file that is already open is used as it is."""
+        """The suffix chooses the compression. A file that is already open is used as it is."""
         if not isinstance(destination, str | os.PathLike):
             return destination
         path = os.fspath(destination)
@@ -36,7 +37,10 @@ class Outputs:
             descriptor = self._create(path, name)
         except OSError as error:
             raise OSError(error.errno, error.strerror, name) from None
-        return self._open.enter_context(io.BufferedWriter(_Named(descriptor, name), 1 << 16))
+        file = self._open.enter_context(io.BufferedWriter(_Named(descriptor, name), 1 << 16))
+        if codec := codec_named(path):
+            return self._open.enter_context(io.BufferedWriter(_Compressing(codec.writer(file), name), 1 << 16))
+        return file
 
     def _create(self, path: str, name: str) -> int:
         status = os.fstat(sys.stdout.fileno()) if path == STDOUT else os.stat(path) if os.path.exists(path) else None
@@ -91,6 +95,23 @@ class _Named(io.FileIO):
             return super().write(data)
         except OSError as error:
             raise OSError(error.errno, error.strerror, self.name) from None
+
+
+class _Compressing(io.RawIOBase):
+    """Keeps flushes from the compressor, whose output would otherwise depend on the size of the batches."""
+
+    def __init__(self, compressor: Any, name: str) -> None:
+        self._compressor, self.name = compressor, name
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        return self._compressor.write(data)
+
+    def close(self) -> None:
+        super().close()
+        self._compressor.close()
 
 
 def _identity(status: os.stat_result) -> tuple[int, int]:

@@ -14,6 +14,7 @@ from selector.native import random_keys
 class Sample:
     sides: list[Strings]  # in corpus order
     population: int
+    skipped: int  # bad records among those that were decoded
 
 
 def draw_sample(batches: Iterable[Batch], seed: int, records: int, nbytes: int, excerpt: int = 2**62) -> Sample:
@@ -23,19 +24,21 @@ def draw_sample(batches: Iterable[Batch], seed: int, records: int, nbytes: int, 
     """
     parts: list[_Drawn] = []
     ceiling = np.uint64(2**64 - 1)
-    population = held_records = held_bytes = 0
+    population = skipped = held_records = held_bytes = 0
     for batch in batches:
         population += len(batch)
         keys = random_keys(batch.indices, seed, b"sample")
         rows = np.flatnonzero(keys <= ceiling)
         if len(rows):
-            texts = (batch if len(rows) == len(batch) else batch.take(rows)).texts()
+            drawn = batch if len(rows) == len(batch) else batch.take(rows)
+            texts = drawn.texts()
+            skipped += int(drawn.skipped().sum())
             parts.append(_Drawn(keys[rows], [strings.shorten(excerpt) for strings in texts]))
             held_records, held_bytes = held_records + len(rows), held_bytes + parts[-1].sizes.sum()
         if held_records > 1.5 * records or held_bytes > 1.5 * nbytes:
             parts = [_lowest(parts, records, nbytes)]
             ceiling, held_records, held_bytes = parts[0].keys.max(), len(parts[0].keys), parts[0].sizes.sum()
-    return Sample(_lowest(parts, records, nbytes).sides if parts else [], population)
+    return Sample(_lowest(parts, records, nbytes).sides if parts else [], population, skipped)
 
 
 @dataclass(frozen=True)

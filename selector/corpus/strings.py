@@ -72,6 +72,10 @@ class Strings:
         order[rows] = len(self) + np.arange(len(rows))
         return Strings.concat([self, others]).take(order)
 
+    def thinned(self, nbytes: int) -> "Strings":
+        """Evenly spaced strings, of about this size in all."""
+        return self.take(np.arange(0, len(self), len(self.data) // nbytes + 1))
+
     def shorten(self, limit: int) -> "Strings":
         """UTF-8 texts cut to at most `limit` bytes, between characters."""
         if self.sizes.max(initial=0) <= limit:

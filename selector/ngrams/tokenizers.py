@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from selector.corpus.strings import Strings, as_array, offsets_of
+from selector.corpus.strings import as_array, offsets_of
 from selector.errors import DataError, UsageError
 from selector.ngrams.text import Text
 from selector.ngrams.tokens import CHARACTERS, END, WHITESPACE, WORDS, Tokens, hash_words
@@ -92,7 +92,11 @@ def make_tokenizer(name: str | os.PathLike[str], pieces: int, texts: list[Text])
 def _train_pieces(texts: list[Text], pieces: int) -> PieceTokenizer:
     import sentencepiece
 
-    lines = list(dict.fromkeys(line for text in texts for line in _thinned(text.strings.shorten(4000)).texts()))
+    lines = list(
+        dict.fromkeys(
+            line for text in texts for line in text.strings.shorten(4000).thinned(PIECE_TRAINING_BYTES).texts()
+        )
+    )
     model = io.BytesIO()
     sentencepiece.SentencePieceTrainer.train(
         sentence_iterator=iter([*lines, "a"]),  # its normaliser may leave nothing of an odd text
@@ -105,7 +109,3 @@ def _train_pieces(texts: list[Text], pieces: int) -> PieceTokenizer:
         minloglevel=2,
     )
     return PieceTokenizer(as_array(model.getvalue()))
-
-
-def _thinned(strings: Strings) -> Strings:
-    return strings.take(np.arange(0, len(strings), len(strings.data) // PIECE_TRAINING_BYTES + 1))

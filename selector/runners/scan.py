@@ -37,12 +37,13 @@ class Scan:
             index=batch.indices,
             file=np.full(len(batch), batch.file, np.int32),
             score=scores,
+            skipped=batch.skipped(),
             tokens=sides[0].words.counts.astype(np.int32),
         )
         return with_records(rows, batch) if self.with_records else rows
 
     def over(self, corpus: Corpus, workers: int, again: bool) -> Iterator[Rows]:
-        return ordered_map(self, corpus.batches("scoring", again=again), workers)
+        return ordered_map(self, corpus.batches("scoring", again=again, whole_records=self.with_records), workers)
 
 
 def has_tokens(sides: list[Text]) -> np.ndarray:
@@ -55,7 +56,7 @@ def with_records(rows: Rows, batch: Batch) -> Rows:
 
 def revisit(blocks: Iterable[Rows], corpus: Corpus, again: bool = False) -> Iterator[tuple[Rows, Batch]]:
     """Read the corpus once more, and give rows that are in pool order with their records."""
-    batches = corpus.batches("collecting", again=again)
+    batches = corpus.batches("collecting", again=again, whole_records=True)
     batch = None
     for block in blocks:
         done = 0

@@ -1,12 +1,13 @@
 """Cut a stream into chunks of whole records. Plain text is the simplest case: one record per line."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import IO, Any
 
 import numpy as np
 
-from selector.corpus.batch import Chunk, Format, Reading
-from selector.corpus.strings import LF, Strings
+from selector.corpus.batch import Chunk, Format
+from selector.corpus.reading import Reading
+from selector.corpus.strings import LF, Strings, encode
 from selector.errors import DataError
 from selector.native import BLOCK, ONE, count_bits, kernel, lowest_bit, match
 
@@ -16,9 +17,14 @@ CHUNK_BYTES = 1 << 20
 class Lines(Format):
     kind = "text"
 
-    def __init__(self, name: str, reading: Reading, newline: int = LF) -> None:
+    def __init__(self, name: str, reading: Reading, newline: int = LF, encoding: str | None = None) -> None:
+        """`encoding` is for one other than UTF-8 in which line ends and separators are the bytes that ASCII has."""
         super().__init__(name, reading)
-        self.newline = newline
+        self.newline, self.encoding = newline, encoding
+
+    @property
+    def layout(self) -> object:
+        return self.kind, self.newline, self.encoding
 
     def split(self, data: np.ndarray, first_line: int) -> tuple[Chunk, int, int]:
         """The whole records at the start of `data`, and how many bytes and lines they take."""
@@ -27,16 +33,32 @@ class Lines(Format):
         lines = np.arange(first_line, first_line + count)
         return Chunk(self, Strings(data[: offsets[-1]], offsets), lines), offsets[-1], count
 
-    def decode(self, chunk: Chunk) -> list[Strings]:
-        return [chunk.records]
+    def column(self, chunk: Chunk, name: str) -> Strings:
+        return self.as_utf8(chunk)
 
-    def chunks(self, stream: IO[bytes], line: int = 1) -> Iterator[Chunk]:
-        reader: Any = stream
+    def as_utf8(self, chunk: Chunk) -> Strings:
+        if not self.encoding:
+            return chunk.records
+        lines = []
+        for row, line in enumerate(chunk.records):
+            try:
+                lines.append(encode(line[:-1].decode(self.encoding)) + line[-1:])
+            except UnicodeError:
+                chunk.reject(row, f"the record is not {self.encoding}; give the right --encoding")
+                lines.append(line[-1:])
+        return Strings.from_bytes(lines)
+
+    def write(self, blocks: Iterable[Strings], file: IO[bytes], added: tuple[str, ...] = ()) -> None:
+        for records in blocks:
+            file.write(records.data.data)
+            file.flush()
+
+    def chunks(self, stream: Any, line: int = 1) -> Iterator[Chunk]:
         rest = np.empty(0, np.uint8)
         while True:
-            data = np.empty(len(rest) + max(CHUNK_BYTES, len(rest)), np.uint8)  # doubles while in one long record
+            data = np.empty(len(rest) + max(CHUNK_BYTES, len(rest)), np.uint8)  # doubles within one long record
             data[: len(rest)] = rest
-            count = reader.readinto(data[len(rest) :].data)
+            count = stream.readinto(data[len(rest) :].data)
             if not count and not len(rest):
                 return
             data = data[: len(rest) + count] if count else np.append(rest, np.uint8(self.newline))
@@ -51,11 +73,24 @@ class Lines(Format):
             if not count and len(rest):
                 raise DataError(f'{self.name}, line {line}: a quoted cell is never closed; add the missing "')
 
-    def too_long(self, line: int) -> DataError:
-        return DataError(
-            f"{self.name}, line {line}: the record is longer than {self.reading.max_record_size:,} bytes; "
-            "split it, or raise --max-record-size"
-        )
+
+def without_blanks(chunk: Chunk, blank: bytes) -> Chunk:
+    """Drop the records that hold nothing but these bytes."""
+    is_blank = np.zeros(256, bool)
+    is_blank[list(blank)] = True
+    solid = _any_other(chunk.records.data, chunk.records.offsets, is_blank)
+    return chunk if solid.all() else chunk.take(np.flatnonzero(solid))
+
+
+@kernel
+def _any_other(data: np.ndarray, offsets: np.ndarray, is_blank: np.ndarray) -> np.ndarray:
+    found = np.zeros(len(offsets) - 1, np.bool_)
+    for row in range(len(found)):
+        at = offsets[row]
+        while at < offsets[row + 1] and is_blank[data[at]]:
+            at += 1
+        found[row] = at < offsets[row + 1]
+    return found
 
 
 @kernel

@@ -1,12 +1,14 @@
 """Texts that come from Python rather than from a file."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import IO, Any
 
 import numpy as np
 
-from selector.corpus.batch import Chunk, Format, Reading
-from selector.corpus.lines import CHUNK_BYTES
+from selector.corpus.batch import Chunk, Format
+from selector.corpus.formats.fields import BadField, field_of, text_of
+from selector.corpus.formats.lines import CHUNK_BYTES
+from selector.corpus.reading import Reading
 from selector.corpus.spool import Spool
 from selector.corpus.strings import LF, Strings, encode
 from selector.errors import DataError, UsageError
@@ -18,6 +20,10 @@ class InMemory(Format):
 
     def __init__(self, texts: Iterable[Any], reading: Reading) -> None:
         super().__init__("the texts", reading)
+        if isinstance(texts, bytes | Mapping) or not isinstance(texts, Iterable) and not hasattr(texts, "__getitem__"):
+            raise UsageError(f"cannot read texts from a {type(texts).__name__}; pass a path, or strings")
+        if hasattr(texts, "itertuples"):  # a DataFrame would give its column names
+            texts = texts.to_dict("records")  # type: ignore[attr-defined]
         self._texts, self.is_one_shot = texts, isinstance(texts, Iterator)
         self._copy: Spool[Strings] | None = None
 
@@ -45,18 +51,18 @@ class InMemory(Format):
         if lines:
             yield Strings.from_bytes(lines)
 
-    def _line(self, text: Any, number: int) -> bytes:
-        if isinstance(text, str):
-            return encode(text.removesuffix("\n")) + b"\n"
-        # None, NaN and pandas.NA are how tables say that a text is missing.
-        if text is None or type(text).__name__ == "NAType" or (isinstance(text, float) and text != text):
-            return b"\n"
-        raise DataError(f"item {number} of the texts is a {type(text).__name__}; pass strings, such as one column")
+    def _line(self, item: Any, number: int) -> bytes:
+        try:
+            values = [field_of(item, name) for name in self.reading.sides[0]] if isinstance(item, dict) else [item]
+            return encode("\n".join(map(text_of, values)).removesuffix("\n")) + b"\n"
+        except BadField as problem:
+            raise DataError(f"item {number} of the texts: {problem}") from None
 
-    def decode(self, chunk: Chunk) -> list[Strings]:
-        return [chunk.records]
+    def column(self, chunk: Chunk, name: str) -> Strings:
+        """The fields were joined as they were read."""
+        return chunk.records if name == self.reading.sides[0][0] else Strings.from_texts([""] * len(chunk))
 
-    def write(self, blocks: Iterable[Strings], file: IO[bytes]) -> None:
+    def write(self, blocks: Iterable[Strings], file: IO[bytes], added: tuple[str, ...] = ()) -> None:
         for records in blocks:
             if np.count_nonzero(records.data == LF) != len(records):
                 raise DataError("a selected text has a line break, so it cannot be one line of a file; use .indices")

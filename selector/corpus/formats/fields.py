@@ -1,0 +1,88 @@
+"""Find a field by its name, and turn its value into text."""
+
+import numbers
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+MESSAGE_KEYS = ("content", "value", "text")  # as chat data sets and their typed parts spell it
+
+
+class BadField(Exception):
+    """What is wrong with one record, and the remedy. The format adds where."""
+
+
+def plain_name(name: str) -> str:
+    return re.sub(r"[\s_]+", " ", name).strip().casefold()
+
+
+def match_name(wanted: str, names: Sequence[str]) -> int | None:
+    """The exact name or, failing that, the one that differs only in case and spacing."""
+    for same in (str, plain_name):
+        if len(found := [n for n, name in enumerate(names) if same(str(name)) == same(wanted)]) > 1:
+            raise BadField(f"several fields are named '{wanted}'; rename all but one")
+        if found:
+            return found[0]
+    return None
+
+
+def find_column(wanted: str, names: Sequence[str]) -> int:
+    """By name, or by number from 1."""
+    if (found := match_name(wanted, names)) is not None:
+        return found
+    if wanted.isdecimal() and 1 <= int(wanted) <= len(names):
+        return int(wanted) - 1
+    raise missing(wanted, names)
+
+
+def missing(wanted: str, names: Iterable[Any]) -> BadField:
+    listed = ", ".join(str(name)[:40] for name in list(names)[:20]) or "none"
+    return BadField(f"there is no field '{wanted}' (it has: {listed}); name one with --field or --target-field")
+
+
+def field_of(record: Any, path: str) -> Any:
+    """`path` is a key, or keys and list positions joined by dots."""
+    try:
+        value = record
+        for key in path.split("."):
+            value = _step(value, key)
+        return value
+    except BadField:
+        if isinstance(record, dict) and path in record:
+            return record[path]
+        raise
+
+
+def _step(value: Any, key: str) -> Any:
+    if value is None:
+        return None
+    if isinstance(value, list) and key.isdecimal() and int(key) < len(value):
+        return value[int(key)]
+    if not isinstance(value, dict):
+        raise BadField(f"expected an object with the field '{key}'; mend the record")
+    if key in value:
+        return value[key]
+    if (found := match_name(key, list(value))) is None:
+        raise missing(key, value)
+    return list(value.values())[found]
+
+
+def text_of(value: Any) -> str:
+    """A list, such as the messages of a chat, gives one line per item."""
+    if isinstance(value, str):
+        return value
+    if value is None or type(value).__name__ == "NAType" or (isinstance(value, float) and value != value):
+        return ""
+    if isinstance(value, numbers.Number):
+        return str(value)
+    if isinstance(value, list) or getattr(value, "ndim", 0) == 1:
+        return "\n".join(text_of(_content(item) if isinstance(item, dict) else item) for item in value)
+    if isinstance(value, dict):
+        raise BadField(f"the field is an object (it has: {', '.join(map(str, value))[:200]}); name one, as in a.b")
+    raise BadField(f"a {type(value).__name__} is not text; give strings")
+
+
+def _content(message: dict[str, Any]) -> Any:
+    if not any(key in message for key in (*MESSAGE_KEYS, "role", "type")):
+        raise BadField(f"a message has none of the keys {', '.join(MESSAGE_KEYS)}; rename the one with its text")
+    return next((message[key] for key in MESSAGE_KEYS if message.get(key) is not None), None)

@@ -1,0 +1,165 @@
+"""CSV and TSV."""
+
+from collections.abc import Iterable
+from typing import IO
+
+import numpy as np
+
+from selector.corpus.batch import Chunk
+from selector.corpus.formats.fields import BadField, find_column, plain_name
+from selector.corpus.formats.header import Header
+from selector.corpus.formats.lines import Lines, without_blanks
+from selector.corpus.numbers import format_numbers
+from selector.corpus.reading import Reading
+from selector.corpus.strings import CR, LF, Strings
+from selector.errors import DataError
+from selector.native import BLOCK, copy_bytes, inline, kernel, lowest_bit, match
+
+QUOTE, SPACE, TAB = b'" \t'
+UNFINISHED, RUNAWAY = -1, -2
+
+
+class Delimited(Lines):
+    def __init__(self, name: str, reading: Reading, header: Header, encoding: str | None = None) -> None:
+        super().__init__(name, reading, header.newline, encoding)
+        self.header, self.kind = header, "tsv" if header.separator == TAB else "csv"
+        self._dialect = header.separator, header.newline, header.quoted
+
+    @property
+    def layout(self) -> object:
+        return super().layout, self.header.separator, bool(self.header.line), tuple(map(plain_name, self.header.names))
+
+    def split(self, data: np.ndarray, first_line: int) -> tuple[Chunk, int, int]:
+        chunk, used, lines = super().split(data, first_line)
+        if self.header.quoted:
+            starts = _find_rows(chunk.records.data, chunk.records.offsets, *self._dialect)
+            offsets = chunk.records.offsets[starts]
+            used, lines = offsets[-1], starts[-1]
+            chunk = Chunk(self, Strings(data[:used], offsets), first_line + starts[:-1])
+        blank = bytes([self.header.separator]) + b" \t\r\n" + b'"' * self.header.quoted
+        return without_blanks(chunk, blank), used, lines
+
+    def column(self, chunk: Chunk, name: str) -> Strings:
+        try:
+            column = find_column(name, self.header.names)
+        except BadField as problem:
+            raise DataError(f"{self.name}: {problem}") from None
+        records, width = self.as_utf8(chunk), len(self.header.names)
+        data, offsets, cells, filled = _extract(records.data, records.offsets, column, *self._dialect)
+        named = max((n for n, name in enumerate(self.header.names, 1) if name), default=0)
+        for row in np.flatnonzero((cells < named) | (filled > width)):
+            if cells[row] == RUNAWAY:
+                chunk.reject(row, 'a cell opens a quote and does not close it; write the quote as "" in a quoted cell')
+            else:
+                remedy = "quote the cells that hold separators or line breaks"
+                remedy += "" if self.header.quoted else " and pass --format csv"
+                chunk.reject(row, f"the row has {cells[row]} cells where the first has {width}; {remedy}")
+        return Strings(data, offsets)
+
+    def annotate(self, records: Strings, values: dict[str, np.ndarray]) -> Strings:
+        for name in values.keys() & map(plain_name, self.header.names):
+            raise self.taken(name)
+        cells = _extract(records.data, records.offsets, 0, *self._dialect)[2]
+        rows = zip(records, cells, *map(format_numbers, values.values()))
+        return Strings.from_bytes([self._extend(line, count, [v[:-1] for v in more]) for line, count, *more in rows])
+
+    def _extend(self, line: bytes, count: int, more: list[bytes]) -> bytes:
+        """Add cells after the header's last, however many empty ones the row ends in."""
+        separator, spare = bytes([self.header.separator]), count - len(self.header.names)
+        end = len(line) - (2 if line.endswith(b"\r\n") else 1)
+        body = line[:end].rsplit(separator, spare)[0] if spare > 0 else line[:end] + separator * -spare
+        return separator.join([body, *more]) + line[end:]
+
+    def write(self, blocks: Iterable[Strings], file: IO[bytes], added: tuple[str, ...] = ()) -> None:
+        if self.header.line:
+            file.write(self._extend(self.header.line, len(self.header.names), [name.encode() for name in added]))
+        super().write(blocks, file)
+
+
+@inline
+def _find(data: np.ndarray, at: int, one: int, other: int) -> int:
+    while at < len(data):
+        found = match(data, at, 0xFF, one) | match(data, at, 0xFF, other)
+        if found:
+            return at + lowest_bit(found)
+        at += BLOCK
+    return len(data)
+
+
+@inline
+def _read_cell(data: np.ndarray, start: int, separator: int, newline: int, quoted: bool) -> tuple[int, int, int]:
+    """Where the cell's text starts and stops, and where the separator or line end after it is.
+
+    A quote counts only if it opens the cell, and its match closes it. Otherwise it is text; but if it would have
+    taken in a line end, that is a RUNAWAY, since what was meant cannot be known.
+    """
+    first = start
+    while quoted and data[first] == SPACE:
+        first += 1
+    if not quoted or data[first] != QUOTE:
+        end = _find(data, start, separator, newline)
+        return start, end - (end > start and data[end] == LF and data[end - 1] == CR), end
+    stop = _find(data, first + 1, QUOTE, QUOTE)
+    while stop < len(data) and data[stop + 1] == QUOTE:
+        stop = _find(data, stop + 2, QUOTE, QUOTE)
+    if stop == len(data):
+        return start, start, UNFINISHED
+    end = stop + 1
+    while data[end] != newline and (data[end] == SPACE or data[end] == CR):
+        end += 1
+    if data[end] == separator or data[end] == newline:
+        return first + 1, stop, end
+    if _find(data, first, newline, newline) < stop:
+        return start, start, RUNAWAY
+    end = _find(data, stop, separator, newline)
+    return start, end, end
+
+
+@kernel
+def _find_rows(data: np.ndarray, lines: np.ndarray, separator: int, newline: int, quoted: bool) -> np.ndarray:
+    """The lines on which rows start, and then the first that belongs to no whole row."""
+    starts = np.zeros(len(lines), np.int64)
+    count = line = 0
+    while line < len(lines) - 1:
+        at = lines[line]
+        end = _read_cell(data, at, separator, newline, quoted)[2]
+        while end >= 0 and data[end] != newline:
+            at = end + 1
+            end = _read_cell(data, at, separator, newline, quoted)[2]
+        if end == UNFINISHED:
+            break
+        while lines[line] <= (at if end == RUNAWAY else end):
+            line += 1
+        count += 1
+        starts[count] = line
+    return starts[: count + 1]
+
+
+@kernel
+def _extract(
+    data: np.ndarray, offsets: np.ndarray, column: int, separator: int, newline: int, quoted: bool
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """The column as Strings' arrays; each row's number of cells; and that up to its last cell that is not empty."""
+    out, out_offsets = np.empty(len(data) + BLOCK, np.uint8), np.zeros(len(offsets), np.int64)
+    cells, filled = np.zeros(len(offsets) - 1, np.int64), np.zeros(len(offsets) - 1, np.int64)
+    written = 0
+    for row in range(len(cells)):
+        at = offsets[row]
+        while at < offsets[row + 1]:
+            start, stop, end = _read_cell(data, at, separator, newline, quoted)
+            if end < 0 or end >= offsets[row + 1]:
+                cells[row] = RUNAWAY
+                break
+            if stop > start:
+                filled[row] = cells[row] + 1
+            if cells[row] == column:
+                quote = _find(data, start, QUOTE, QUOTE) if start > at else stop
+                while quote < stop:  # the first of two
+                    written, start = copy_bytes(data, start, quote + 1, out, written), quote + 2
+                    quote = _find(data, start, QUOTE, QUOTE)
+                written = copy_bytes(data, start, stop, out, written)
+            cells[row] += 1
+            at = end + 1
+        out[written] = LF
+        out_offsets[row + 1] = written = written + 1
+    return out[:written], out_offsets, cells, filled
