@@ -84,6 +84,8 @@ SAVED = {
     "a.csv": table(),
     "unnamed-csv": table(),
     "semicolons.csv": table((" ID", " Text "), delimiter=";"),
+    "column.csv": joined(["text", *TEXTS]),
+    "array.jsonl": json.dumps(OBJECTS).encode(),
     "mac.csv": table(lineterminator="\r"),
     "titled.csv": b"sep=,\r\nMy export,\r\n\r\n" + table().replace(b"\r\n", b"\r\n,\r\n"),
     "numbered.csv": (table(), {"field": 2}),

@@ -59,7 +59,7 @@ def read_chunks(name: str, raw: IO[bytes], reading: Reading, whole_records: bool
     newline = CR if b"\r" in head and b"\n" not in head else LF
     own = None if encoding or (reading.encoding or "utf-8").startswith("utf-8") else reading.encoding
 
-    if kind == "json" or (not kind and ARRAY.match(head)):
+    if kind == "json" or (kind in (None, "jsonl") and not forced and ARRAY.match(head)):
         kind = "json" if head.lstrip().startswith(b"[") else "jsonl"
     if kind == "json":
         return JsonArray(name, reading, LF, own).chunks(stream)

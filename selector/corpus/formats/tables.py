@@ -23,7 +23,8 @@ class Delimited(Lines):
     def __init__(self, name: str, reading: Reading, header: Header, encoding: str | None = None) -> None:
         super().__init__(name, reading, header.newline, encoding)
         self.header, self.kind = header, "tsv" if header.separator == TAB else "csv"
-        self._dialect = header.separator, header.newline, header.quoted
+        # With one column there is no telling which separator the writer quoted, so none splits the row.
+        self._dialect = header.separator if len(header.names) > 1 else header.newline, header.newline, header.quoted
 
     @property
     def layout(self) -> object:
@@ -59,7 +60,9 @@ class Delimited(Lines):
     def annotate(self, records: Strings, values: dict[str, np.ndarray]) -> Strings:
         for name in values.keys() & map(plain_name, self.header.names):
             raise self.taken(name)
-        cells = _extract(records.data, records.offsets, 0, *self._dialect)[2]
+        cells = _extract(records.data, records.offsets, 0, self.header.separator, *self._dialect[1:])[2]
+        if len(self.header.names) == 1 and (cells > 1).any():
+            raise DataError(f"{self.name} has unquoted separators in its one column; quote them, or use --scores")
         rows = zip(records, cells, *map(format_numbers, values.values()))
         return Strings.from_bytes([self._extend(line, count, [v[:-1] for v in more]) for line, count, *more in rows])
 
