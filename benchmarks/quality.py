@@ -1,7 +1,12 @@
 """How well each method finds a domain that is planted in a mixed pool."""
 
+import json
+import tempfile
 from argparse import Namespace
 from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import compress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -26,28 +31,75 @@ CE_DIFF_SETTINGS: dict[str, dict[str, Any]] = {
 }
 
 
-def precisions(haystack: Haystack, method: str, **options: Any) -> list[float]:
-    labels = haystack.labels()
-    return [
-        r_precision(
-            Selector(method, **options).fit(haystack.target(d), haystack.pool).score(haystack.pool), labels == d
-        )
-        for d in haystack.domains
-    ]
+@dataclass(frozen=True)
+class Task:
+    target: list[str]
+    pool: list[str]
+    wanted: np.ndarray
 
 
-def by_target(options: Namespace) -> None:
-    haystack = Haystack(options.corpora / "haystack")
-    results = ((method, precisions(haystack, method)) for method in options.methods)
-    table(["R-precision", "mean", *haystack.domains], ([name, float(np.mean(row)), *row] for name, row in results))
+def haystack_tasks(
+    corpora: Path, lines: int | None, target_lines: int | None = None, share: float | None = None
+) -> Iterator[Task]:
+    """`share` thins the domain to that much of the pool."""
+    haystack = Haystack(corpora / "haystack")
+    pool, labels = read_lines(haystack.pool)[:lines], haystack.labels()[:lines]
+    for domain in haystack.domains:
+        wanted = labels == domain
+        kept = ~wanted | (np.cumsum(wanted) <= (share / (1 - share) * (~wanted).sum() if share else len(pool)))
+        yield Task(read_lines(haystack.target(domain))[:target_lines], list(compress(pool, kept)), wanted[kept])
+
+
+def document_task(corpora: Path, step: int) -> Task:
+    """Biomedical sentences against every step-th document, leaving out those that a target sentence is from."""
+    target = read_lines(corpora / "haystack/target/biomed_abstracts.txt")
+    known = {sentence[:60] for sentence in target if len(sentence) >= 60}
+    pool, wanted = [], []
+    for path in sorted((corpora / "docs").glob("*.jsonl")):
+        for text in (json.loads(line)["text"] for line in read_lines(path)[::step]):
+            biomedical = path.stem == "biomed_abstracts"
+            if not (biomedical and any(text[at : at + 60] in known for at in range(len(text)))):
+                pool.append(text)
+                wanted.append(biomedical)
+    return Task(target, pool, np.array(wanted))
+
+
+def precision(task: Task, method: str, **options: Any) -> float:
+    """`method` may be FIRST+SECOND, for --rerank."""
+    first, _, second = method.partition("+")
+    selector = Selector(first, rerank=second or None, **options).fit(task.target, task.pool)
+    return r_precision(selector.score(task.pool), task.wanted)
+
+
+def scenarios(corpora: Path, methods: list[str], lines: int | None, step: int, **options: Any) -> None:
+    def row(method: str) -> list[object]:
+        given = options if "bert" in method else {}
+        kinds = [haystack_tasks(corpora, lines, *rest) for rest in ((), (200,), (None, 0.005))]
+        results = [
+            [precision(task, method, **given) for task in tasks] for tasks in [*kinds, [document_task(corpora, step)]]
+        ]
+        return [method, *(float(np.mean(each)) for each in results), " ".join(f"{value:.2f}" for value in results[0])]
+
+    table(
+        ["R-precision", "haystack", "200-line target", "0.5% of the pool", "documents", "by target"], map(row, methods)
+    )
+
+
+def lexical(options: Namespace) -> None:
+    scenarios(options.corpora, options.methods, None, 1)
+
+
+def neural(options: Namespace) -> None:
+    """On the first 40,000 lines and every tenth document."""
+    methods = ["bert-cosine", "blend+bert-classifier", "bert-classifier", "blend"]
+    scenarios(options.corpora, methods, 40_000, 10, cache=options.cache)
 
 
 def ce_diff_settings(options: Namespace) -> None:
-    haystack = Haystack(options.corpora / "haystack")
-    rows = (
-        [name, float(np.mean(precisions(haystack, "ce-diff", **given)))] for name, given in CE_DIFF_SETTINGS.items()
-    )
-    table(["ce-diff", "R-precision"], rows)
+    def mean(given: dict[str, Any]) -> float:
+        return float(np.mean([precision(task, "ce-diff", **given) for task in haystack_tasks(options.corpora, None)]))
+
+    table(["ce-diff", "R-precision"], ([name, mean(given)] for name, given in CE_DIFF_SETTINGS.items()))
 
 
 def cutoff_and_weights(options: Namespace) -> None:
@@ -79,15 +131,17 @@ def bilingual(options: Namespace) -> None:
     pool = {side: [line for d in domains for line in texts[d, side][2 * sizes[d] :]] for side in ("de", "en")}
     labels = np.array([d for d in domains for _ in texts[d, "de"][2 * sizes[d] :]])
 
-    def precision(domain: str, first: str, second: str | None = None) -> float:
+    def by_sides(domain: str, first: str, second: str | None = None) -> float:
         target = {side: texts[domain, side][: sizes[domain]] for side in pool}
         pair = {"target_pair": target[second], "pool_pair": pool[second]} if second else {}
         selector = Selector("ce-diff").fit(target[first], pool[first], **pair)
         return r_precision(selector.score(pool[first], pool_pair=pair.get("pool_pair")), labels == domain)
 
     sides = [("de",), ("en",), ("de", "en")]
-    table(["sides", "R-precision"], (["+".join(s), float(np.mean([precision(d, *s) for d in domains]))] for s in sides))
+    table(["sides", "R-precision"], (["+".join(s), float(np.mean([by_sides(d, *s) for d in domains]))] for s in sides))
 
 
 if __name__ == "__main__":
-    arguments(__doc__, by_target, cutoff_and_weights, bilingual, ce_diff_settings, methods=["ce-diff", "ce"])
+    methods = ["blend", "ce-diff", "classifier", "tvo", "dsir", "wvv", "ce", "tfidf-cosine", "js", "random"]
+    cache = str(Path(tempfile.gettempdir(), "selector-benchmark-vectors"))
+    arguments(__doc__, lexical, neural, cutoff_and_weights, bilingual, ce_diff_settings, methods=methods, cache=cache)

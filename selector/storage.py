@@ -12,6 +12,7 @@ from selector.errors import DataError
 
 FORMAT_VERSION = 1
 Class = TypeVar("Class", bound=type)
+LOCAL_FIELDS = {"device", "cache"}  # they describe a machine, not a model, and are saved empty
 _CLASSES: dict[str, type] = {}
 
 
@@ -34,7 +35,7 @@ def dump(value: object, file: IO[bytes]) -> None:
             raise TypeError(f"{type(item).__name__} is not storable")
         stored: Any = item
         fields = {field.name: getattr(stored, field.name) for field in dataclasses.fields(stored)}
-        return {"$class": type(item).__name__, **fields}
+        return {"$class": type(item).__name__, **fields, **dict.fromkeys(LOCAL_FIELDS & fields.keys())}
 
     document = json.dumps({"version": FORMAT_VERSION, "model": value}, default=describe, indent=1)
     with zipfile.ZipFile(file, "w") as archive:
@@ -44,7 +45,8 @@ def dump(value: object, file: IO[bytes]) -> None:
                 np.lib.format.write_array(member, array, allow_pickle=False)
 
 
-def load(file: IO[bytes], name: str) -> Any:
+def load(file: IO[bytes], name: str, local: dict[str, Any]) -> Any:
+    """`local` has values for the fields in LOCAL_FIELDS."""
     try:
         with zipfile.ZipFile(file) as archive:
             document = archive.read("model.json")
@@ -55,7 +57,11 @@ def load(file: IO[bytes], name: str) -> Any:
                 if "$array" in item:
                     with archive.open(f"{item['$array']}.npy") as member:
                         return np.lib.format.read_array(member, allow_pickle=False)
-                return _CLASSES[item.pop("$class")](**item) if "$class" in item else item
+                if "$class" not in item:
+                    return item
+                return _CLASSES[item.pop("$class")](
+                    **item | {key: local.get(key) for key in LOCAL_FIELDS & item.keys()}
+                )
 
             return json.loads(document, object_hook=revive)["model"]
     except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, TypeError, ValueError, RuntimeError) as error:

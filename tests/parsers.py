@@ -134,7 +134,9 @@ def check_tables(rng):
     for line, record, text in got:
         assert record == b"".join(lines.pop(line + n) for n in range(record.count(b"\n"))), data
         if not quoted and text is not None:
-            assert text == nfc(decode(record[:-1].removesuffix(b"\r").split(separator.encode())[column])), data
+            assert text == nfc(
+                decode(record[:-1].removesuffix(b"\r").split(separator.encode(), -(width > 1))[column])
+            ), data
     assert not b"".join(lines.values()).strip(blank.encode()), data  # nothing is lost
 
 

@@ -1,13 +1,23 @@
 """What every method promises."""
 
+import math
+from collections import Counter
+
 import numpy as np
 import pytest
 from samples import COMMON, COURT, KITCHEN, POOL, TARGET, WANTED, sentences
+from scipy.spatial.distance import jensenshannon
+from sklearn.feature_extraction.text import TfidfVectorizer
 
 from selector import Selector, UsageError
 from selector.methods import METHODS
+from selector.native import chain_arrays
+from selector.ngrams.bags import word_counts
+from selector.ngrams.features import SIZE, Features, token_weights
+from selector.ngrams.text import Text
+from selector.ngrams.tokens import hash_words
 
-LEXICAL = list(METHODS)
+LEXICAL = [name for name in METHODS if not name.startswith(("bert", "neural"))]
 IS_WANTED = np.isin(POOL, WANTED)
 
 
@@ -19,7 +29,7 @@ def precision(scores):
 def test_finds_the_domain_and_survives_saving(method, tmp_path):
     selector = Selector(method).fit(TARGET, POOL)
     scores = selector.score(POOL)
-    assert precision(scores) >= 0.9 or method == "random"
+    assert 0.1 < precision(scores) < 0.35 if method == "random" else precision(scores) >= 0.9
     selector.save(tmp_path / "model")
     assert (Selector.load(tmp_path / "model").score(POOL[::-1]) == scores[::-1]).all()
     assert (Selector(method, workers=1).fit(TARGET, POOL).score(POOL) == scores).all()
@@ -59,7 +69,7 @@ def test_other_tokenisers_find_the_domain(tokenizer):
 
 def test_sentencepiece_trains_on_almost_nothing_and_takes_a_model_file(tmp_path):
     selector = Selector("ce-diff", tokenizer="sentencepiece").fit(["\0"], ["b"])
-    selector._model.scorers[0].main.tokenizer.model.tofile(tmp_path / "own.model")
+    selector._model.ranker.scorers[0].main.tokenizer.model.tofile(tmp_path / "own.model")
     assert precision(Selector("ce-diff", tokenizer=tmp_path / "own.model").fit(TARGET, POOL).score(POOL)) >= 0.9
 
 
@@ -73,7 +83,7 @@ def test_lines_that_the_pool_model_saw_are_not_penalised(general):
 def test_gibberish_and_single_words_stay_off_the_top():
     rich_in_rare_words = [f"{line} x{n} y{n} z{n}" for n, line in enumerate(TARGET)]
     junk = ["qzx vvk jjq wwx kkz", "qq " * 40, "salt", "whisk", COMMON[0]]
-    for method in ("ce-diff", "ce"):
+    for method in ("blend", "ce-diff", "ce"):
         chosen = Selector(method).fit(rich_in_rare_words, junk + POOL).select(junk + POOL, k=20).indices
         assert not {0, 1} & set(chosen)
         assert method == "ce" or chosen.min() >= len(junk)
@@ -84,3 +94,112 @@ def test_a_wrong_option_or_method_is_named():
         Selector("ce", min_count=3)
     with pytest.raises(UsageError, match="did you mean ce-diff"):
         Selector("cediff")
+
+
+GENERAL = sentences(KITCHEN + COURT, 300, 7)
+
+
+def shares(lines):
+    counts = Counter(" ".join(lines).split())
+    return Counter({word: count / counts.total() for word, count in counts.items()})
+
+
+def test_js_matches_scipy():
+    words, target = COMMON + KITCHEN + COURT, shares(TARGET)
+    rows = [[[each[word] for word in words] for each in (shares([line]), target)] for line in POOL]
+    assert Selector("js").fit(TARGET, POOL).score(POOL) == pytest.approx(
+        [1 - jensenshannon(*row, 2) ** 2 for row in rows], abs=1e-6
+    )
+
+
+def fitted_half(selector):
+    """The pool text that the main scorer saw, and that scorer's scores of POOL."""
+    side = selector._trained.sides[0]
+    return side.split.pool.strings.texts(), side.scorer.main.score(Text.of(POOL))
+
+
+def test_tfidf_matches_scikit_learn():
+    pool, scores = fitted_half(Selector("tfidf-cosine").fit(TARGET, GENERAL))
+    vectorizer = TfidfVectorizer(analyzer=str.split, vocabulary=COMMON + KITCHEN + COURT).fit(pool)
+    expected = vectorizer.transform(POOL) @ vectorizer.transform([" ".join(TARGET)]).T
+    assert scores == pytest.approx(expected.toarray().ravel(), abs=1e-6)
+
+
+def test_tvo_matches_its_definition():
+    pool, scores = fitted_half(Selector("tvo", min_ratio=1.3).fit(TARGET, GENERAL))
+    telling = {word for word, share in shares(TARGET).items() if share >= 1.3 * shares(pool)[word]}
+    assert telling and scores == pytest.approx(
+        [len(telling & set(s)) / (len(set(s)) + 2) for s in map(str.split, POOL)]
+    )
+
+
+def test_dsir_matches_its_definition():
+    def buckets(line):
+        words = hash_words(line.split())
+        return [(key >> 32) * 10_000 >> 32 for key in [*words.tolist(), *chain_arrays(words[:-1], words[1:]).tolist()]]
+
+    pool, scores = fitted_half(Selector("dsir").fit(TARGET, GENERAL))
+    p, q = (Counter(bucket for line in lines for bucket in buckets(line)) for lines in (TARGET, pool))
+    weight = [math.log((p[b] / p.total() + 1e-8) / (q[b] / q.total() + 1e-8)) for b in range(10_000)]
+    assert scores == pytest.approx([sum(weight[b] for b in buckets(line)) for line in POOL], abs=1e-3)
+
+
+def test_word_counts_match_a_counter():
+    rng = np.random.default_rng(0)
+    lines = [[f"w{n}" for n in rng.integers(0, 3000, size)] for size in (0, 5000, 3, 0, 700, 1)]
+    expected = []
+    for line in lines:
+        left = Counter(line)
+        expected += [*(left.pop(word, 0) for word in line), 0]
+    assert word_counts(Text.of(map(" ".join, lines)).words).tolist() == expected
+
+
+def test_features_are_equal_exactly_where_their_plain_descriptions_are():
+    def describe(word, before):
+        raw, kinds = word.lower().encode(), ["A" if c.isupper() else "9" if c.isdigit() else "a" for c in word[:8]]
+        affix = 3 if raw[0] < 128 else 6
+        shape = kinds[0], frozenset(kinds[1:])
+        return [raw, (raw, shape), (before.lower(), raw), raw[:affix], raw[-affix:]]
+
+    words = np.random.default_rng(0).choice(
+        ["Walking", "walking", "talking", "WALK", "wa1k", "a", "internationalising"], 3000
+    )
+    text = Text.of([" ".join(words)])
+    indices = Features.of(text).indices
+    for template, described in enumerate(zip(*map(describe, words, ["", *words]))):
+        pairs = set(zip(described, indices[:, template].tolist()))
+        assert len(pairs) == len(set(described)) == len({index for _, index in pairs})
+    weights = np.random.default_rng(1).normal(size=SIZE).astype(np.float32)
+    assert token_weights(text, weights) == pytest.approx(weights[indices].sum(axis=1), abs=1e-5)
+
+
+def test_the_classifier_reads_the_shape_of_words_it_never_saw():
+    rng = np.random.default_rng(0)
+    lines = [" ".join("".join(rng.choice(list("abcdefgh"), 7)) for _ in range(6)) for _ in range(900)]
+    selector = Selector("classifier").fit([line.upper() for line in lines[:200]], lines[200:800])
+    assert selector.score([line.upper() for line in lines[800:]]).min() > selector.score(lines[800:]).max()
+
+
+def test_sentences_find_documents_whatever_their_length():
+    rng = np.random.default_rng(0)
+    sizes, wanted = rng.integers(3, 80, 300), rng.random(300) < 0.2
+    documents = [
+        ". ".join(sentences(KITCHEN if w else COURT, n, seed)) for seed, (n, w) in enumerate(zip(sizes, wanted), 50)
+    ]
+    scores = Selector("blend").fit(TARGET, documents).score(documents)
+    assert scores[wanted].min() > scores[~wanted].max()
+    assert abs(np.corrcoef(sizes[wanted], scores[wanted])[0, 1]) < 0.4
+
+
+@pytest.mark.parametrize("shortlist", [None, 150])
+def test_reranking_reorders_only_the_shortlist(shortlist, tmp_path):
+    first = Selector("js").fit(TARGET, POOL).score(POOL)
+    selector = Selector("js", rerank="ce-diff", shortlist=shortlist).fit(TARGET, POOL)
+    scores = selector.score(POOL)
+    moved = scores != first
+    assert moved.sum() == shortlist or shortlist is None and 150 < moved.sum() < 260
+    assert first[moved].min() > first[~moved].max() < scores[moved].min()
+    assert precision(scores) >= precision(first)
+    assert set(selector.select(POOL, k=30).indices) <= set(np.argsort(-first)[: shortlist or 60])
+    selector.save(tmp_path / "model")
+    assert (Selector.load(tmp_path / "model", shortlist=shortlist).weights(POOL) == selector.weights(POOL)).all()

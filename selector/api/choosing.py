@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from selector.api.model import Model
 from selector.corpus.corpus import Corpus
 from selector.corpus.spool import Spool
 from selector.errors import DataError, UsageError, check_choice, check_range
+from selector.methods.ranker import Reranker
 from selector.progress import log
 from selector.runners.scan import Scan, revisit, with_records
 from selector.selection.budget import Budget
@@ -71,27 +72,37 @@ class Tally:
 
 
 class Chooser:
-    """One run of `select`. `facts` fills as the rows are read."""
+    """One pass, or more, over a pool. `facts` fills as the rows are read."""
 
-    def __init__(self, model: Model, pool: Corpus, choice: Choice, workers: int) -> None:
+    def __init__(self, model: Model, pool: Corpus, choice: Choice, workers: int, shortlist: int | None) -> None:
         self.model, self.pool, self.choice, self.workers = model, pool, choice, workers
-        self.tally = Tally()
-        self.budget = choice.budget()
+        self.tally, self.budget = Tally(), choice.budget()
         self._facts: dict[str, Any] = {}
-        if not self.budget.given:
-            cutoff = find_cutoff(model.target_scores, model.live_sample_scores)
-            self._facts["cutoff"], self.budget = asdict(cutoff), Budget(threshold=cutoff.threshold)
+        if isinstance(model.ranker, Reranker):
+            self._fit_shortlist(model.ranker, Budget(k=shortlist) if shortlist else self.budget.times(2))
 
     def facts(self) -> dict[str, Any]:
         return {"settings": self.model.settings, "pool": dict(self.tally.counts)} | self._facts
 
-    def rows(self) -> Iterator[Rows]:
+    def _fit_shortlist(self, reranker: Reranker, shortlist: Budget) -> None:
+        """A pass with the first method alone finds the score at which the shortlist ends."""
+        if shortlist.given:
+            scanned = self.tally.count(Scan(reranker.first).over(self.pool, self.workers, again=True), self.pool)
+            listed = shortlist.cut(self._eligible(scanned), lambda: self.tally.counts["records"])
+            floor = min((float(block["score"].min()) for block in listed if len(block)), default=reranker.floor)
+            self.model, self.tally = self.model.with_reranker(replace(reranker, floor=floor)), Tally()
+
+    def scan(self, with_records: bool = False, again: bool = False) -> Iterator[Rows]:
+        """Every record of the pool."""
+        return self.tally.count(Scan(self.model.ranker, with_records).over(self.pool, self.workers, again), self.pool)
+
+    def chosen(self) -> Iterator[Rows]:
+        if not self.budget.given:
+            cutoff = find_cutoff(self.model.target_scores, self.model.live_sample_scores)
+            self._facts["cutoff"], self.budget = asdict(cutoff), Budget(threshold=cutoff.threshold)
         # Where most records can be ruled out as they come, the rest ride along, and the pool is not read again.
         carried = self.budget.fraction is None
-        scanned = Scan(self.model.scorers, with_records=carried).over(self.pool, self.workers, again=not carried)
-        chosen = self.budget.cut(
-            self._eligible(self.tally.count(scanned, self.pool)), lambda: self.tally.counts["records"]
-        )
+        chosen = self.budget.cut(self._eligible(self.scan(carried, not carried)), lambda: self.tally.counts["records"])
         if not carried:
             chosen = (with_records(*both) for both in revisit(Spool(regroup(chosen)), self.pool))
         order = self.choice.order or ("rank" if self.choice.threshold is None else "pool")

@@ -2,7 +2,7 @@
 
 import re
 
-from selector.api.model import Excerpt
+from selector.api.excerpt import Excerpt
 from selector.corpus.corpus import Corpus
 from selector.progress import log
 

@@ -2,6 +2,11 @@
 
 from selector.cli.parsing import COUNT, FRACTION, option, paths, section
 
+METHOD_NAMES = (
+    "blend, ce-diff, ce, classifier, tvo, wvv, dsir, js, tfidf-cosine, bert-cosine, bert-classifier, neural-ce-diff "
+    "or random"
+)
+
 INPUT = section(
     "Input",
     paths("--target", "A sample of the text you want: files, folders, globs or URLs."),
@@ -29,14 +34,17 @@ READING = section(
 )
 METHOD = section(
     "Method",
-    option("--method", "ce-diff or ce. [default: ce-diff]", "NAME"),
+    option("--method", f"{METHOD_NAMES}. [default: blend]", "NAME"),
+    option("--rerank", "Score the best records again with a slower method, and mix the two scores.", "METHOD"),
+    option("--shortlist", "How many to score again. [default: twice the budget or cut-off]", "N", type=COUNT),
 )
-METHOD_OPTIONS = section(
+FITTING = section(
     "Method",
     option("--sample-size", "Pool records to sample for fitting. [default: by method]", "N", type=COUNT),
     paths("--general", "Train on this text in place of the pool sample."),
     paths("--general-pair", "Its other language."),
-) + section(
+)
+LANGUAGE_MODELS = section(
     "Language models (ce-diff, ce)",
     option("--ngram-order", "From 1 to 6. [default: 2]", "N", type=int),
     option("--min-count", "Target words rarer than this count as unknown. [default: 2]", "N", type=int),
@@ -48,6 +56,28 @@ METHOD_OPTIONS = section(
     option("--pool-lm", "Your own model of the pool.", "FILE"),
     option("--unknown-word", "The placeholder that your models were trained with for rare words.", "WORD"),
 )
+LEXICAL = section(
+    "Other lexical methods",
+    option("--min-ratio", "tvo: count words this many times as frequent in the target. [default: 2]", "R", type=float),
+    option("--pseudo-count", "dsir: added to every bucket. [default: 0]", "N", type=float),
+)
+ENCODING = section(
+    "Neural methods",
+    option("--encoder", "A Hugging Face name or folder. [default: all-MiniLM-L6-v2; distilgpt2 as an LM]", "NAME"),
+    option("--device", "cpu, cuda, cuda:1, mps. [default: the best there is]", "NAME"),
+    option("--cache", "Keep vectors in this folder, so that no text is embedded twice.", "DIR"),
+)
+NEURAL = section(
+    "Neural methods",
+    option(
+        "--neighbours", "bert-cosine: average over this many. [default: 5% of the target, 20 to 100]", "K", type=int
+    ),
+    option("--centroid", "bert-cosine: plain cosine to the target's mean instead."),
+    option("--negatives", "bert-classifier: the farthest share of the sample. [default: 0.95]", "F", type=FRACTION),
+    option("--finetune", "bert-classifier: train the encoder too."),
+    option("--finetune-epochs", "[default: 1]", "N", type=int),
+)
+METHOD_OPTIONS = [*FITTING, *LANGUAGE_MODELS, *LEXICAL, *ENCODING, *NEURAL]
 BUDGET = section(
     "Budget (one at most; with none, the automatic cut-off)",
     option("-k --top-k", "Keep N records: 500, 10k, 2M.", "N"),

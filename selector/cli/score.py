@@ -17,12 +17,11 @@ def command(output: str = "-", **options: Any) -> None:
       selector score --target tweets.txt --pool cc.txt -o scores.npy
       cat cc.txt | selector score --model tweets.model > scores.txt
     """
-    from selector.api.choosing import Tally
     from selector.cli.job import Job
     from selector.corpus.numbers import write_numbers
 
     with Job(options) as job:
-        pool, file, tally = job.pool, job.open(output), Tally()
-        selector = job.selector()
-        write_numbers((block["score"] for block in selector._scan(pool, tally)), file)
-        job.report({"settings": selector._model.settings, "pool": tally.counts})
+        pool, file = job.pool, job.open(output)
+        chooser = job.selector()._chooser(pool)
+        write_numbers((block["score"] for block in chooser.scan()), file)
+        job.report(chooser.facts())

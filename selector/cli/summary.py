@@ -12,6 +12,7 @@ PASSED_OVER = {
 
 def describe(summary: dict[str, Any]) -> Iterator[str]:
     method, seconds = summary["settings"]["method"], summary["seconds"]
+    method += f" and {rerank}" if (rerank := summary["settings"].get("rerank")) else ""
     if pool := summary.get("pool"):
         yield f"Scored {pool['records']:,} records ({pool['tokens']:,} tokens) with {method} in {seconds:.1f} s."
         if reasons := [f"{pool[name]:,} {reason}" for name, reason in PASSED_OVER.items() if pool.get(name)]:

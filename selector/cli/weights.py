@@ -20,16 +20,16 @@ def command(output: str = "-", **options: Any) -> None:
       selector weights --target tweets.txt --pool cc.txt -o weights.txt
       selector weights --model tweets.model --pool shard-07.txt --min-ess 0.2
     """
-    from selector.api.choosing import Tally
     from selector.cli.job import Job
     from selector.corpus.numbers import write_numbers
     from selector.corpus.spool import Spool
 
     with Job(options) as job:
-        pool, file, tally = job.pool, job.open(output), Tally()
+        pool, file = job.pool, job.open(output)
         selector = job.selector()
-        scanned = (block["score"] for block in selector._scan(pool, tally))
+        chooser = selector._chooser(pool)
+        scanned = (block["score"] for block in chooser.scan())
         scores = scanned if job.has_model else Spool(scanned)
-        scale = selector._scale(None if job.has_model else lambda: scores)
+        scale = selector._scale(chooser.model, None if job.has_model else lambda: scores)
         write_numbers(map(scale.weights, scores), file)
-        job.report({"settings": selector._model.settings, "pool": tally.counts, "weights": scale.describe()})
+        job.report(chooser.facts() | {"weights": scale.describe()})

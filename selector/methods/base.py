@@ -40,6 +40,10 @@ class Method(ABC):
         """Do the work that all splits share."""
         return self
 
+    def seconds_per_byte(self) -> float:
+        """What scoring costs, as seen while fitting, if that is enough to warn of."""
+        return 0.0
+
     @abstractmethod
     def train(self, split: Split) -> Scorer: ...
 

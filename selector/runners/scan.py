@@ -7,8 +7,8 @@ import numpy as np
 
 from selector.corpus.batch import Batch
 from selector.corpus.corpus import Corpus
-from selector.errors import DataError, UsageError
-from selector.methods.base import Scorer
+from selector.errors import DataError
+from selector.methods.ranker import Ranker, Reranker
 from selector.ngrams.text import Text
 from selector.selection.rows import Rows
 from selector.threads import ordered_map
@@ -20,23 +20,15 @@ RECORD_COLUMNS = ("record", "pair")
 class Scan:
     """What to do with each batch."""
 
-    scorers: list[Scorer]  # one per language
+    ranker: Ranker | Reranker
     with_records: bool = False
 
     def __call__(self, batch: Batch) -> Rows:
         sides = [Text(strings) for strings in batch.texts()]
-        if len(sides) != len(self.scorers):
-            raise UsageError(
-                "the model is for sentence pairs; give --pool-pair or --pair-field"
-                if len(sides) == 1
-                else "the pool has pairs but the target or model does not; give --target-pair too"
-            )
-        scores = np.sum([scorer.score(side) for scorer, side in zip(self.scorers, sides)], axis=0).astype(np.float32)
-        scores[~has_tokens(sides)] = -np.inf
         rows = Rows(
             index=batch.indices,
             file=np.full(len(batch), batch.file, np.int32),
-            score=scores,
+            score=self.ranker.score(sides),
             skipped=batch.skipped(),
             tokens=sides[0].words.counts.astype(np.int32),
         )
@@ -44,10 +36,6 @@ class Scan:
 
     def over(self, corpus: Corpus, workers: int, again: bool) -> Iterator[Rows]:
         return ordered_map(self, corpus.batches("scoring", again=again, whole_records=self.with_records), workers)
-
-
-def has_tokens(sides: list[Text]) -> np.ndarray:
-    return np.all([side.words.counts > 0 for side in sides], axis=0)
 
 
 def with_records(rows: Rows, batch: Batch) -> Rows:

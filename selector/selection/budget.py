@@ -36,6 +36,11 @@ class Budget:
     def given(self) -> bool:
         return any(value is not None for value in vars(self).values())
 
+    def times(self, factor: float) -> "Budget":
+        """A threshold has no multiple, and gives no budget."""
+        k, tokens = (size and round(size * factor) for size in (self.k, self.tokens))
+        return Budget(k, self.fraction and min(self.fraction * factor, 1), tokens)
+
     def limit(self, population: int) -> int:
         """In tokens if the budget is, else in records."""
         return self.tokens or self.k or max(1, round((self.fraction or 1) * population))

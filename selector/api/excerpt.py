@@ -1,0 +1,60 @@
+"""The part of a corpus that is held in memory for fitting."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from selector.corpus.corpus import Corpus
+from selector.corpus.sampling import draw_sample
+from selector.errors import DataError
+from selector.methods.base import Method
+from selector.methods.ranker import has_tokens
+from selector.ngrams.text import Text
+from selector.progress import log
+
+WHOLE_BYTES = 64 << 20  # of a target or general text
+SAMPLE_BYTES_PER_RECORD = 300  # bounds the sample where records are documents
+MIN_SAMPLE_BYTES = 1 << 20
+EXCERPT_BYTES = 32 << 10
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    """The sampled records of a corpus that have tokens, one Text per language."""
+
+    sides: list[Text]
+    blank: int  # sampled records without tokens
+    population: int
+
+    def __len__(self) -> int:
+        return len(self.sides[0])
+
+    @property
+    def nbytes(self) -> int:
+        return sum(len(side.strings.data) for side in self.sides)
+
+    def take(self, rows: np.ndarray) -> "Excerpt":
+        return Excerpt([side.take(rows) for side in self.sides], self.blank * len(rows) // len(self), self.population)
+
+    @classmethod
+    def read(cls, corpus: Corpus, role: str, seed: int, *limits: int) -> "Excerpt":
+        """Without `limits` (records and bytes), all of a corpus that is not very large."""
+        batches = corpus.batches(f"sampling the {role}", again=True)
+        sample = draw_sample(batches, seed, *((*limits, EXCERPT_BYTES) if limits else (2**62, WHOLE_BYTES)))
+        sides = [Text(strings) for strings in sample.sides]
+        if not sides:
+            raise DataError(f"the {role} is empty: {corpus.name} has no records")
+        if not limits and len(sides[0]) < sample.population:
+            log.warning(f"the {role} is large; {len(sides[0]):,} of its {sample.population:,} records are used")
+        if not limits and sample.skipped:
+            log.warning(f"skipped {sample.skipped:,} bad records of the {role}")
+        live = has_tokens(sides)
+        if not live.any():
+            raise DataError(f"the {role} is empty: the records of {corpus.name} have no text")
+        return cls([side.take(np.flatnonzero(live)) for side in sides], int((~live).sum()), sample.population)
+
+
+def sample_limits(method: Method, target: Excerpt | None, sample_size: int | None) -> tuple[int, int]:
+    """Records and bytes. By default each half of the sample is at least as large as the target."""
+    records = sample_size or max(method.sample_size, 2 * len(target or ()))
+    return records, max(records * SAMPLE_BYTES_PER_RECORD, 2 * target.nbytes if target else 0, MIN_SAMPLE_BYTES)

@@ -1,0 +1,79 @@
+"""From excerpts of target and pool to a model."""
+
+import datetime
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from selector.api.excerpt import Excerpt, sample_limits
+from selector.api.model import Model
+from selector.errors import DataError, UsageError
+from selector.methods.base import Method
+from selector.methods.fitting import Fitted, fit
+from selector.methods.ranker import Ranker, Reranker
+from selector.ngrams.text import Text
+from selector.progress import log
+from selector.selection.cutoff import find_cutoff
+
+DEFAULT_SHORTLIST = 0.1  # of the pool, where there is no automatic cut-off to double
+LONG_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class Trained:
+    """One method, fitted to each language alone."""
+
+    sides: list[Fitted]
+    sample: Excerpt
+
+    @classmethod
+    def of(
+        cls, method: Method, target: Excerpt | None, sample: Excerpt, general: Excerpt | None, seed: int, workers: int
+    ) -> "Trained":
+        if any(other and len(other.sides) != len(sample.sides) for other in (target, general)):
+            raise UsageError("either all of target, pool and general text have pairs, or none; check the -pair options")
+        targets = target.sides if target else [Text.of([])] * 2
+        generals = general.sides if general else [None] * 2
+        return cls([fit(method, *texts, seed, workers) for texts in zip(targets, sample.sides, generals)], sample)
+
+    @property
+    def ranker(self) -> Ranker:
+        return Ranker([side.scorer for side in self.sides])
+
+    @property
+    def target_scores(self) -> np.ndarray:
+        return np.sum([side.target_scores for side in self.sides], axis=0).astype(np.float32)
+
+    @property
+    def sample_scores(self) -> np.ndarray:
+        return np.sum([side.sample_scores for side in self.sides], axis=0).astype(np.float32)
+
+    def model(self, settings: dict[str, Any]) -> Model:
+        held = self.target_scores[np.isfinite(self.target_scores)]
+        return Model.calibrated(settings, self.ranker, held, self.sample_scores, self.sample.blank / len(self.sample))
+
+    def warn_if_slow(self, share: float, advice: str) -> None:
+        """`share` of the pool is about to be scored."""
+        nbytes = self.sample.nbytes / (len(self.sample) + self.sample.blank) * self.sample.population * share
+        if (seconds := self.sides[0].method.seconds_per_byte() * nbytes) > LONG_SECONDS:
+            log.warning(f"scoring will take about {datetime.timedelta(seconds=round(seconds))}; {advice}")
+
+
+def add_reranker(
+    model: Model, first: Trained, method: Method, target: Excerpt | None, workers: int
+) -> tuple[Model, Trained]:
+    """The second method is slow, so it gets part of the first one's sample. The shortlist is twice the cut-off."""
+    records, nbytes = sample_limits(method, target, None)
+    count = max(min(len(first.sample), records, len(first.sample) * nbytes // first.sample.nbytes), 1)
+    rows = np.arange(count) * len(first.sample) // count
+    second = Trained.of(method, target, first.sample.take(rows), None, model.settings["seed"], workers)
+    held = np.array([first.target_scores, second.target_scores])
+    sampled = np.array([first.sample_scores[rows], second.sample_scores])
+    reranker = Reranker.learn(first.ranker, second.ranker, held[:, np.isfinite(held).all(axis=0)], sampled)
+    try:
+        share = min(2 * find_cutoff(model.target_scores, model.live_sample_scores).pool_share, 1)
+    except DataError:
+        share = DEFAULT_SHORTLIST
+    floor = np.quantile(model.live_sample_scores, 1 - share, method="lower")
+    return model.with_reranker(replace(reranker, floor=float(floor))), second

@@ -1,0 +1,53 @@
+"""Text to unit vectors: the last layer's mean over the tokens."""
+
+import os
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from selector.encoders.cache import VectorCache
+from selector.encoders.network import RUNNING, Network
+from selector.ngrams.text import Text
+from selector.storage import storable
+
+DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+
+
+@storable
+@dataclass(eq=False)
+class Encoder:
+    network: Network
+    cache: str | None = None
+
+    @classmethod
+    def named(cls, name: str | os.PathLike[str], device: str | None, cache: str | os.PathLike[str] | None) -> "Encoder":
+        return cls(Network(locate(name), device=device).load(), cache and os.fspath(cache))  # type: ignore[arg-type]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Encoder, (self.network, self.cache)
+
+    def vectors(self, text: Text) -> np.ndarray:
+        return text.derive(self._vectors)
+
+    def _vectors(self, text: Text) -> np.ndarray:
+        with RUNNING:
+            if not hasattr(self, "_cache"):
+                self._cache = VectorCache(self.cache, str(self.network.load().digest))
+            return self._cache.fetch(text.strings.texts() or [""], self._embed)[: len(text)]
+
+    def _embed(self, texts: list[str]) -> np.ndarray:
+        return unit(self.network.sum_over(texts, sum_states)[0])
+
+
+def locate(name: str | os.PathLike[str]) -> str:
+    """A folder is remembered by its full path, so that a saved model works from anywhere."""
+    return os.path.abspath(name) if os.path.isdir(name) else os.fspath(name)
+
+
+def sum_states(model: Any, batch: dict[str, Any]) -> Any:
+    return (model(**batch).last_hidden_state * batch["attention_mask"][:, :, None]).sum(dim=1)
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)

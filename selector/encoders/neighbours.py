@@ -1,0 +1,55 @@
+"""Nearest neighbours by inner product, through FAISS."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from selector.errors import import_extra
+from selector.storage import storable
+
+EXACT_UP_TO = 20_000
+PROBES = 16
+
+
+def _faiss() -> Any:
+    faiss = import_extra("faiss", "embed")
+    # The scan has its own threads, and OpenMP's would hang in a process forked after their first use.
+    faiss.omp_set_num_threads(1)
+    return faiss
+
+
+@storable
+@dataclass(eq=False)
+class Neighbours:
+    """Exact without centroids; with them, only the vectors of the nearest few are searched."""
+
+    vectors: np.ndarray
+    centroids: np.ndarray | None = None
+
+    @classmethod
+    def among(cls, vectors: np.ndarray, seed: int) -> "Neighbours":
+        if len(vectors) <= EXACT_UP_TO:
+            return cls(vectors)
+        cells = int(np.sqrt(len(vectors)))
+        means = _faiss().Kmeans(vectors.shape[1], cells, seed=seed % 2**31, spherical=True, min_points_per_centroid=1)
+        means.train(vectors)
+        return cls(vectors, means.centroids)
+
+    def __post_init__(self) -> None:
+        faiss, dimensions = _faiss(), self.vectors.shape[1]
+        self._index = faiss.IndexFlatIP(dimensions)
+        if self.centroids is not None:
+            self._index.add(self.centroids)
+            self._index = faiss.IndexIVFFlat(self._index, dimensions, len(self.centroids), faiss.METRIC_INNER_PRODUCT)
+            self._index.nprobe = PROBES
+        self._index.add(self.vectors)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Neighbours, (self.vectors, self.centroids)
+
+    def mean_similarity(self, queries: np.ndarray, k: int) -> np.ndarray:
+        _faiss()  # the thread limit is per calling thread
+        similarities, rows = self._index.search(queries, max(min(k, len(self.vectors)), 1))
+        found = rows >= 0  # FAISS pads with -1 where it finds fewer than k
+        return np.where(found, similarities, 0).sum(axis=1, dtype=float) / np.maximum(found.sum(axis=1), 1)

@@ -1,0 +1,79 @@
+"""A classifier on a transformer's vectors, after Aharoni & Goldberg's Domain-Finetune."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from selector.encoders.encoder import Encoder, sum_states, unit
+from selector.encoders.finetuning import finetune
+from selector.errors import check_range
+from selector.methods.base import Scorer, Split
+from selector.methods.neural import EmbeddingMethod, mean_vector
+from selector.ngrams.text import Text
+from selector.storage import storable
+
+
+@storable
+@dataclass(frozen=True)
+class LinearHead:
+    encoder: Encoder
+    centre: np.ndarray
+    weights: np.ndarray
+    bias: float
+
+    def score(self, text: Text) -> np.ndarray:
+        return (unit(self.encoder.vectors(text) - self.centre) * self.weights).sum(axis=1, dtype=float) + self.bias
+
+
+@dataclass(frozen=True)
+class BertClassifier(EmbeddingMethod):
+    """Negatives are the share of the pool sample that is farthest from the target, as the rest may be its own kind."""
+
+    negatives: float = 0.95
+    finetune: bool = False
+    finetune_epochs: int = 1
+
+    def __post_init__(self) -> None:
+        check_range("negatives", self.negatives, 0.01, 1)
+        check_range("finetune_epochs", self.finetune_epochs, 1, 1000)
+
+    @property
+    def folds(self) -> int:  # type: ignore[override]
+        return 1 if self.finetune else 4
+
+    def train(self, split: Split) -> Scorer:
+        from sklearn.linear_model import LogisticRegression
+
+        centre = mean_vector(self._encoder.vectors(split.pool))
+        target, pool = (unit(self._encoder.vectors(text) - centre) for text in (split.target, split.pool))
+        if not len(pool):
+            return LinearHead(self._encoder, centre, mean_vector(target), 0.0)
+        far = np.argsort(pool @ mean_vector(target), kind="stable")[: max(round(self.negatives * len(pool)), 1)]
+        labels = np.arange(len(target) + len(far)) < len(target)
+        fitted = LogisticRegression(class_weight="balanced", max_iter=500).fit(np.vstack([target, pool[far]]), labels)
+        head = LinearHead(self._encoder, centre, fitted.coef_[0].astype(np.float32), float(fitted.intercept_[0]))
+        texts = split.target.strings.texts() + split.pool.strings.take(far).texts()
+        return self._tune(head, texts, labels, split.seed) if self.finetune else head
+
+    def _tune(self, head: LinearHead, texts: list[str], labels: np.ndarray, seed: int) -> LinearHead:
+        """Starts from the linear head, which disturbs the encoder less than a random one."""
+        import torch
+        from torch.nn.functional import binary_cross_entropy_with_logits, normalize
+
+        network = head.encoder.network
+        windows, owners = network.windows(texts)
+        centre, weights, bias, truth = (
+            torch.tensor(values, dtype=torch.float32, device=network.model.device)
+            for values in (head.centre, head.weights, head.bias, labels[owners])
+        )
+        balance = (1 - truth).sum() / truth.sum()
+
+        def loss(model: Any, batch: dict[str, Any], rows: np.ndarray) -> Any:
+            logits = normalize(normalize(sum_states(model, batch)) - centre) @ weights + bias
+            return binary_cross_entropy_with_logits(logits, truth[rows], pos_weight=balance)
+
+        tuned = finetune(
+            network, windows, loss, self.finetune_epochs, seed, [weights.requires_grad_(), bias.requires_grad_()]
+        )
+        return LinearHead(Encoder(tuned), head.centre, weights.detach().cpu().numpy(), bias.item())

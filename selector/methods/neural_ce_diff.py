@@ -1,0 +1,88 @@
+"""Cross-entropy difference between a causal language model and itself fine-tuned on the target (after Duh et al.)."""
+
+import os
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar
+
+import numpy as np
+
+from selector.encoders.encoder import locate
+from selector.encoders.finetuning import finetune
+from selector.encoders.network import Network
+from selector.errors import check_range
+from selector.methods.base import Method, Scorer, Split, shrunk_mean
+from selector.ngrams.text import Text
+from selector.storage import storable
+
+
+@storable
+@dataclass(frozen=True)
+class CausalModel:
+    network: Network
+
+    def bits(self, text: Text) -> np.ndarray:
+        """Each record's cost, and its number of tokens."""
+        return text.derive(self._bits)
+
+    def _bits(self, text: Text) -> np.ndarray:
+        nats, tokens = self.network.sum_over(text.strings.texts() or [""], surprisal)
+        return np.column_stack([nats / np.log(2), tokens])[: len(text)]
+
+
+@storable
+@dataclass(frozen=True)
+class TunedDifference:
+    base: CausalModel
+    tuned: CausalModel
+    prior: float = 0.0
+    shrink: float = 0.0
+
+    def sums(self, text: Text) -> tuple[np.ndarray, np.ndarray]:
+        return self.base.bits(text)[:, 0] - self.tuned.bits(text)[:, 0], self.base.bits(text)[:, 1]
+
+    def score(self, text: Text) -> np.ndarray:
+        return shrunk_mean(*self.sums(text), self.prior, self.shrink)
+
+
+@dataclass(frozen=True)
+class NeuralCrossEntropyDifference(Method):
+    encoder: str | os.PathLike[str] = "distilbert/distilgpt2"
+    device: str | None = None
+    finetune_epochs: int = 1
+    shrink: float = 3.0
+    _base: Any = field(default=None, repr=False)
+
+    sample_size: ClassVar[int] = 1000
+    folds: ClassVar[int] = 1
+    learns_pool: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        check_range("finetune_epochs", self.finetune_epochs, 1, 1000)
+        check_range("shrink", self.shrink, 0, 1e6)
+
+    def prepare(self, target: Text, sample: Text) -> Method:
+        base = CausalModel(Network(locate(self.encoder), causal=True, device=self.device).load())
+        base.bits(sample)
+        return replace(self, _base=base)
+
+    def seconds_per_byte(self) -> float:
+        return 2 * self._base.network.pace()
+
+    def train(self, split: Split) -> Scorer:
+        def loss(model: Any, batch: dict[str, Any], rows: np.ndarray) -> Any:
+            return surprisal(model, batch).sum() / batch["attention_mask"].sum()
+
+        windows, _ = self._base.network.windows(split.target.strings.texts())
+        tuned = finetune(self._base.network, windows, loss, self.finetune_epochs, split.seed)
+        scorer = TunedDifference(self._base, CausalModel(tuned))
+        sums, tokens = scorer.sums(split.held_pool)
+        return replace(scorer, prior=float(sums.sum() / max(tokens.sum(), 1)), shrink=self.shrink)
+
+
+def surprisal(model: Any, batch: dict[str, Any]) -> Any:
+    """Of each window after its first token, in nats."""
+    from torch.nn.functional import cross_entropy
+
+    logits, following = model(**batch, use_cache=False).logits, batch["input_ids"].roll(-1, dims=1)
+    losses = cross_entropy(logits.flatten(0, 1), following.flatten(), reduction="none").view_as(following)
+    return (losses[:, :-1] * batch["attention_mask"][:, 1:]).sum(dim=1)

@@ -1,0 +1,74 @@
+"""From one score per language to one per record, perhaps with a second method for the best records."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from selector.errors import UsageError
+from selector.methods.base import Scorer
+from selector.methods.mixing import best_mix
+from selector.ngrams.text import Text
+from selector.storage import storable
+
+SECOND_SHARES = (0.3, 0.2, 0.4, 0.5, 0.7)
+
+
+@storable
+@dataclass(frozen=True)
+class Ranker:
+    """A pair's score is the sum of its languages' (Axelrod et al. 2011)."""
+
+    scorers: list[Scorer]
+
+    def score(self, sides: list[Text]) -> np.ndarray:
+        if len(sides) != len(self.scorers):
+            raise UsageError(
+                "the model is for sentence pairs; give --pool-pair or --pair-field"
+                if len(sides) == 1
+                else "the pool has pairs but the target or model does not; give --target-pair too"
+            )
+        scores = np.sum([scorer.score(side) for scorer, side in zip(self.scorers, sides)], axis=0).astype(np.float32)
+        scores[~has_tokens(sides)] = -np.inf
+        return scores
+
+
+def has_tokens(sides: list[Text]) -> np.ndarray:
+    return np.all([side.words.counts > 0 for side in sides], axis=0)
+
+
+@storable
+@dataclass(frozen=True)
+class Reranker:
+    """Records whose first score reaches `floor` are the shortlist. They get a mixed score, which stays above it."""
+
+    first: Ranker
+    second: Ranker
+    target_scores: np.ndarray  # a row per method, out of fold
+    sample_scores: np.ndarray
+    share: float
+    floor: float
+
+    @classmethod
+    def learn(cls, first: Ranker, second: Ranker, target: np.ndarray, sample: np.ndarray) -> "Reranker":
+        both = np.hstack([target, sample]) / _spread(sample)[:, None]
+        is_target = np.arange(both.shape[1]) < target.shape[1]
+        share = best_mix(both, is_target, SECOND_SHARES)[0] if is_target.any() else SECOND_SHARES[0]
+        return cls(first, second, target, sample, share, float(sample[0].min()))
+
+    def score(self, sides: list[Text]) -> np.ndarray:
+        scores = self.first.score(sides)
+        if len(rows := np.flatnonzero(scores >= self.floor)):
+            scores[rows] = self.combine(scores[rows], self.second.score([side.take(rows) for side in sides]))
+        return scores
+
+    def combine(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """In the first method's units, through a softplus that keeps the shortlist above the floor."""
+        unit, second_unit = _spread(self.sample_scores)
+        extra = (second - self.sample_scores[1].mean(dtype=float)) / second_unit
+        height = (1 - self.share) * (first - self.floor) / unit + self.share * extra
+        return np.where(first >= self.floor, self.floor + unit * np.logaddexp(0, height), first).astype(np.float32)
+
+
+def _spread(scores: np.ndarray) -> np.ndarray:
+    spread = scores.std(axis=1, dtype=float)
+    return np.where(spread > 0, spread, 1.0)

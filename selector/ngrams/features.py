@@ -1,0 +1,138 @@
+"""Hashed features for linear models. They come from a token's bytes, so unseen words have them too.
+
+A token's shape is the kind of its first character, the kinds of the rest, and whether a space comes before it.
+A punctuation mark is its own shape.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numba import int64, uint64
+
+from selector.native import GOLDEN, SCRAMBLE, inline, kernel
+from selector.ngrams.table import STAGE
+from selector.ngrams.text import Text
+from selector.ngrams.tokens import ALONE, END, first_bytes
+
+# Each template has its own region of the weights: word, word with shape, word pair, prefix, suffix, shape pair.
+BITS = np.array([18, 18, 20, 16, 16, 15])
+BASES = np.concatenate([[0], np.cumsum(1 << BITS)])
+TEMPLATES, SIZE = len(BITS), int(BASES[-1])
+BYTE = np.uint64(0xFF)
+
+
+@dataclass(frozen=True)
+class Features:
+    """Record i has the rows indices[offsets[i] : offsets[i + 1]], one per token and one for its end."""
+
+    indices: np.ndarray
+    offsets: np.ndarray
+
+    @classmethod
+    def of(cls, text: Text) -> "Features":
+        spans = text.spans
+        return cls(_features(spans.folded, spans.kinds, spans.starts, spans.ends, text.words.hashes), spans.offsets)
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return np.diff(self.offsets)
+
+
+def token_weights(text: Text, weights: np.ndarray) -> np.ndarray:
+    """weights[Features.of(text).indices].sum(axis=1), without the array between."""
+    spans = text.spans
+    return _token_weights(spans.folded, spans.kinds, spans.starts, spans.ends, text.words.hashes, weights)
+
+
+@inline
+def _index(template: int, key: np.uint64) -> np.uint64:
+    return (key * SCRAMBLE >> uint64(64 - BITS[template])) + uint64(BASES[template])
+
+
+@kernel
+def _fill_stage(
+    folded: np.ndarray,
+    kinds: np.ndarray,
+    starts: np.ndarray,
+    ends: np.ndarray,
+    hashes: np.ndarray,
+    first: int,
+    work: np.ndarray,
+    out: np.ndarray,
+) -> int:
+    """out[template, i] for up to STAGE tokens from `first`; returns how many. `work` carries over between stages."""
+    starts, ends, words = starts[first : first + STAGE], ends[first : first + STAGE], hashes[first : first + STAGE]
+    size = len(words)
+    heads, tails, shapes, before = work[0], work[1], work[2], work[3]
+    shapes[0], before[0] = (shapes[STAGE], before[STAGE]) if first else (uint64(0), END)
+    shapes, before_next = shapes[1:], before[1:]
+    for i in range(size):  # the loads are kept apart from the arithmetic, which then vectorises
+        start, end = int64(starts[i]), int64(ends[i])
+        length = end - start
+        heads[i] = first_bytes(folded, start, length)
+        tails[i] = first_bytes(folded, max(end - 8, start), length) << uint64(64 - 8 * min(length, 8))
+        shapes[i] = first_bytes(kinds, start, length)
+        before_next[i] = kinds[uint64(max(start - 1, 0))]
+    for i in range(size):
+        head, wide = heads[i], heads[i] & uint64(0x80) != 0  # affixes are three ASCII bytes, or six others
+        rest = shapes[i] >> uint64(8)
+        rest |= rest >> uint64(32)
+        rest |= rest >> uint64(16)
+        kind = shapes[i] & BYTE
+        spaced = before_next[i] == 0
+        shape = kind | ((rest | rest >> uint64(8)) & BYTE) << uint64(8) | uint64(wide) << uint64(16)
+        shape |= uint64(spaced) << uint64(17) | (head & BYTE if (kind == ALONE) & ~wide else uint64(0)) << uint64(18)
+        shapes[i] = shape
+        heads[i] = head & (uint64(2**48 - 1) if wide else uint64(2**24 - 1))
+        tails[i] = tails[i] >> (uint64(16) if wide else uint64(40))
+    for i in range(size):
+        before_next[i] = words[i]
+    earlier_shapes = work[2]
+    for i in range(size):  # a line's first token counts as spaced wherever the line is in its buffer
+        shapes[i] |= uint64(before[i] == END) << uint64(17)
+        shapes[i] = uint64(0) if words[i] == END else shapes[i]
+    for i in range(size):
+        out[0, i] = _index(0, words[i])
+    for i in range(size):
+        out[1, i] = _index(1, words[i] ^ shapes[i])
+    for i in range(size):
+        out[2, i] = _index(2, words[i] + before[i] * GOLDEN)
+    for i in range(size):
+        out[3, i] = _index(3, heads[i])
+    for i in range(size):
+        out[4, i] = _index(4, tails[i])
+    for i in range(size):
+        out[5, i] = _index(5, shapes[i] + earlier_shapes[i] * GOLDEN)
+    return size
+
+
+@kernel
+def _features(
+    folded: np.ndarray, kinds: np.ndarray, starts: np.ndarray, ends: np.ndarray, hashes: np.ndarray
+) -> np.ndarray:
+    indices = np.empty((len(hashes), TEMPLATES), np.uint32)
+    work, stage = np.empty((4, STAGE + 1), np.uint64), np.empty((TEMPLATES, STAGE), np.uint32)
+    for first in range(0, len(hashes), STAGE):
+        for i in range(_fill_stage(folded, kinds, starts, ends, hashes, first, work, stage)):
+            for template in range(TEMPLATES):
+                indices[first + i, template] = stage[template, i]
+    return indices
+
+
+@kernel
+def _token_weights(
+    folded: np.ndarray, kinds: np.ndarray, starts: np.ndarray, ends: np.ndarray, hashes: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    out = np.empty(len(hashes), np.float32)
+    work, stage = np.empty((4, STAGE + 1), np.uint64), np.empty((TEMPLATES, STAGE), np.uint32)
+    for first in range(0, len(hashes), STAGE):
+        sums = out[first:]
+        for i in range(_fill_stage(folded, kinds, starts, ends, hashes, first, work, stage)):
+            total = np.float32(0)
+            for template in range(TEMPLATES):
+                total += weights[stage[template, i]]
+            sums[i] = total
+    return out
