@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from timeit import timeit
 
+import numpy as np
 import peers
 from common import SELECTOR, Haystack, arguments, grow, measure, read_lines, table
 
@@ -66,8 +67,10 @@ def methods(options: Namespace) -> None:
 def embedding(options: Namespace) -> None:
     from sentence_transformers import SentenceTransformer
 
-    lines = read_lines(options.corpora / "haystack/pool.txt")[:2000]
     peer, ours = SentenceTransformer(DEFAULT_ENCODER, device="cpu"), Encoder.named(DEFAULT_ENCODER, "cpu", None)
+    lines = read_lines(options.corpora / "haystack/pool.txt")[:2000]
+    # The peer cuts off what we embed in further windows, so only lines of one window compare.
+    lines = [line for line, count in zip(lines, np.bincount(ours.network.windows(lines)[1])) if count == 1]
     seconds, vectors = {}, {}
     for name, embed in 2 * [("sentence-transformers", peer.encode), ("selector", ours._embed)]:
         start = time.perf_counter()
