@@ -67,6 +67,10 @@ def r_precision(scores: np.ndarray, wanted: np.ndarray) -> float:
     return float(wanted[ranking(scores)[: wanted.sum()]].mean())
 
 
+def mean_and_error(values: Sequence[float], digits: int = 1) -> str:
+    return f"{np.mean(values):.{digits}f} ± {np.std(values, ddof=1) / np.sqrt(len(values)):.{digits}f}"
+
+
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     print("| " + " | ".join(header) + " |\n" + "|---" * len(header) + "|")
     for row in rows:

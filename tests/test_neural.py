@@ -1,5 +1,6 @@
 """A real sentence encoder, downloaded once, and a tiny causal model made on the spot."""
 
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -130,6 +131,6 @@ def test_what_is_missing_is_named(tmp_path, monkeypatch):
         Selector("bert-cosine", encoder=tmp_path).fit(RECIPES, MIXED)
     with pytest.raises(SelectorError, match="--device cpu"):
         Selector("bert-cosine", device="cuda:99").fit(RECIPES, MIXED)
-    monkeypatch.setitem(__import__("sys").modules, "torch", None)
+    monkeypatch.setitem(sys.modules, "torch", None)
     with pytest.raises(SelectorError, match=r"pip install 'corpus-selector\[embed\]'"):
         Selector("bert-cosine").fit(RECIPES, MIXED)

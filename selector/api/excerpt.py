@@ -38,9 +38,9 @@ class Excerpt:
 
     @classmethod
     def read(cls, corpus: Corpus, role: str, seed: int, *limits: int) -> "Excerpt":
-        """Without `limits` (records and bytes), all of a corpus that is not very large."""
+        """Without `limits` (records, bytes and perhaps bytes per record), all of a corpus that is not very large."""
         batches = corpus.batches(f"sampling the {role}", again=True)
-        sample = draw_sample(batches, seed, *((*limits, EXCERPT_BYTES) if limits else (2**62, WHOLE_BYTES)))
+        sample = draw_sample(batches, seed, *((*limits, EXCERPT_BYTES)[:3] if limits else (2**62, WHOLE_BYTES)))
         sides = [Text(strings) for strings in sample.sides]
         if not sides:
             raise DataError(f"the {role} is empty: {corpus.name} has no records")

@@ -2,64 +2,75 @@
 
 import itertools
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import IO, Any
 
 import numpy as np
 
-from selector.corpus.batch import Records
+from selector.api.choosing import Chooser
+from selector.api.model import NO_BETA
+from selector.corpus.batch import Chunk, Records
 from selector.corpus.corpus import Corpus
 from selector.corpus.detect import kind_named
 from selector.corpus.numbers import write_numbers
 from selector.corpus.outputs import Destination, Outputs
 from selector.corpus.spool import Spool
+from selector.corpus.strings import Strings
 from selector.errors import UsageError
 from selector.progress import log
 from selector.runners.scan import RECORD_COLUMNS
+from selector.selection.duplicates import repeated_share
 from selector.selection.rows import Rows, column, regroup
 from selector.weighting.flattening import Scale
 
 ANNOTATIONS = ("score", "weight")
+MANY_REPEATS = 0.1
 
 
 class Selection:
     """What `Selector.select` returns. Its arrays, and the records that `write` writes, are in the same order."""
 
     def __init__(
-        self,
-        blocks: Iterable[Rows],
-        pool: Corpus,
-        scale: Callable[[Callable[[], Iterable[np.ndarray]] | None], Scale],
-        fixed_scale: bool,
-        facts: Callable[[], dict[str, Any]],
-        inputs: list[os.stat_result],
+        self, blocks: Iterable[Rows], chooser: Chooser, min_ess: float, fixed_scale: bool, inputs: list[os.stat_result]
     ) -> None:
-        self._streams = fixed_scale  # weights are then known before the last record is
-        self._pending = filter(len, blocks)
-        self._pool, self._fix_scale, self._facts, self._inputs = pool, scale, facts, inputs
+        self._pending, self._chooser, self._pool = filter(len, blocks), chooser, chooser.pool
+        self._min_ess, self._inputs = min_ess, inputs + chooser.pool.files
+        self._fixed_scale = fixed_scale and not chooser.choice.sample
         self._numbers: Spool[Rows] = Spool()
         self._records: Spool[Rows] = Spool()
         self._scale: Scale | None = None
+        self._mean_residual = 0.0
 
     def _stream(self, keep: bool) -> Iterator[Rows]:
         """The rows not yet taken from the scan, remembering their numbers and, if asked, their records."""
+        before = len(self)
         for block in self._pending:
-            self._numbers.append(Rows(**{name: v for name, v in block.columns.items() if name not in RECORD_COLUMNS}))
+            self._numbers.append(block.without(*RECORD_COLUMNS))
             if keep:
                 self._records.append(block)
             yield block
+        choice = self._chooser.choice
+        if len(self) > before and not choice.replace and (share := repeated_share(self._numbers)) > MANY_REPEATS:
+            self._pool.reading.warn_once("repeats", f"{share:.0%} of the subset repeats itself; --dedup drops repeats")
 
     def _finish(self) -> "Selection":
         for _ in self._stream(keep=True):
             pass
         return self
 
-    def _scaled(self) -> Scale:
+    def _weights_of(self, block: Rows) -> np.ndarray:
+        if self._chooser.choice.has("use_scores"):
+            raise UsageError(NO_BETA)
+        if self._chooser.choice.sample:
+            if not self._mean_residual:
+                self._mean_residual = sum(each["weight"].sum(dtype=float) for each in self._numbers) / len(self)
+            return (block["weight"] / self._mean_residual).astype(np.float32)
+
         def scores() -> Iterator[np.ndarray]:
             return (block["score"] for block in regroup(self._numbers))
 
-        self._scale = self._scale or self._fix_scale(None if self._streams else scores)
-        return self._scale
+        self._scale = self._scale or self._chooser.model.scale(self._min_ess, None if self._fixed_scale else scores)
+        return self._scale.weights(block["score"])
 
     def __len__(self) -> int:
         return self._numbers.length
@@ -75,15 +86,20 @@ class Selection:
 
     @property
     def weights(self) -> np.ndarray:
-        return self._scaled().weights(self.scores)
+        return np.concatenate([np.empty(0, np.float32), *map(self._weights_of, self._numbers)])
 
     @property
     def summary(self) -> dict[str, Any]:
         """Counts and settings, as `--summary` writes them."""
         tokens = sum(int(block["tokens"].sum()) for block in self._numbers)
         lowest = min((float(block["score"].min()) for block in self._numbers), default=None)
-        summary = self._facts() | {"selected": {"records": len(self), "tokens": tokens, "lowest_score": lowest}}
+        summary = self._chooser.facts() | {"selected": {"records": len(self), "tokens": tokens, "lowest_score": lowest}}
         return summary | ({"weights": self._scale.describe()} if self._scale else {})
+
+    def _texts(self, block: Rows) -> Strings:
+        """Of the first language."""
+        chunk = Chunk(self._pool.formats[0], block["record"], block["index"] + 1)
+        return chunk.text(self._pool.reading.sides[0])
 
     def write(
         self,
@@ -100,13 +116,13 @@ class Selection:
             first, second, weights_file, scores_file = (
                 None if path is None else outputs.open(path) for path in (output, output_pair, weights, scores)
             )
-            if second or annotate and not self._streams:
+            if second or annotate and not self._fixed_scale:
                 self._finish()
             for side, file in enumerate(filter(None, (first, second))):
                 blocks = self._records if self._records.length else self._stream(keep=False)
                 self._write_side(side, iter(blocks), file, annotate)
             if weights_file:
-                write_numbers((self._scaled().weights(block["score"]) for block in self._numbers), weights_file)
+                write_numbers(map(self._weights_of, self._numbers), weights_file)
             if scores_file:
                 write_numbers((block["score"] for block in self._numbers), scores_file)
 
@@ -122,9 +138,7 @@ class Selection:
             stored = block[RECORD_COLUMNS[side]]
             if not annotate:
                 return stored
-            return format.annotate(
-                stored, dict(zip(ANNOTATIONS, (block["score"], self._scaled().weights(block["score"]))))
-            )
+            return format.annotate(stored, dict(zip(ANNOTATIONS, (block["score"], self._weights_of(block)))))
 
         format.write(map(records, itertools.chain(first, blocks)), file, ANNOTATIONS if annotate else ())
 

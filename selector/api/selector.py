@@ -1,10 +1,9 @@
 """Fit once, then score, weigh or select."""
 
 import dataclasses
-import functools
 import io
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,25 +11,31 @@ import numpy as np
 
 from selector import storage
 from selector.amounts import read_count
-from selector.api.choosing import Choice, Chooser
+from selector.api.choice import CHOICE_OPTIONS, Choice
+from selector.api.choosing import Chooser
 from selector.api.excerpt import Excerpt, sample_limits
 from selector.api.mistakes import warn_of_mistakes
 from selector.api.model import Model
+from selector.api.picking import Picker
 from selector.api.selection import Selection
-from selector.api.training import Trained, add_reranker
+from selector.api.training import Trained, add_reranker, mix_targets
 from selector.corpus.compression import Decompressed, codec_of
 from selector.corpus.corpus import Corpus, Data
 from selector.corpus.outputs import Destination, Outputs
 from selector.corpus.reading import READING_OPTIONS, Fields, for_target
+from selector.corpus.spool import Spool
+from selector.corpus.strings import Strings
 from selector.errors import DataError, UsageError, check_range, flag
+from selector.evaluation.explanation import Explanation, explain
 from selector.methods import DEFAULT_METHOD, make_methods, options_of
 from selector.methods.export import export_arpa
-from selector.progress import log
-from selector.selection.rows import column
+from selector.ngrams.text import Text
+from selector.selection.rows import column, regroup
+from selector.selection.schedule import Schedule
 from selector.threads import usable_cores
-from selector.weighting.flattening import Scale, fix_scale
 
-CHOICE_OPTIONS = {field.name for field in dataclasses.fields(Choice)}
+SCHEDULE_OPTIONS = {field.name for field in dataclasses.fields(Schedule)}
+FILTER_OPTIONS = {"min_tokens", "max_tokens", "dedup", "exclude", "exclude_ngram", "order"}
 
 
 class Selector:
@@ -70,6 +75,13 @@ class Selector:
         check_range("sample_size", self._sample_size, 2)
         self.method, self.seed, self.workers, self.min_ess = method, seed, workers or usable_cores(), min_ess
         self._fitted: Model | None = None
+        self._own_options: dict[str, Any] = options | {
+            "seed": seed,
+            "workers": workers,
+            "sample_size": sample_size,
+            "rerank": rerank,
+        }
+        self._targets: list[Excerpt] = []
         self._trained: Trained | None = None
         self._inputs: list[os.stat_result] = []
         self._last_pool: tuple[Any, dict[str, Any], Corpus] | None = None
@@ -84,38 +96,54 @@ class Selector:
         pool_pair: Data | None = None,
         general_pair: Data | None = None,
         target_field: Fields = None,
+        share: Sequence[float] | None = None,
         **reading: Any,
     ) -> "Selector":
-        """Learn from the target and a sample of the pool, or from `general` in place of that sample."""
+        """Learn from the target and a sample of the pool, or from `general` in place of that sample.
+
+        With `share`, `target` and `target_pair` are lists with one entry per share, and the targets stay separate.
+        """
         if target is None and any(method.needs_target for method in self._methods):
             raise UsageError("give a --target, or a --model that `selector fit` made")
         if pool is None and general is None:
             raise UsageError("give a --pool, or pipe one in")
-        options = self._reading | reading
-        own = for_target(options, target_field)
-        target_corpus = None if target is None else Corpus.of(target, pair=target_pair, **own)
-        general_corpus = None if general is None else Corpus.of(general, pair=general_pair, **options)
         pool_corpus = None if pool is None else self._pool(pool, reading | {"pool_pair": pool_pair})
-        corpora = filter(None, (target_corpus, general_corpus, pool_corpus))
-        self._inputs = [file for corpus in corpora for file in corpus.files]
+        own = for_target(self._reading | reading, target_field)
+        targets = [Corpus.of(data, pair=pair, **own) for data, pair in _separate(target, target_pair, share)]
+        general_corpus = None if general is None else Corpus.of(general, pair=general_pair, **self._reading | reading)
+        self._inputs = [file for corpus in (*targets, general_corpus, pool_corpus) if corpus for file in corpus.files]
 
-        wanted = Excerpt.read(target_corpus, "target", self.seed) if target_corpus else None
+        wanted = [Excerpt.read(corpus, "target", self.seed) for corpus in targets]
         given = Excerpt.read(general_corpus, "general text", self.seed) if general_corpus else None
-        limits = sample_limits(self._methods[0], wanted, self._sample_size)
-        sample = Excerpt.read(pool_corpus, "pool", self.seed, *limits) if pool_corpus else given
-        assert sample
-        warn_of_mistakes(wanted, sample, pool_corpus)
-        return self._fit(wanted, sample, given)
+        return self._fit(wanted, pool_corpus, given, share)
 
-    def _fit(self, target: Excerpt | None, sample: Excerpt, general: Excerpt | None = None) -> "Selector":
+    def _fit(
+        self,
+        targets: list[Excerpt],
+        pool: Corpus | None,
+        general: Excerpt | None = None,
+        share: Sequence[float] | None = None,
+    ) -> "Selector":
+        limits = sample_limits(self._methods[0], max(targets, key=len, default=None), self._sample_size)
+        sample = Excerpt.read(pool, "pool", self.seed, *limits) if pool else general
+        assert sample
+        warn_of_mistakes(targets[0] if targets else None, sample, pool)
+        models = [self._train(each, sample, general) for each in targets] or [self._train(None, sample, general)]
+        self._targets = targets
+        self._fitted = (
+            models[0] if share is None or len(models) == 1 else mix_targets(models, [*map(float, share)], sample)
+        )
+        return self
+
+    def _train(self, target: Excerpt | None, sample: Excerpt, general: Excerpt | None) -> Model:
         first = self._trained = Trained.of(self._methods[0], target, sample, general, self.seed, self.workers)
         first.warn_if_slow(1, f"--method blend --rerank {self.method} would run it on a shortlist only")
-        self._fitted = first.model(self._settings())
+        model = first.model(self._settings())
         for method in self._methods[1:]:
-            self._fitted, second = add_reranker(self._fitted, first, method, target, self.workers)
+            model, second = add_reranker(model, first, method, target, self.workers)
             share = min(self.shortlist / sample.population, 1) if self.shortlist else 0.1
             second.warn_if_slow(share, f"that is for a shortlist of {share:.1%} of the pool, which --shortlist sets")
-        return self
+        return model
 
     def score(self, pool: Data | Corpus, **reading: Any) -> np.ndarray:
         """One score per record. Higher is closer to the target; a record without tokens gets -inf."""
@@ -124,7 +152,7 @@ class Selector:
     def weights(self, pool: Data | Corpus, **reading: Any) -> np.ndarray:
         """One β per record, on the scale fixed at `fit`: its mean over the pool sample is 1."""
         chooser = self._chooser(self._pool(pool, reading))
-        return self._scale(chooser.model).weights(column(chooser.scan(), "score", np.float32))
+        return chooser.model.scale(self.min_ess).weights(column(chooser.scan(), "score", np.float32))
 
     def select(self, pool: Data | Corpus, k: int | str | None = None, **options: Any) -> Selection:
         """The best records, within one budget: `k`, `fraction`, `tokens` or `threshold`.
@@ -133,6 +161,27 @@ class Selector:
         """
         choice = Choice(k, **pop_options(options, CHOICE_OPTIONS))
         return self._select(self._pool(pool, options), choice, fixed_scale=False)._finish()
+
+    def schedule(self, pool: Data | Corpus, epochs: int, **options: Any) -> list[Selection]:
+        """One subset per epoch: an ever smaller top of the ranking, or with strategy="sample" a fresh draw."""
+        schedule = Schedule(epochs, **pop_options(options, SCHEDULE_OPTIONS))
+        choice = Choice(fraction=schedule.start, **pop_options(options, FILTER_OPTIONS))
+        chooser = self._chooser(self._pool(pool, options), choice)
+        best = chooser.chosen(Picker(chooser.model, chooser.pool, choice, self.seed, self.min_ess, self.workers))
+        rows = Spool(regroup(best))
+        subsets = (schedule.subset(rows, epoch, chooser.tally.counts["records"], self.seed) for epoch in range(epochs))
+        return [Selection(subset, chooser, self.min_ess, False, self._inputs)._finish() for subset in subsets]
+
+    def explain(self, text: str | None = None, top: int = 20) -> Explanation:
+        """The words and pairs that pull most toward and away from the target: in `text`, or overall."""
+        check_range("top", top, 1)
+        scorer = self._model.first_scorer()
+        if text is not None:
+            return explain(scorer, Text.of([text]), top, single=True)
+        if not self._trained:
+            raise UsageError("a saved model holds no spellings; give a --text, or --target in place of --model")
+        split = self._trained.sides[0].split
+        return explain(scorer, Text(Strings.concat([split.target.strings, split.held_pool.strings])), top, single=False)
 
     def save(self, path: Destination) -> None:
         with Outputs(self._inputs) as outputs:
@@ -204,18 +253,29 @@ class Selector:
         return corpus
 
     def _chooser(self, pool: Corpus, choice: Choice | None = None) -> Chooser:
-        return Chooser(self._model, pool, choice or Choice(), self.workers, self.shortlist)
-
-    def _scale(self, model: Model, scores: Callable[[], Iterable[np.ndarray]] | None = None) -> Scale:
-        """Over these scores, or else over the sample."""
-        if not len(model.target_scores):
-            log.warning("β needs at least two different target records to hold out; all weights are equal")
-        return fix_scale(model.calibration, scores or (lambda: [model.sample_scores]), self.min_ess)
+        reading = for_target(self._reading | {"pair_field": None}, None)
+        choice = choice or Choice()
+        others: Any = {
+            name: Corpus.of(getattr(choice, name), **reading) for name in ("exclude", "have") if choice.has(name)
+        }
+        self._inputs += [file for corpus in others.values() for file in corpus.files]
+        model = (self._fitted or Model.blank({"method": "saved scores"})) if choice.has("use_scores") else self._model
+        return Chooser(model, pool, dataclasses.replace(choice, **others), self.workers, self.shortlist)
 
     def _select(self, pool: Corpus, choice: Choice, fixed_scale: bool) -> Selection:
         chooser = self._chooser(pool, choice)
-        scale = functools.partial(self._scale, chooser.model)
-        return Selection(chooser.chosen(), pool, scale, fixed_scale, chooser.facts, self._inputs + pool.files)
+        picker = Picker(chooser.model, pool, chooser.choice, self.seed, self.min_ess, self.workers)
+        return Selection(chooser.chosen(picker), chooser, self.min_ess, fixed_scale, self._inputs)
+
+
+def _separate(target: Any, pair: Any, shares: Sequence[float] | None) -> list[tuple[Any, Any]]:
+    if shares is None:
+        return [] if target is None else [(target, pair)]
+    if not isinstance(target, list | tuple) or len(target) != len(shares) or len(pair or target) != len(target):
+        raise UsageError("give one --share, and one --target-pair if any, for each --target")
+    if not all(0 < share < float("inf") for share in shares):
+        raise UsageError("each --share must be above 0")
+    return list(zip(target, pair or [None] * len(target)))
 
 
 def pop_options(options: dict[str, Any], names: set[str]) -> dict[str, Any]:

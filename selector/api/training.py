@@ -7,17 +7,20 @@ from typing import Any
 import numpy as np
 
 from selector.api.excerpt import Excerpt, sample_limits
-from selector.api.model import Model
+from selector.api.model import Mixture, Model
 from selector.errors import DataError, UsageError
 from selector.methods.base import Method
-from selector.methods.fitting import Fitted, fit
+from selector.methods.fitting import Fitted, fit, spread
 from selector.methods.ranker import Ranker, Reranker
 from selector.ngrams.text import Text
 from selector.progress import log
 from selector.selection.cutoff import find_cutoff
+from selector.weighting.calibration import Calibration
 
 DEFAULT_SHORTLIST = 0.1  # of the pool, where there is no automatic cut-off to double
 LONG_SECONDS = 120
+TARGET_TOKENS_KEPT = 2_000_000
+MIXTURE_SAMPLE = 10_000
 
 
 @dataclass(frozen=True)
@@ -50,8 +53,11 @@ class Trained:
         return np.sum([side.sample_scores for side in self.sides], axis=0).astype(np.float32)
 
     def model(self, settings: dict[str, Any]) -> Model:
+        words = self.sides[0].split.target.words.head(TARGET_TOKENS_KEPT)
         held = self.target_scores[np.isfinite(self.target_scores)]
-        return Model.calibrated(settings, self.ranker, held, self.sample_scores, self.sample.blank / len(self.sample))
+        return Model.blank(settings, self.ranker, words).calibrated(
+            held, self.sample_scores, self.sample.blank / len(self.sample)
+        )
 
     def warn_if_slow(self, share: float, advice: str) -> None:
         """`share` of the pool is about to be scored."""
@@ -66,7 +72,7 @@ def add_reranker(
     """The second method is slow, so it gets part of the first one's sample. The shortlist is twice the cut-off."""
     records, nbytes = sample_limits(method, target, None)
     count = max(min(len(first.sample), records, len(first.sample) * nbytes // first.sample.nbytes), 1)
-    rows = np.arange(count) * len(first.sample) // count
+    rows = spread(len(first.sample), count)
     second = Trained.of(method, target, first.sample.take(rows), None, model.settings["seed"], workers)
     held = np.array([first.target_scores, second.target_scores])
     sampled = np.array([first.sample_scores[rows], second.sample_scores])
@@ -77,3 +83,12 @@ def add_reranker(
         share = DEFAULT_SHORTLIST
     floor = np.quantile(model.live_sample_scores, 1 - share, method="lower")
     return model.with_reranker(replace(reranker, floor=float(floor))), second
+
+
+def mix_targets(models: list[Model], shares: list[float], sample: Excerpt) -> Model:
+    mixture, sample = Mixture(models, np.array(shares) / sum(shares)), sample.take(spread(len(sample), MIXTURE_SAMPLE))
+    held = np.concatenate([mixture.log_share(number, model.target_scores) for number, model in enumerate(models)])
+    model = Model.blank(models[0].settings | {"share": shares}, mixture)
+    model = model.calibrated(held.astype(np.float32), mixture.score(sample.sides), sample.blank / len(sample))
+    already_log_ratios = np.array([-60.0, 60.0])
+    return replace(model, calibration=Calibration(already_log_ratios, already_log_ratios))

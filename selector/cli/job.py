@@ -1,7 +1,5 @@
-"""What the commands that score a pool share: inputs, outputs, the selector and the summary."""
+"""What the commands that read a target and a pool share: inputs, outputs, the selector and the summary."""
 
-import json
-import logging
 import os
 import stat
 import sys
@@ -10,6 +8,7 @@ from typing import IO, Any
 
 from selector.api.selector import Selector, pop_options
 from selector.cli.summary import describe
+from selector.cli.tables import as_json
 from selector.corpus.corpus import Corpus
 from selector.corpus.outputs import Outputs
 from selector.corpus.reading import READING_OPTIONS, for_target
@@ -17,46 +16,34 @@ from selector.corpus.sources import STDIN
 from selector.errors import UsageError, flag
 from selector.progress import log
 
-FILE_OPTIONS = ("model", "target_lm", "pool_lm", "tokenizer")
+FILE_OPTIONS = ("model", "target_lm", "pool_lm", "tokenizer", "use_scores")
 
 
-class Job(Outputs):
-    """Takes the options that it knows out of `options`, and hands the rest to the selector.
+class Inputs(Outputs):
+    """Takes the corpora out of `options`, and keeps outputs from overwriting them.
 
-    Everything that can be checked is checked here, before the long work starts.
+    In `choice`, the options of a selection, paths become corpora.
     """
 
-    def __init__(self, options: dict[str, Any]) -> None:
-        self._started = time.perf_counter()
-        if options.pop("quiet", False):
-            log.setLevel(logging.WARNING)
-        self._summary_path = options.pop("summary", None)
-        self._reading = pop_reading(options)
-        self._target_reading = for_target(self._reading, options.pop("target_field", None))
+    def __init__(self, options: dict[str, Any], choice: dict[str, Any] | None = None) -> None:
+        choice = {} if choice is None else choice
+        reading = pop_options(options, READING_OPTIONS)
+        like_target = for_target(reading, options.pop("target_field", None))
         taken = any(STDIN in group for name in ("target", "general") for group in options.get(name, ()))
         if "pool" not in options and not taken and _stdin_has_data():
             options["pool"] = [[STDIN]]
-        self.target, self.general, self._pool = (self._corpus(options, role) for role in ("target", "general", "pool"))
-        sources = [source for corpus in (self.target, self.general, self._pool) if corpus for source in corpus.sources]
+        self.shares = options.pop("share", None)
+        self.targets = _corpora(options, "target", like_target, separate=bool(self.shares))
+        self.general, self._pool = (next(iter(_corpora(options, role, reading)), None) for role in ("general", "pool"))
+        others = {role: _corpora(choice, role, like_target | {"pair_field": None}) for role in ("exclude", "have")}
+        choice |= {role: found[0] for role, found in others.items() if found}
+
+        corpora = [*self.targets, self.general, self._pool, *others["exclude"], *others["have"]]
+        sources = [source for corpus in corpora if corpus for source in corpus.sources]
         if sum(getattr(source, "path", None) == STDIN for source in sources) > 1:
             raise UsageError("standard input can feed only one input; give the others as files")
-        files = [options[name] for name in FILE_OPTIONS if os.path.isfile(options.get(name, ""))]
+        files = [path for name in FILE_OPTIONS if os.path.isfile(path := (options | choice).get(name, ""))]
         super().__init__([source.status for source in sources if source.status] + [os.stat(path) for path in files])
-
-        self.has_model = "model" in options
-        if self.has_model and (self.target or self.general):
-            raise UsageError("--model takes the place of --target and --general; give one or the other")
-        self._selector = Selector.load(options.pop("model"), **options) if self.has_model else Selector(**options)
-
-    def _corpus(self, options: dict[str, Any], role: str) -> Corpus | None:
-        own, pair = ([path for group in options.pop(name, ()) for path in group] for name in (role, f"{role}_pair"))
-        if pair and not own:
-            raise UsageError(f"{flag(role)}-pair needs {flag(role)}")
-        return (
-            Corpus(own, pair=pair or None, **self._target_reading if role == "target" else self._reading)
-            if own
-            else None
-        )
 
     @property
     def pool(self) -> Corpus:
@@ -64,23 +51,54 @@ class Job(Outputs):
             raise UsageError("give a --pool, or pipe one in")
         return self._pool
 
+    @property
+    def only_target(self) -> Corpus:
+        if not self.targets:
+            raise UsageError("give a --target")
+        return self.targets[0]
+
+
+class Job(Inputs):
+    """Hands the remaining options to a selector. All that can be checked is, before the long work starts."""
+
+    def __init__(self, options: dict[str, Any], choice: dict[str, Any] | None = None) -> None:
+        self._started = time.perf_counter()
+        super().__init__(options, choice)
+        self._summary_path = options.pop("summary", None)
+        self.has_model = "model" in options
+        self._needs_fit = not self.has_model and (bool(self.targets) or "use_scores" not in (choice or {}))
+        if self.has_model and (self.targets or self.general):
+            raise UsageError("--model takes the place of --target and --general; give one or the other")
+        self._selector = Selector.load(options.pop("model"), **options) if self.has_model else Selector(**options)
+
     def selector(self) -> Selector:
         """Fitted or loaded. Open the outputs first."""
         self._summary_file: IO[bytes] | None = self.open(self._summary_path) if self._summary_path else None
-        return self._selector if self.has_model else self._selector.fit(self.target, self._pool, general=self.general)
+        if self._needs_fit:
+            target = self.targets if self.shares else next(iter(self.targets), None)
+            self._selector.fit(target, self._pool, general=self.general, share=self.shares)
+        return self._selector
+
+    def complete(self, summary: dict[str, Any]) -> dict[str, Any]:
+        return summary | {"from_model": self.has_model, "seconds": round(time.perf_counter() - self._started, 3)}
 
     def report(self, summary: dict[str, Any]) -> None:
-        summary = summary | {"from_model": self.has_model, "seconds": round(time.perf_counter() - self._started, 3)}
+        summary = self.complete(summary)
         if self._summary_file:
-            self._summary_file.write(json.dumps(summary, indent=2).encode() + b"\n")
+            self._summary_file.write(as_json(summary).encode() + b"\n")
         self.commit()
         for line in describe(summary):
             log.info(line)
 
 
-def pop_reading(options: dict[str, Any]) -> dict[str, Any]:
-    reading = pop_options(options, READING_OPTIONS)
-    return reading | {"header": False} if options.pop("no_header", False) else reading
+def _corpora(options: dict[str, Any], role: str, reading: dict[str, Any], separate: bool = False) -> list[Corpus]:
+    """One for all the paths, or one for each time that the option was given."""
+    own, pairs = (options.pop(name, ()) for name in (role, f"{role}_pair"))
+    if not separate:
+        own, pairs = ([[path for group in groups for path in group]] if groups else [] for groups in (own, pairs))
+    if pairs and len(pairs) != len(own):
+        raise UsageError(f"each {flag(role)}-pair needs {flag(role)}")
+    return [Corpus(paths, pair=pair, **reading) for paths, pair in zip(own, pairs or [None] * len(own))]
 
 
 def _stdin_has_data() -> bool:

@@ -9,7 +9,8 @@ from typing import Any, NoReturn
 import click
 
 from selector import __version__
-from selector.cli import fit, score, select, weights
+from selector.cli import compare, evaluate, explain, fit, schedule, score, select, weights
+from selector.cli.tables import printable
 from selector.errors import SelectorError, UsageError
 from selector.progress import log
 
@@ -26,7 +27,7 @@ def commands() -> None:
     """
 
 
-for module in (select, score, weights, fit):
+for module in (select, score, weights, fit, schedule, explain, evaluate, compare):
     commands.add_command(module.command)
 
 
@@ -34,15 +35,14 @@ class _Messages(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         prefix = f"{record.levelname.lower()}: " if record.levelno > logging.INFO else ""
         clear = "\r\x1b[K" if sys.stderr.isatty() else ""  # a progress bar may be on the line
-        text = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in record.getMessage())
-        sys.stderr.write(f"{clear}{prefix}{text}\n")
+        sys.stderr.write(f"{clear}{prefix}{printable(record.getMessage())}\n")
 
 
 def run(arguments: list[str]) -> int:
     log.handlers, log.propagate = [_Messages()], False
     log.setLevel(logging.INFO)
     try:
-        with commands.make_context("selector", arguments) as context:
+        with commands.make_context("selector", list(arguments), obj=arguments) as context:
             commands.invoke(context)
     except click.exceptions.Exit as done:
         return done.exit_code

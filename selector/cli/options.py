@@ -38,9 +38,14 @@ METHOD = section(
     option("--rerank", "Score the best records again with a slower method, and mix the two scores.", "METHOD"),
     option("--shortlist", "How many to score again. [default: twice the budget or cut-off]", "N", type=COUNT),
 )
-FITTING = section(
+SAMPLE_SIZE = section(
+    "Method", option("--sample-size", "Pool records to sample for fitting. [default: by method]", "N", type=COUNT)
+)
+FITTING = SAMPLE_SIZE + section(
     "Method",
-    option("--sample-size", "Pool records to sample for fitting. [default: by method]", "N", type=COUNT),
+    option(
+        "--share", "One per --target: they stay separate, and split the budget so.", "W", type=FRACTION, multiple=True
+    ),
     paths("--general", "Train on this text in place of the pool sample."),
     paths("--general-pair", "Its other language."),
 )
@@ -89,6 +94,9 @@ FILTERS = section(
     "Choosing",
     option("--min-tokens", "Pass over shorter records.", "N", type=COUNT),
     option("--max-tokens", "Pass over longer records.", "N", type=COUNT),
+    option("--dedup", "Pass over repeats, whatever their case and spacing."),
+    paths("--exclude", "Pass over records that equal, or share a long n-gram with, one of this test set."),
+    option("--exclude-ngram", "How long. [default: 13]", "N", type=int),
 )
 WEIGHTING = section(
     "Weights",
@@ -96,12 +104,16 @@ WEIGHTING = section(
         "--min-ess", "Flatten weights until this share of the records is effective. [default: 0.5]", "R", type=FRACTION
     ),
 )
-RUNNING = section(
-    "Running",
-    option("--workers", "Threads. [default: the usable cores]", "N", type=int),
-    option("--seed", "Seeds everything that is random. [default: 0]", "N", type=int),
-    option("--summary", "Write the run's summary as JSON.", "FILE"),
-    option("-q --quiet", "Print only warnings and errors."),
-)
+SEED = section("Running", option("--seed", "Seeds everything that is random. [default: 0]", "N", type=int))
+QUIET = section("Running", option("-q --quiet", "Print only warnings and errors."))
+RUNNING = [
+    *section("Running", option("--workers", "Threads. [default: the usable cores]", "N", type=int)),
+    *SEED,
+    *QUIET,
+]
+SUMMARY = section("Running", option("--summary", "Write the run's summary as JSON.", "FILE"))
+JSON = section("Output", option("--json", "Print JSON."))
+REPORT = section("Output", option("--report", "Write a page of charts and examples.", "FILE.html"))
+ORDER = section("Output", option("--order", "[default: rank, best first; with --threshold, pool]", "rank|pool"))
 NUMBERS_OUTPUT = section("Output", option("-o --output", "A text or .npy file. [default: standard output]", "FILE"))
-SCORING = [*METHOD, *METHOD_OPTIONS, *READING, *RUNNING]
+SCORING = [*METHOD, *METHOD_OPTIONS, *READING, *RUNNING, *SUMMARY]

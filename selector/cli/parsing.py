@@ -1,5 +1,6 @@
 """What Click lacks: options that take all the paths after them, and help in sections."""
 
+import logging
 from collections.abc import Callable
 from typing import Any
 
@@ -7,6 +8,7 @@ import click
 
 from selector.amounts import read_count, read_fraction
 from selector.errors import UsageError
+from selector.progress import log
 
 JOINER = "\0"  # the one character that no argument can hold
 
@@ -18,8 +20,15 @@ class Option(click.Option):
 class Paths(Option):
     """Its value has one list of paths for each time that it was given."""
 
-    def __init__(self, names: list[str], help: str) -> None:
-        super().__init__(names, multiple=True, metavar="PATH...", type=lambda value: value.split(JOINER), help=help)
+    def __init__(self, names: list[str], help: str, required: bool) -> None:
+        super().__init__(
+            names,
+            multiple=True,
+            metavar="PATH...",
+            type=lambda value: value.split(JOINER),
+            help=help,
+            required=required,
+        )
 
 
 class Command(click.Command):
@@ -45,6 +54,10 @@ class Command(click.Command):
     def invoke(self, ctx: click.Context) -> Any:
         """The callback gets only the options that were given, so that defaults live in the library alone."""
         ctx.params = {name: v for name, v in ctx.params.items() if v is not None and v is not False and v != ()}
+        if ctx.params.pop("no_header", False):
+            ctx.params["header"] = False
+        if ctx.params.pop("quiet", False):
+            log.setLevel(logging.WARNING)
         return super().invoke(ctx)
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
@@ -62,8 +75,15 @@ def option(names: str, help: str, metavar: str | None = None, **settings: Any) -
     return Option(names.split(), help=help, metavar=metavar, is_flag=not (metavar or settings) or None, **settings)
 
 
-def paths(names: str, help: str) -> Option:
-    return Paths(names.split(), help=help)
+def paths(names: str, help: str, required: bool = False) -> Option:
+    return Paths(names.split(), help, required)
+
+
+def as_paths(groups: list[list[str]]) -> list[Any]:
+    """The value of a Paths option, as the library's one list of paths."""
+    from selector.corpus.corpus import Verbatim
+
+    return [Verbatim(path) for group in groups for path in group]
 
 
 def section(title: str, *options: Option) -> list[click.Parameter]:

@@ -3,7 +3,10 @@ from typing import Any
 import click
 
 from selector.cli import options as shared
-from selector.cli.parsing import Command, option, section
+from selector.cli.parsing import Command, option, paths, section
+from selector.cli.summary import describe
+from selector.cli.tables import command_line
+from selector.errors import UsageError
 
 OUTPUT = section(
     "Output",
@@ -12,13 +15,23 @@ OUTPUT = section(
     option("--weights", "One weight per selected record, in the subset's order.", "FILE"),
     option("--scores", "One score per selected record, likewise.", "FILE"),
     option("--annotate", "Add score and weight fields to the records written."),
-    option("--order", "[default: rank, best first; with --threshold, pool]", type=click.Choice(["rank", "pool"])),
 )
-OPTIONS = [*shared.INPUT, *shared.MODEL, *shared.BUDGET, *OUTPUT, *shared.FILTERS, *shared.WEIGHTING, *shared.SCORING]
+PICKING = section(
+    "Choosing",
+    option("--cover", "Choose for coverage of the target, rather than by score alone."),
+    paths("--have", "With --cover: data that you already own."),
+    option("--sample", "Draw at random, in proportion to the weights."),
+    option("--replace", "With --sample: a record may be drawn again."),
+    option("--stratify", "Keep the pool's shares of the labels in this field.", "FIELD"),
+    option("--equal-strata", "With --stratify: equal shares instead."),
+    option("--use-scores", "Cut by these scores, one per pool record, without scoring.", "FILE"),
+)
+OPTIONS = [*shared.INPUT, *shared.MODEL, *shared.BUDGET, *OUTPUT, *shared.ORDER, *shared.REPORT, *PICKING]
+OPTIONS += [*shared.FILTERS, *shared.WEIGHTING, *shared.SCORING]
 
 
 @click.command("select", cls=Command, params=OPTIONS)
-def command(output: str = "-", annotate: bool = False, **options: Any) -> None:
+def command(output: str = "-", annotate: bool = False, report: str | None = None, **options: Any) -> None:
     """Write the pool records that are closest to the target.
 
     \b
@@ -28,18 +41,33 @@ def command(output: str = "-", annotate: bool = False, **options: Any) -> None:
       selector select --target in.de --target-pair in.en --pool all.de --pool-pair all.en \\
           --fraction 5% -o best.de --output-pair best.en
     """
-    from selector.api.choosing import Choice
+    from selector.api.choice import CHOICE_OPTIONS, Choice
+    from selector.api.model import NO_BETA
+    from selector.api.reporting import describe_selection, size_curves
     from selector.api.selection import check_annotations, check_pair_output
-    from selector.api.selector import CHOICE_OPTIONS, pop_options
+    from selector.api.selector import pop_options
     from selector.cli.job import Job
+    from selector.evaluation.report import Page
 
-    choice = Choice(**pop_options(options, CHOICE_OPTIONS))
-    others = pop_options(options, {"output_pair", "weights", "scores"})
-    with Job(options) as job:
+    chosen, others = pop_options(options, CHOICE_OPTIONS), pop_options(options, {"output_pair", "weights", "scores"})
+    if "use_scores" in chosen and (annotate or "weights" in others):
+        raise UsageError(NO_BETA)
+    if report and ("use_scores" in chosen or "share" in options):
+        raise UsageError("--report is for one target and a method: no --share or --use-scores")
+    with Job(options, chosen) as job:
+        choice = Choice(**chosen)
         check_pair_output(job.pool, others.get("output_pair"))
         if annotate:
             check_annotations(job.pool)
         subset, files = job.open(output), {name: job.open(path) for name, path in others.items()}
-        selection = job.selector()._select(job.pool, choice, fixed_scale=job.has_model)
-        selection.write(subset, annotate=annotate, **files)
+        page, page_file = (Page("Selection report"), job.open(report)) if report else (None, None)
+        job.pool.keep = bool(report)
+        selector = job.selector()
+        selection = selector._select(job.pool, choice, fixed_scale=job.has_model)
+        (selection._finish() if report else selection).write(subset, annotate=annotate, **files)
+        if page and page_file:
+            page.text("", describe(job.complete(selection.summary)), wide=True)
+            describe_selection(page, selector, selection, size_curves(selector, selection))
+            page.code("Command", command_line())
+            page_file.write(page.html())
         job.report(selection.summary)

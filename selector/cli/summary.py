@@ -6,6 +6,8 @@ from typing import Any
 PASSED_OVER = {
     "without_tokens": "without tokens",
     "skipped": "bad",
+    "excluded": "that overlap the test set",
+    "repeats": "repeats",
     "outside_length_limits": "outside the length limits",
 }
 
@@ -30,6 +32,8 @@ def describe(summary: dict[str, Any]) -> Iterator[str]:
         share = selected["records"] / max(pool["records"], 1)
         lowest = f", lowest score {selected['lowest_score']:.4g}" if selected["records"] else ""
         yield f"Selected {selected['records']:,} records ({share:.1%}), {selected['tokens']:,} tokens{lowest}."
+    if epochs := summary.get("epochs"):
+        yield f"Wrote {len(epochs)} epochs, from {epochs[0]:,} to {epochs[-1]:,} records; {sum(epochs):,} in all."
     if weights := summary.get("weights"):
         yield (
             f"Weights: exponent {weights['exponent']:.3g}, effective sample size "

@@ -25,6 +25,10 @@ class Format(ABC):
         self.name, self.reading = name, reading
 
     @property
+    def suffix(self) -> str:
+        return ".txt" if self.kind == "text" else f".{self.kind}"
+
+    @property
     def layout(self) -> object:
         """Equal for files whose records can share an output."""
         return self.kind

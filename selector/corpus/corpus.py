@@ -73,6 +73,7 @@ class Corpus:
     def _open(self, data: Data, pair: Data | None, reading: dict[str, Any]) -> None:
         self.reading = Reading(**reading)
         self.sides = [Side(side, self.reading) for side in (data, pair) if side is not None]
+        self.keep = False  # copy pipes to disk even for a pass that would be the last
         self.formats: list[Format] = []  # of the first records read, per side
 
     @property
@@ -107,7 +108,7 @@ class Corpus:
         """
         start = 0
         with progress(label, self.size) as advance:
-            streams = [side.chunks(again, whole_records, advance) for side in self.sides]
+            streams = [side.chunks(again or self.keep, whole_records, advance) for side in self.sides]
             parts = ((file, (chunk,)) for file, chunk in streams[0]) if len(streams) == 1 else self._align(*streams)
             for file, chunks in parts:
                 if not start:
@@ -151,12 +152,12 @@ class Corpus:
 def _as_paths(paths: Any) -> Any:
     if paths is None or isinstance(paths, str | os.PathLike):
         return paths
-    if not (paths := [_Verbatim(os.fspath(path)) for path in paths]):
+    if not (paths := [Verbatim(os.fspath(path)) for path in paths]):
         raise DataError("the list of paths is empty")
     return paths
 
 
-class _Verbatim(os.PathLike[str]):
+class Verbatim(os.PathLike[str]):
     """Marks a string as a path. pathlib would change `./-` and the slashes of a URL."""
 
     def __init__(self, path: str) -> None:

@@ -25,6 +25,7 @@ class Outputs:
         self._inputs = {_identity(status) for status in inputs if stat.S_ISREG(status.st_mode)}
         self._claimed: set[str] = set()
         self._open = contextlib.ExitStack()
+        self._folders: list[str | os.PathLike[str]] = []
         self._renames: list[tuple[str, str]] = []
 
     def open(self, destination: Destination) -> IO[bytes]:
@@ -41,6 +42,11 @@ class Outputs:
         if codec := codec_named(path):
             return self._open.enter_context(io.BufferedWriter(_Compressing(codec.writer(file), name), 1 << 16))
         return file
+
+    def make_folder(self, path: str | os.PathLike[str]) -> None:
+        if not os.path.isdir(path):
+            os.makedirs(path)
+            self._folders.append(path)
 
     def _create(self, path: str, name: str) -> int:
         status = os.fstat(sys.stdout.fileno()) if path == STDOUT else os.stat(path) if os.path.exists(path) else None
@@ -79,6 +85,9 @@ class Outputs:
             for partial, _ in self._renames:
                 with contextlib.suppress(OSError):
                     os.unlink(partial)
+            for folder in self._folders if error else ():
+                with contextlib.suppress(OSError):
+                    os.rmdir(folder)
             with contextlib.suppress(OSError):  # the first error is the one to report
                 self._open.close()
 

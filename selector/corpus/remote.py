@@ -54,7 +54,7 @@ class _Download(io.RawIOBase):
 def find_remote(url: str) -> list[Source]:
     import fsspec
 
-    name = _without_secrets(url)
+    name = without_secrets(url)
     with _explained(name):
         if url.startswith(("http://", "https://")):  # `?` and `*` are not wildcards here, and there are no folders
             import aiohttp
@@ -71,7 +71,7 @@ def find_remote(url: str) -> list[Source]:
     return [Remote(filesystem, path, filesystem.unstrip_protocol(path)) for path in sorted(paths)]
 
 
-def _without_secrets(text: str) -> str:
+def without_secrets(text: str) -> str:
     """Passwords and signed queries stay out of messages."""
     return re.sub(r"(https?://[^\s?#]*)[?#][^\s']*", r"\1", re.sub(r"(?<=://)[^/\s]*@", "", text))
 
@@ -84,4 +84,4 @@ def _explained(name: str) -> Iterator[None]:
         raise
     except Exception as error:  # each plug-in has errors of its own
         reason = error.__cause__ if isinstance(error, FileNotFoundError) and error.__cause__ else error
-        raise DataError(f"cannot read {name}: {_without_secrets(str(reason)) or type(reason).__name__}") from error
+        raise DataError(f"cannot read {name}: {without_secrets(str(reason)) or type(reason).__name__}") from error

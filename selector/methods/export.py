@@ -16,7 +16,7 @@ def export_arpa(fits: list[Fitted], folder: Path, outputs: Outputs) -> None:
         method, split = fitted.method, fitted.split
         if not isinstance(method, CrossEntropy) or any(method.own_models().values()):
             raise UsageError("--arpa needs --method ce-diff or ce, with language models that selector estimates")
-        folder.mkdir(parents=True, exist_ok=True)
+        outputs.make_folder(folder)
         spelling: dict[int, str] = {}
         for text in (split.target, split.pool):
             words = distinct(method._tokenizer.tokenize(text).hashes)

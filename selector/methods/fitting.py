@@ -53,12 +53,12 @@ def fit(method: Method, target: Text, sample: Text, general: Text | None, seed: 
     method = method.prepare(target, general or sample)
     apart = general and np.isin(sample.identities, general.identities).mean() < SHARED_WITH_GENERAL
     pool, other = (general, sample) if general and apart else _halves(general or sample, seed)
-    nothing, held_pool = target.take(np.arange(0)), _spread(other, HELD_POOL_RECORDS)
+    nothing, held_pool = target.take(np.arange(0)), other.take(spread(len(other), HELD_POOL_RECORDS))
 
     needs_spare = method.learns_pool and not apart and len(pool) > 0
     splits = [Split(target, pool, nothing, held_pool, seed)]
     if needs_spare:
-        splits.append(Split(target, other, nothing, _spread(pool, HELD_POOL_RECORDS), seed))
+        splits.append(Split(target, other, nothing, pool.take(spread(len(pool), HELD_POOL_RECORDS)), seed))
     folds = _folds(target, method.folds)
     for held in folds:
         held_target = target.take(np.flatnonzero(held))
@@ -92,8 +92,9 @@ def _halves(text: Text, seed: int) -> tuple[Text, Text]:
     return text.take(order[:middle]), text.take(order[middle:])
 
 
-def _spread(text: Text, count: int) -> Text:
-    return text if len(text) <= count else text.take(np.arange(count) * len(text) // count)
+def spread(size: int, count: int) -> np.ndarray:
+    """Up to `count` evenly spaced rows."""
+    return np.arange(min(count, size)) * size // min(count, size)
 
 
 def _folds(target: Text, count: int) -> list[np.ndarray]:

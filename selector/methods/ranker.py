@@ -1,5 +1,6 @@
 """From one score per language to one per record, perhaps with a second method for the best records."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,9 +14,19 @@ from selector.storage import storable
 SECOND_SHARES = (0.3, 0.2, 0.4, 0.5, 0.7)
 
 
+class Ranking(ABC):
+    @abstractmethod
+    def score(self, sides: list[Text]) -> np.ndarray:
+        """float32; -inf for records without tokens."""
+
+    def columns(self, sides: list[Text]) -> dict[str, np.ndarray]:
+        """What the scan keeps."""
+        return {"score": self.score(sides)}
+
+
 @storable
 @dataclass(frozen=True)
-class Ranker:
+class Ranker(Ranking):
     """A pair's score is the sum of its languages' (Axelrod et al. 2011)."""
 
     scorers: list[Scorer]
@@ -38,7 +49,7 @@ def has_tokens(sides: list[Text]) -> np.ndarray:
 
 @storable
 @dataclass(frozen=True)
-class Reranker:
+class Reranker(Ranking):
     """Records whose first score reaches `floor` are the shortlist. They get a mixed score, which stays above it."""
 
     first: Ranker

@@ -1,14 +1,16 @@
 """Records' text, with whatever has been worked out from it so far."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
 import numpy as np
 
+from selector.corpus.corpus import Corpus
 from selector.corpus.strings import Strings
 from selector.corpus.unicode import normalize
 from selector.ngrams.tokens import WORDS, Spans, Tokens
 
+IDENTITY_TOKENS = 2048
 Derived = TypeVar("Derived")
 
 
@@ -54,10 +56,20 @@ class Text:
         """A hash by which a sampled record is known again, though the sample holds only its start."""
         return self.derive(_identities)
 
+    @property
+    def fingerprints(self) -> np.ndarray:
+        """A hash of all the tokens."""
+        return self.identities if self.words.counts.max(initial=0) < IDENTITY_TOKENS else self.words.fingerprints()
+
+
+def texts_of(corpus: Corpus, label: str) -> Iterator[Text]:
+    """All of a corpus, batch by batch and side by side."""
+    return (Text(strings) for batch in corpus.batches(label, again=True) for strings in batch.texts())
+
 
 def _words(text: Text) -> Tokens:
     return text.spans.tokens()
 
 
 def _identities(text: Text) -> np.ndarray:
-    return text.words.fingerprints(limit=2048)
+    return text.words.fingerprints(IDENTITY_TOKENS)

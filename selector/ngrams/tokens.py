@@ -25,12 +25,14 @@ from selector.native import (
     match,
     match_block,
 )
+from selector.storage import storable
 
 # The bits of a byte's kind. White space has none. The first three place the byte in a token.
 JOINS, ALONE, TRAILS, UPPER, LOWER, DIGIT, IDEOGRAPH = 1, 2, 4, 8, 16, 32, 64
 ALL_BITS = np.uint64(2**64 - 1)
 
 
+@storable
 @dataclass(frozen=True)
 class Tokens:
     """Record i has hashes[offsets[i] : offsets[i + 1]], the last of which is always END.
@@ -48,6 +50,20 @@ class Tokens:
     def counts(self) -> np.ndarray:
         """Tokens per record, without END."""
         return np.diff(self.offsets) - 1
+
+    @property
+    def nbytes(self) -> int:
+        return self.hashes.nbytes + self.offsets.nbytes
+
+    @classmethod
+    def concat(cls, parts: list["Tokens"]) -> "Tokens":
+        sizes = np.concatenate([np.empty(0, np.int64), *(part.counts + 1 for part in parts)])
+        return cls(np.concatenate([np.empty(0, np.uint64), *(part.hashes for part in parts)]), offsets_of(sizes))
+
+    def head(self, tokens: float) -> "Tokens":
+        """The longest start that has at most this many tokens."""
+        count = np.searchsorted(np.cumsum(self.counts), tokens, "right")
+        return Tokens(self.hashes[: self.offsets[count]], self.offsets[: count + 1])
 
     def take(self, rows: np.ndarray) -> "Tokens":
         offsets = offsets_of(self.offsets[rows + 1] - self.offsets[rows])

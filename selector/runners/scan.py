@@ -1,5 +1,6 @@
 """The scan: batches in, scored rows out, in pool order."""
 
+import functools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
@@ -7,9 +8,12 @@ import numpy as np
 
 from selector.corpus.batch import Batch
 from selector.corpus.corpus import Corpus
-from selector.errors import DataError
-from selector.methods.ranker import Ranker, Reranker
+from selector.errors import DataError, UsageError
+from selector.methods.ranker import Ranking, has_tokens
+from selector.native import chain_arrays
 from selector.ngrams.text import Text
+from selector.ngrams.tokens import WHITESPACE
+from selector.selection.overlap import Overlap
 from selector.selection.rows import Rows
 from selector.threads import ordered_map
 
@@ -20,22 +24,40 @@ RECORD_COLUMNS = ("record", "pair")
 class Scan:
     """What to do with each batch."""
 
-    ranker: Ranker | Reranker
+    ranker: Ranking | None  # without one, records with tokens score 0
     with_records: bool = False
+    overlap: Overlap | None = None
+    label: str | None = None
 
     def __call__(self, batch: Batch) -> Rows:
+        groups = {"group": self._groups(batch)} if self.label else {}
         sides = [Text(strings) for strings in batch.texts()]
+        unscored = {"score": np.where(has_tokens(sides), np.float32(0), np.float32(-np.inf))} if not self.ranker else {}
+        hashes = [side.fingerprints for side in sides]
         rows = Rows(
             index=batch.indices,
             file=np.full(len(batch), batch.file, np.int32),
-            score=self.ranker.score(sides),
             skipped=batch.skipped(),
             tokens=sides[0].words.counts.astype(np.int32),
+            first_hash=hashes[0],
+            hash=functools.reduce(chain_arrays, hashes),
+            **groups,
+            **self.ranker.columns(sides) if self.ranker else unscored,
         )
+        if self.overlap:
+            rows = rows.plus(overlaps=np.any([self.overlap.found_in(side) for side in sides], axis=0))
         return with_records(rows, batch) if self.with_records else rows
 
+    def _groups(self, batch: Batch) -> np.ndarray:
+        chunk = batch.chunks[0]
+        if chunk.format.kind == "text":
+            raise UsageError(f"--stratify needs records with fields, but {chunk.format.name} is plain text")
+        return WHITESPACE.split(chunk.text([str(self.label)])).tokens().fingerprints()
+
     def over(self, corpus: Corpus, workers: int, again: bool) -> Iterator[Rows]:
-        return ordered_map(self, corpus.batches("scoring", again=again, whole_records=self.with_records), workers)
+        return ordered_map(
+            self, corpus.batches("scoring", again=again, whole_records=self.with_records or bool(self.label)), workers
+        )
 
 
 def with_records(rows: Rows, batch: Batch) -> Rows:

@@ -36,6 +36,10 @@ class Budget:
     def given(self) -> bool:
         return any(value is not None for value in vars(self).values())
 
+    @property
+    def is_size(self) -> bool:
+        return self.given and self.threshold is None
+
     def times(self, factor: float) -> "Budget":
         """A threshold has no multiple, and gives no budget."""
         k, tokens = (size and round(size * factor) for size in (self.k, self.tokens))
@@ -54,6 +58,10 @@ class Budget:
         return keep_best(blocks, lambda: self.limit(population()), bool(self.tokens), self.fraction is None)
 
 
+def costs(block: Rows, by_tokens: bool) -> np.ndarray:
+    return block["tokens"] if by_tokens else np.ones(len(block), np.int64)
+
+
 def keep_best(blocks: Iterable[Rows], limit: Callable[[], int], by_tokens: bool, prune: bool) -> Iterator[Rows]:
     """The longest start of the ranking that fits the limit; ties go to the earlier row.
 
@@ -61,14 +69,11 @@ def keep_best(blocks: Iterable[Rows], limit: Callable[[], int], by_tokens: bool,
     is known at the start (`prune`), rows that the first histogram has already ruled out are dropped as they come.
     """
 
-    def costs(block: Rows) -> np.ndarray:
-        return block["tokens"] if by_tokens else np.ones(len(block), np.int64)
-
     spool: Spool[Rows] = Spool()
     coarse, worst = np.zeros(BINS), BINS
     for block in regroup(block.where(_places(block) >> 16 <= worst) for block in blocks):
         spool.append(block)
-        coarse += np.bincount(_places(block) >> 16, costs(block), BINS)
+        coarse += np.bincount(_places(block) >> 16, costs(block, by_tokens), BINS)
         if prune:
             worst, _ = _boundary(coarse, limit())
     high, left = _boundary(coarse, limit())
@@ -76,13 +81,13 @@ def keep_best(blocks: Iterable[Rows], limit: Callable[[], int], by_tokens: bool,
     fine = np.zeros(BINS)
     for block in spool:
         inside = _places(block) >> 16 == high
-        fine += np.bincount(_places(block)[inside] & 0xFFFF, costs(block)[inside], BINS)
+        fine += np.bincount(_places(block)[inside] & 0xFFFF, costs(block, by_tokens)[inside], BINS)
     low, left = _boundary(fine, left)
 
     last = (high << 16) + low
     for block in spool:
         places = _places(block).astype(np.int64)
-        spent = np.cumsum(np.where(places == last, costs(block), 0))
+        spent = np.cumsum(np.where(places == last, costs(block, by_tokens), 0))
         yield block.where((places < last) | (places == last) & (spent <= left))
         left -= spent[-1]
 

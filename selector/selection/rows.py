@@ -7,6 +7,7 @@ import numpy as np
 
 from selector.corpus.spool import Spool
 from selector.corpus.strings import Strings
+from selector.ngrams.tokens import Tokens
 
 BLOCK_BYTES = 1 << 20
 SORT_BYTES = 24 << 20
@@ -16,7 +17,8 @@ FAN_OUT = 48
 class Rows:
     """Aligned columns.
 
-    The scan gives `index` (in the pool), `file`, `score` and `tokens`, and on request `hash`, `record` and `pair`.
+    The scan gives `index` (in the pool), `file`, `score`, `tokens` and `hash`, and on request `group` (a label's hash),
+    `record` and `pair`.
     Cuts rank by `key`, which starts as the score.
     """
 
@@ -36,8 +38,8 @@ class Rows:
     def plus(self, **columns: Any) -> "Rows":
         return Rows(**self.columns | columns)
 
-    def only(self, *names: str) -> "Rows":
-        return Rows(**{name: self[name] for name in names})
+    def without(self, *names: str) -> "Rows":
+        return Rows(**{name: column for name, column in self.columns.items() if name not in names})
 
     def take(self, rows: np.ndarray) -> "Rows":
         return Rows(**{name: column.take(rows) for name, column in self.columns.items()})
@@ -53,8 +55,8 @@ class Rows:
 def _concat(parts: list[Any]) -> Any:
     if isinstance(parts[0], np.ndarray):
         return np.concatenate(parts)
-    if isinstance(parts[0], Strings):
-        return Strings.concat(parts)
+    if isinstance(parts[0], Strings | Tokens):
+        return parts[0].concat(parts)
     import pyarrow
 
     return pyarrow.concat_tables(parts)
@@ -75,6 +77,16 @@ def regroup(blocks: Iterable[Rows], nbytes: int | None = None) -> Iterator[Rows]
 
 def column(blocks: Iterable[Rows], name: str, dtype: type) -> np.ndarray:
     return np.concatenate([np.empty(0, dtype), *(block[name] for block in blocks)])
+
+
+def without_rows(blocks: Iterable[Rows], taken: Iterable[Rows]) -> Iterator[Rows]:
+    """Both are in pool order."""
+    others, indices = iter(taken), np.empty(0, np.int64)
+    for block in filter(len, blocks):
+        while (not len(indices) or indices[-1] < block["index"][-1]) and (more := next(others, None)) is not None:
+            indices = np.append(indices, more["index"])
+        yield block.where(~np.isin(block["index"], indices))
+        indices = indices[indices > block["index"][-1]]
 
 
 def sort(blocks: Iterable[Rows], key: Callable[[Rows], np.ndarray]) -> Iterator[Rows]:

@@ -1,0 +1,57 @@
+"""Results on standard output, as aligned text or JSON."""
+
+import json
+import math
+import shlex
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import click
+
+HEADER = ["records", "tokens", "perplexity", "coverage", "JS", "KL reduction"]
+
+
+def printable(text: str) -> str:
+    """Control characters in users' text must not reach a terminal as such."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def as_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    cells = [[printable(str(cell)) for cell in row] for row in (header, *rows)]
+    widths = [max(map(len, column)) for column in zip(*cells)]
+    return "\n".join("  ".join(cell.ljust(width) for cell, width in zip(row, widths)).rstrip() for row in cells)
+
+
+def as_json(value: Any) -> str:
+    def finite(item: Any) -> Any:
+        if isinstance(item, dict):
+            return {key: finite(each) for key, each in item.items()}
+        if isinstance(item, list | tuple):
+            return list(map(finite, item))
+        return None if isinstance(item, float) and not math.isfinite(item) else item
+
+    return json.dumps(finite(value), indent=2)
+
+
+def show(text: str) -> None:
+    from selector.corpus.outputs import STDOUT, Outputs
+
+    with Outputs() as outputs:
+        outputs.open(STDOUT).write(text.encode(errors="backslashreplace") + b"\n")
+
+
+def interval(estimate: dict[str, float], digits: int) -> str:
+    return f"{estimate['value']:.{digits}f} ±{(estimate['high'] - estimate['low']) / 2:.{digits}f}"
+
+
+def measured(result: dict[str, Any]) -> list[str]:
+    """The cells under HEADER."""
+    measures = (interval(estimate, 1 if name == "perplexity" else 3) for name, estimate in result["measures"].items())
+    return [f"{result['records']:,}", f"{result['tokens']:,}", *measures]
+
+
+def command_line() -> str:
+    """This run's command, quoted for a shell and without the secrets of its URLs."""
+    from selector.corpus.remote import without_secrets
+
+    return shlex.join(["selector", *map(without_secrets, click.get_current_context().find_root().obj)])

@@ -1,0 +1,1 @@
+"""Did it help, and why was it chosen."""

@@ -1,0 +1,78 @@
+"""Which words and pairs of words move a score."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from selector.methods.base import Scorer
+from selector.ngrams.counting import bigrams, distinct, previous
+from selector.ngrams.text import Text
+from selector.ngrams.tokenizers import RuleTokenizer
+from selector.ngrams.tokens import END
+
+MIN_COUNT = 3
+MAX_OMISSIONS = 500
+
+
+@dataclass(frozen=True)
+class Pull:
+    ngram: str
+    weight: float
+    count: int
+
+
+@dataclass(frozen=True)
+class Explanation:
+    toward: list[Pull]
+    away: list[Pull]
+    score: float | None = None  # of the text, if one was given
+
+
+def explain(scorer: Scorer, text: Text, top: int, single: bool) -> Explanation:
+    """An n-gram's weight is the mean of what its last token adds where it occurs, and for a pair its first too."""
+    main = getattr(scorer, "main", scorer)
+    tokenizer = getattr(main, "tokenizer", RuleTokenizer()) if hasattr(main, "token_weights") else RuleTokenizer()
+    tokens = tokenizer.tokenize(text)
+    if hasattr(main, "token_weights"):
+        weights = main.token_weights(text).astype(float)
+    elif single:
+        weights = _by_omission(main, text)
+    else:  # each token shares its record's score
+        scores = main.score(text)
+        weights = np.repeat(scores - scores.mean(), tokens.counts + 1)
+    if not single:
+        weights -= weights.mean()
+
+    inner = tokens.hashes != END
+    found: list[tuple[float, int, int, float, int]] = []
+    for size, keys, values, usable in (
+        (1, tokens.hashes, weights, inner),
+        (2, bigrams(tokens.hashes), (weights + previous(weights, 0)) / 2, inner & previous(inner, False)),
+    ):
+        grams = distinct(keys[usable])
+        means = np.bincount(grams.ids, values[usable], len(grams.keys)) / grams.counts
+        # Overall, what is both strong and common says most.
+        ranks = means if single else means * np.log(grams.counts) * (grams.counts >= MIN_COUNT)
+        order, ends = np.argsort(ranks), np.flatnonzero(usable)[grams.firsts]
+        found += [(ranks[n], size, ends[n], means[n], grams.counts[n]) for n in np.union1d(order[:top], order[-top:])]
+
+    found.sort(key=lambda entry: -abs(entry[0]))
+    spelled = iter(
+        tokenizer.spell(text, np.array([end - n for _, size, end, *_ in found for n in range(size)[::-1]], int))
+    )
+    pulls = [
+        (rank, Pull(" ".join(next(spelled) for _ in range(size)), float(w), int(n))) for rank, size, _, w, n in found
+    ]
+    toward, away = ([pull for rank, pull in pulls if rank * sign > 0][:top] for sign in (1, -1))
+    score = (float(scorer.score(text)[0]) if inner.any() else -np.inf) if single else None
+    return Explanation(toward, away, score)
+
+
+def _by_omission(scorer: Scorer, text: Text) -> np.ndarray:
+    """For methods that have no weight per token: how far the score falls without it."""
+    data, spans = text.strings.data.tobytes()[:-1], text.spans
+    cuts = list(zip(spans.starts, spans.ends))[:-1][:MAX_OMISSIONS]
+    scores = scorer.score(
+        Text.of([data.decode(), *((data[:start] + b" " + data[end:]).decode() for start, end in cuts)])
+    )
+    return np.pad(scores[0] - scores[1:], (0, len(spans.starts) - len(cuts))).astype(float)

@@ -1,0 +1,65 @@
+"""How well a subset stands in for held-out target text."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from selector.methods.dsir import bucket_shares
+from selector.ngrams.bags import frequencies
+from selector.ngrams.counting import vocabulary_of
+from selector.ngrams.kneser_ney import estimate
+from selector.ngrams.table import Table
+from selector.ngrams.tokens import Tokens
+
+ORDER = 3
+BLOCKS = 10
+PSEUDO_COUNT = 0.1
+MEASURES = ("perplexity", "coverage", "js", "kl_reduction")
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A value and its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+
+class Yardstick:
+    """Intervals are by a jackknife over contiguous blocks of the held-out text, whose neighbours share documents."""
+
+    def __init__(self, heldout: Tokens, pool: Tokens) -> None:
+        self.heldout = heldout
+        # Fixed for all subsets, or the smallest would gain by calling more words unknown.
+        self.vocabulary = vocabulary_of(heldout.hashes, pool.hashes)
+        self._pool_buckets = bucket_shares(pool, PSEUDO_COUNT)
+        rows, count = np.arange(len(heldout)), min(BLOCKS, len(heldout))
+        self._views = [rows, *(rows[rows * count // len(rows) != block] for block in range(count) if count > 1)]
+
+    def perplexity(self, subset: Tokens) -> Estimate:
+        (model,) = estimate([subset], self.vocabulary, ORDER)
+        bits, events = -model.table().sum_ngrams(self.heldout, ORDER), self.heldout.counts + 1
+        logs = _jackknife([bits[rows].sum() / events[rows].sum() for rows in self._views])
+        return Estimate(2**logs.value, 2**logs.low, 2**logs.high)
+
+    def measure(self, subset: Tokens) -> dict[str, Estimate]:
+        shares = Table.of_weights(*frequencies(subset))
+        gains = np.log(bucket_shares(subset, PSEUDO_COUNT) / self._pool_buckets)
+        values = []
+        for view in map(self.heldout.take, self._views):
+            words, p = frequencies(view)
+            q = shares.weights(words).astype(float)
+            p, q, covered = p[q > 0], q[q > 0], float((q > 0).mean())
+            js = np.log(2) - (p @ np.log1p(q / p) + q @ np.log1p(p / q)) / 2
+            values.append((covered, js, bucket_shares(view) @ gains))
+        return dict(zip(MEASURES, [self.perplexity(subset), *(_jackknife(list(each)) for each in zip(*values))]))
+
+
+def _jackknife(values: list[float]) -> Estimate:
+    """The value on the whole, and then without each block."""
+    from scipy.special import stdtrit
+
+    whole, *others = map(float, values)
+    margin = float(stdtrit(len(others) - 1, 0.975) * np.sqrt((len(others) - 1) * np.var(others))) if others else 0.0
+    return Estimate(whole, whole - margin, whole + margin)

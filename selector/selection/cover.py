@@ -1,0 +1,123 @@
+"""Greedy coverage of the target's n-grams, after Axelrod's cynical selection.
+
+A record is worth the fall in the target's cross-entropy that its words and pairs of words would bring,
+Σ p(g) log((C(g) + c(g) + ε) / (C(g) + ε)), per token. A record's worth only shrinks, so it is recomputed lazily.
+"""
+
+import heapq
+import itertools
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+from numba import uint64
+
+from selector.corpus.spool import Spool
+from selector.native import chain, kernel, random_keys
+from selector.ngrams.tokens import END, Tokens
+from selector.selection.budget import costs
+from selector.selection.rows import Rows, sort
+
+ORDERS, BITS = 2, 22
+SMOOTHING = np.array([0.002, 0.02])  # ε for words and for pairs; small, so that a first sighting is worth most
+ROUND_TOKENS = 3_000_000
+
+
+def _count(words: Tokens, weights: np.ndarray | None, into: np.ndarray) -> None:
+    _add(
+        _ngram_slots(words.hashes), words.offsets, np.ones(len(words), np.float32) if weights is None else weights, into
+    )
+
+
+def cover(
+    shortlist: Spool[Rows], target: Tokens, owned: Iterable[Tokens], limit: int, by_tokens: bool, seed: int
+) -> Iterator[Rows]:
+    """Rows need `words`, and a `belief` from 0 to 1 that they are of the target's kind. `key` gives the order chosen.
+
+    A large shortlist is dealt at random into rounds, each of which spends its share of the budget.
+    """
+    wanted, similar, have = (np.zeros(ORDERS << BITS, np.float32) for _ in range(3))
+    _count(target, None, wanted)
+    for words in owned:
+        _count(words, None, have)
+    tokens = supply = 0
+    for block in shortlist:
+        _count(block["words"], block["belief"], similar)
+        tokens, supply = tokens + int(block["tokens"].sum()), supply + int(costs(block, by_tokens).sum())
+    # A small target lacks most of its domain's rarer n-grams, which records of its kind supply.
+    wanted = wanted / max(wanted.sum(), 1) + similar / max(similar.sum(), 1)
+
+    rounds = tokens // ROUND_TOKENS + 1
+    for block in _deal(shortlist, rounds, seed):
+        cost = costs(block, by_tokens)
+        share, supply = round(limit * int(cost.sum()) / supply), supply - int(cost.sum())
+        words = block["words"]
+        chosen = _greedy(_ngram_slots(words.hashes), words.offsets, cost.astype(np.int64), share, wanted, have)
+        limit -= int(cost[chosen].sum())
+        yield block.take(chosen).plus(key=-np.linspace(0, 1, len(chosen), endpoint=False, dtype=np.float32))
+
+
+def _deal(rows: Spool[Rows], rounds: int, seed: int) -> Iterator[Rows]:
+    def round_of(block: Rows) -> np.ndarray:
+        return random_keys(block["index"], seed, b"cover") % np.uint64(rounds)
+
+    pieces = (
+        (int(number), block.where(round_of(block) == number))
+        for block in sort(rows, round_of)
+        for number in np.unique(round_of(block))
+    )
+    for _, group in itertools.groupby(pieces, lambda piece: piece[0]):
+        yield Rows.concat([block for _, block in group])
+
+
+@kernel
+def _ngram_slots(hashes: np.ndarray) -> np.ndarray:
+    slots = np.empty((len(hashes), ORDERS), np.uint32)
+    for i in range(len(hashes)):
+        slots[i, 0] = hashes[i] >> uint64(64 - BITS)
+        slots[i, 1] = (chain(hashes[i - 1] if i else END, hashes[i]) >> uint64(64 - BITS)) + uint64(1 << BITS)
+    return slots
+
+
+@kernel
+def _add(slots: np.ndarray, offsets: np.ndarray, weights: np.ndarray, counts: np.ndarray) -> None:
+    for row in range(len(weights)):
+        for slot in slots[offsets[row] : offsets[row + 1]].ravel():
+            counts[slot] += weights[row]
+
+
+@kernel
+def _gain(slots: np.ndarray, wanted: np.ndarray, have: np.ndarray) -> float:
+    """The counts are raised as it goes, so that a word repeated in the record gains less each time."""
+    gain = 0.0
+    for slot in slots:
+        gain += wanted[slot] * np.log(np.float32(1 + 1 / (have[slot] + SMOOTHING[slot >> BITS])))
+        have[slot] += 1
+    for slot in slots:
+        have[slot] -= 1
+    return gain
+
+
+@kernel
+def _greedy(
+    slots: np.ndarray,
+    offsets: np.ndarray,
+    costs: np.ndarray,
+    budget: int,
+    wanted: np.ndarray,
+    have: np.ndarray,
+) -> np.ndarray:
+    heap = [(-np.inf, row) for row in range(len(costs))]
+    chosen, count = np.empty(len(costs), np.int64), 0
+    while heap and budget > 0:
+        row = heapq.heappop(heap)[1]
+        if costs[row] > budget:
+            continue
+        own = slots[offsets[row] : offsets[row + 1]].ravel()
+        entry = (-_gain(own, wanted, have) / len(own), row)
+        if heap and entry > heap[0]:
+            heapq.heappush(heap, entry)
+            continue
+        for slot in own:
+            have[slot] += 1
+        chosen[count], count, budget = row, count + 1, budget - costs[row]
+    return chosen[:count]

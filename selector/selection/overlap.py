@@ -1,0 +1,49 @@
+"""Overlap with a test set: the same tokens, or a long run of them in common."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from numba import uint64
+
+from selector.native import GOLDEN, chain, kernel
+from selector.ngrams.counting import distinct
+from selector.ngrams.table import Table, sum_runs
+from selector.ngrams.text import Text
+
+
+@dataclass(frozen=True)
+class Overlap:
+    records: Table
+    runs: Table
+    length: int
+
+    @classmethod
+    def with_texts(cls, texts: Iterable[Text], length: int) -> "Overlap":
+        records, runs = [np.empty(0, np.uint64)], [np.empty(0, np.uint64)]
+        for text in texts:
+            words = text.words
+            place = np.arange(len(words.hashes)) - np.repeat(words.offsets[:-1], words.counts + 1)
+            inside = (place >= length - 1) & (place < np.repeat(words.counts, words.counts + 1))
+            records.append(text.fingerprints)
+            runs.append(_runs(words.hashes, length)[inside])
+        whole, parts = (Table.of_rows(distinct(np.concatenate(keys)).keys) for keys in (records, runs))
+        return cls(whole, parts, length)
+
+    def found_in(self, text: Text) -> np.ndarray:
+        # A run that crosses a record's end holds END, which none of the test set's does.
+        shared = self.runs.contains(_runs(text.words.hashes, self.length)).astype(np.float32)
+        return self.records.contains(text.fingerprints) | (sum_runs(shared, text.words.offsets) > 0)
+
+
+@kernel
+def _runs(hashes: np.ndarray, length: int) -> np.ndarray:
+    """A rolling hash of the `length` tokens that end at each place."""
+    oldest = uint64(1)
+    for _ in range(length):
+        oldest *= GOLDEN
+    out, rolling = np.empty(len(hashes), np.uint64), uint64(0)
+    for i in range(len(hashes)):
+        rolling = rolling * GOLDEN + hashes[i] - (hashes[uint64(i - length)] * oldest if i >= length else uint64(0))
+        out[i] = chain(rolling, rolling >> uint64(29))
+    return out
