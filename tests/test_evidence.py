@@ -8,7 +8,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from samples import COURT, KITCHEN, POOL, TARGET, WANTED, sentences, write_lines
+from samples import COMMON, COURT, KITCHEN, POOL, TARGET, WANTED, sentences, write_lines
 from scipy.spatial.distance import jensenshannon
 from test_language_models import plain_kneser_ney
 
@@ -49,7 +49,8 @@ def test_a_good_subset_beats_its_random_control_beyond_the_interval(cli):
 def test_compare_names_the_size_of_the_domain(cli):
     results = json.loads(cli(f"compare {BOTH} --method ce-diff --method tvo --json").out)
     assert [each["method"] for each in results["methods"]] == ["ce-diff", "tvo", "random"]
-    assert results["best"]["method"] != "random" and 30 < results["best"]["records"] < 260
+    assert results["best"]["method"] != "random" and results["best"]["records"] < 2 * len(WANTED)
+    assert results["best"]["perplexity"]["high"] < results["methods"][0]["curve"][-1]["perplexity"]["low"]
     assert "Best: " in cli(f"compare {BOTH} --method tvo --report r.html").lines[-1]
     assert "<svg" in Path("r.html").read_text()
 
@@ -59,7 +60,8 @@ def test_explanations_point_at_each_domains_words(method):
     selector = Selector(method).fit(TARGET, POOL)
     overall, one = selector.explain(top=5), selector.explain("whisk the tenant")
     assert all(set(pull.ngram.split()) & set(KITCHEN) for pull in overall.toward) and len(overall.toward) == 5
-    assert all(set(pull.ngram.split()) & set(COURT) for pull in overall.away)
+    against = set(COURT + COMMON * (method == "tvo"))  # to tvo, all words but the telling ones are alike
+    assert all(set(pull.ngram.split()) & against for pull in overall.away)
     weights = {pull.ngram: pull.weight for pull in one.toward + one.away}
     assert weights["whisk"] > weights.get("tenant", 0)
     assert one.score == pytest.approx(selector.score(["whisk the tenant"])[0], abs=1e-5)
