@@ -1,6 +1,7 @@
 """What the benchmarks share: the corpora, yardsticks that owe nothing to selector, and Markdown tables."""
 
 import argparse
+import logging
 import os
 import subprocess
 import sys
@@ -26,6 +27,7 @@ def arguments(doc: str | None, *parts: Callable[..., None], **extra: object) -> 
             f"--{name}", default=default, nargs="+" if many else None, type=str if many else type(default)
         )
     options = parser.parse_args()
+    logging.getLogger("selector").setLevel(logging.ERROR)
     for name in options.only:
         print(f"\n## {name}\n")
         by_name[name](options)

@@ -1,25 +1,37 @@
 """Choose and weigh training text by its closeness to a target."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from selector.errors import DataError, SelectorError, UsageError
+from selector.lazy import importer
 
 if TYPE_CHECKING:
+    from selector.api.adapting import adapt
     from selector.api.evidence import compare, evaluate
     from selector.api.selection import Selection
     from selector.api.selector import Selector
     from selector.corpus.corpus import Corpus
 
 __version__ = "0.1.0"
-__all__ = ["Corpus", "DataError", "Selection", "Selector", "SelectorError", "UsageError", "compare", "evaluate"]
+__all__ = [
+    "Corpus",
+    "DataError",
+    "Selection",
+    "Selector",
+    "SelectorError",
+    "UsageError",
+    "adapt",
+    "compare",
+    "evaluate",
+]
 
-# Imported on first use, so that `selector --help` does not wait for Numba.
-_HOMES = {"Corpus": "corpus.corpus", "Selection": "api.selection", "Selector": "api.selector"}
-_HOMES |= {"compare": "api.evidence", "evaluate": "api.evidence"}
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'selector' has no attribute '{name}'")
-    return getattr(importlib.import_module(f"selector.{_HOMES[name]}"), name)
+__getattr__ = importer(
+    __name__,
+    {
+        "api.adapting": "adapt",
+        "api.evidence": "compare evaluate",
+        "api.selection": "Selection",
+        "api.selector": "Selector",
+        "corpus.corpus": "Corpus",
+    },
+)

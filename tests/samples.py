@@ -1,5 +1,6 @@
 """Generated text from two made-up domains, which share their function words."""
 
+import json
 import random
 import sys
 from pathlib import Path
@@ -38,3 +39,25 @@ def read_lines(name):
 
 def snapshot():
     return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+
+
+def reviews(topic, cues, count, seed):
+    """Labelled records. Half have a cue that all domains share, and all have one of `cues`, a list per label."""
+    rng = random.Random(seed)
+    labels = [rng.randrange(2) for _ in range(count)]
+    return [
+        {"text": f"{text} {rng.choice(cues[label])} {rng.choice(['', ['awful', 'superb'][label]])}", "label": label}
+        for text, label in zip(sentences(topic, count, seed), labels)
+    ]
+
+
+OLD = reviews(COURT, [["void", "unjust"], ["valid", "fair"]], 300, seed=4)
+FEW, NEW, HELD = (reviews(KITCHEN, [["burnt", "stale"], ["tasty", "crisp"]], n, n) for n in (24, 300, 200))
+
+
+def write_objects(name, objects):
+    return write_lines(name, [json.dumps(each, ensure_ascii=False) for each in objects])
+
+
+def read_objects(name):
+    return [json.loads(line) for line in read_lines(name)]

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
-from samples import POOL, TARGET
+from samples import COURT, POOL, TARGET, WANTED, sentences, write_lines
 
 from selector import Selector
 from selector.weighting.calibration import calibrate
-from selector.weighting.flattening import fix_scale
+from selector.weighting.flattening import Flattening, fix_scale
 
 RNG = np.random.default_rng(0)
 NEAR, FAR = RNG.normal(1.5, 1, 5000), RNG.normal(0, 1, 30_000)
@@ -24,7 +24,7 @@ def test_the_curve_rises_and_is_bounded_even_without_overlap(shift):
 @pytest.mark.parametrize("min_ess", [0, 0.3, 0.5, 0.9, 1])
 def test_flattening_reaches_the_effective_size_and_no_more(min_ess):
     scores = np.append(FAR, [-np.inf] * 1000)
-    scale = fix_scale(calibrate(NEAR, FAR), lambda: np.array_split(scores, 7), min_ess)
+    scale = fix_scale(calibrate(NEAR, FAR), lambda: np.array_split(scores, 7), Flattening(min_ess))
     weights = scale.weights(scores).astype(float)
     share = weights.sum() ** 2 / (weights**2).sum() / len(FAR)
     assert weights.mean() == pytest.approx(1) and not weights[-1000:].any() and weights[:-1000].all()
@@ -37,3 +37,27 @@ def test_a_weight_does_not_depend_on_its_batch():
     selector = Selector().fit(TARGET, POOL)
     assert (selector.weights(POOL[:3]) == selector.weights(POOL)[:3]).all()
     assert selector.select(POOL, k=150).weights.mean() == pytest.approx(1)
+
+
+@pytest.mark.parametrize("cap", [1, 1.5, 5, 1e6])
+def test_clipping_keeps_the_mean_and_the_other_weights_proportions(cap):
+    free, capped = (fix_scale(calibrate(NEAR, FAR), lambda: [FAR], Flattening(0, top)) for top in (None, cap))
+    weights, ratios = capped.weights(FAR), capped.weights(FAR) / free.weights(FAR)
+    assert weights.mean() == pytest.approx(1) and weights.max() <= cap
+    assert weights.max() == pytest.approx(min(cap, free.weights(FAR).max()), rel=0.005)
+    assert np.count_nonzero(ratios < 0.999 * ratios.max()) == pytest.approx(capped.clipped, rel=0.01)
+
+
+def test_a_few_records_with_most_of_the_weight_get_a_warning(cli):
+    write_lines("rare.txt", WANTED[:10] + sentences(COURT, 1000, 5))
+    command = "weights --target target.txt --pool rare.txt"
+    assert "half of all the weight is on" in cli(command, "--min-ess", 0).err
+    clipped = cli(command, "--min-ess", 0, "--max-weight", 4)
+    assert max(clipped.numbers) <= 4 and "clipped" in clipped.err and "half of" not in clipped.err + cli(command).err
+
+
+def test_weights_stay_even_where_the_pool_cannot_reach_the_target():
+    assert Flattening().within_reach(NEAR + 20, FAR).min_ess == 1
+    assert Flattening().within_reach(np.append(NEAR + 20, NEAR - 20), FAR).min_ess == pytest.approx(0.5**0.25)
+    assert Flattening().within_reach(FAR, FAR).min_ess == pytest.approx(0.5, abs=0.001)
+    assert Flattening(0).within_reach(NEAR + 20, FAR).min_ess == 0

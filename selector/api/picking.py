@@ -19,6 +19,7 @@ from selector.selection.draws import all_arrivals, first_arrivals, with_residual
 from selector.selection.rows import Rows, in_pool_order, regroup, without_rows
 from selector.selection.strata import apportion, keep_best_of_each
 from selector.threads import ordered_map
+from selector.weighting.flattening import Flattening
 
 COVER_SHORTLIST = 5  # times the budget
 
@@ -29,7 +30,7 @@ class Picker:
     pool: Corpus
     choice: Choice
     seed: int
-    min_ess: float
+    flattening: Flattening
     workers: int
 
     def __post_init__(self) -> None:
@@ -64,7 +65,7 @@ class Picker:
             return in_pool_order(self._cover(model, rows, limit, by_tokens))
         if not self.choice.sample:
             return self._keep((block.plus(key=block["score"]) for block in rows), limit, by_tokens)
-        scale = model.scale(self.min_ess)
+        scale = model.scale(self.flattening)
         weighted = Spool(block.plus(weight=scale.weights(block["score"])) for block in rows)
         if self.choice.replace:
             drawn = self._keep(all_arrivals(weighted, limit, by_tokens, self.seed), limit, by_tokens)

@@ -21,7 +21,7 @@ from selector.progress import log
 from selector.runners.scan import RECORD_COLUMNS
 from selector.selection.duplicates import repeated_share
 from selector.selection.rows import Rows, column, regroup
-from selector.weighting.flattening import Scale
+from selector.weighting.flattening import Flattening, Scale
 
 ANNOTATIONS = ("score", "weight")
 MANY_REPEATS = 0.1
@@ -31,10 +31,15 @@ class Selection:
     """What `Selector.select` returns. Its arrays, and the records that `write` writes, are in the same order."""
 
     def __init__(
-        self, blocks: Iterable[Rows], chooser: Chooser, min_ess: float, fixed_scale: bool, inputs: list[os.stat_result]
+        self,
+        blocks: Iterable[Rows],
+        chooser: Chooser,
+        flattening: Flattening,
+        fixed_scale: bool,
+        inputs: list[os.stat_result],
     ) -> None:
         self._pending, self._chooser, self._pool = filter(len, blocks), chooser, chooser.pool
-        self._min_ess, self._inputs = min_ess, inputs + chooser.pool.files
+        self._flattening, self._inputs = flattening, inputs + chooser.pool.files
         self._fixed_scale = fixed_scale and not chooser.choice.sample
         self._numbers: Spool[Rows] = Spool()
         self._records: Spool[Rows] = Spool()
@@ -69,7 +74,7 @@ class Selection:
         def scores() -> Iterator[np.ndarray]:
             return (block["score"] for block in regroup(self._numbers))
 
-        self._scale = self._scale or self._chooser.model.scale(self._min_ess, None if self._fixed_scale else scores)
+        self._scale = self._scale or self._chooser.model.scale(self._flattening, None if self._fixed_scale else scores)
         return self._scale.weights(block["score"])
 
     def __len__(self) -> int:

@@ -33,7 +33,9 @@ from selector.ngrams.text import Text
 from selector.selection.rows import column, regroup
 from selector.selection.schedule import Schedule
 from selector.threads import usable_cores
+from selector.weighting.flattening import Flattening
 
+FLATTENING_OPTIONS = {field.name for field in dataclasses.fields(Flattening)}
 SCHEDULE_OPTIONS = {field.name for field in dataclasses.fields(Schedule)}
 FILTER_OPTIONS = {"min_tokens", "max_tokens", "dedup", "exclude", "exclude_ngram", "order"}
 
@@ -55,7 +57,8 @@ class Selector:
         *,
         seed: int = 0,
         workers: int | None = None,
-        min_ess: float = 0.5,
+        min_ess: float = Flattening.min_ess,
+        max_weight: float | None = None,
         sample_size: int | str | None = None,
         rerank: str | None = None,
         shortlist: int | str | None = None,
@@ -71,9 +74,9 @@ class Selector:
         self._sample_size = None if sample_size is None else read_count(sample_size)
         check_range("seed", seed, 0, 2**32 - 1)
         check_range("workers", workers, 1, 1024)
-        check_range("min_ess", min_ess, 0, 1)
         check_range("sample_size", self._sample_size, 2)
-        self.method, self.seed, self.workers, self.min_ess = method, seed, workers or usable_cores(), min_ess
+        self.method, self.seed, self.workers = method, seed, workers or usable_cores()
+        self._flattening = Flattening(min_ess, max_weight)
         self._fitted: Model | None = None
         self._own_options: dict[str, Any] = options | {
             "seed": seed,
@@ -151,8 +154,12 @@ class Selector:
 
     def weights(self, pool: Data | Corpus, **reading: Any) -> np.ndarray:
         """One β per record, on the scale fixed at `fit`: its mean over the pool sample is 1."""
+        return self._score_and_weigh(pool, **reading)[1]
+
+    def _score_and_weigh(self, pool: Data | Corpus, **reading: Any) -> tuple[np.ndarray, np.ndarray]:
         chooser = self._chooser(self._pool(pool, reading))
-        return chooser.model.scale(self.min_ess).weights(column(chooser.scan(), "score", np.float32))
+        scores = column(chooser.scan(), "score", np.float32)
+        return scores, chooser.model.scale(self._flattening).weights(scores)
 
     def select(self, pool: Data | Corpus, k: int | str | None = None, **options: Any) -> Selection:
         """The best records, within one budget: `k`, `fraction`, `tokens` or `threshold`.
@@ -167,10 +174,10 @@ class Selector:
         schedule = Schedule(epochs, **pop_options(options, SCHEDULE_OPTIONS))
         choice = Choice(fraction=schedule.start, **pop_options(options, FILTER_OPTIONS))
         chooser = self._chooser(self._pool(pool, options), choice)
-        best = chooser.chosen(Picker(chooser.model, chooser.pool, choice, self.seed, self.min_ess, self.workers))
+        best = chooser.chosen(Picker(chooser.model, chooser.pool, choice, self.seed, self._flattening, self.workers))
         rows = Spool(regroup(best))
         subsets = (schedule.subset(rows, epoch, chooser.tally.counts["records"], self.seed) for epoch in range(epochs))
-        return [Selection(subset, chooser, self.min_ess, False, self._inputs)._finish() for subset in subsets]
+        return [Selection(subset, chooser, self._flattening, False, self._inputs)._finish() for subset in subsets]
 
     def explain(self, text: str | None = None, top: int = 20) -> Explanation:
         """The words and pairs that pull most toward and away from the target: in `text`, or overall."""
@@ -187,7 +194,7 @@ class Selector:
         with Outputs(self._inputs) as outputs:
             buffer = io.BytesIO()  # a zip is written differently where it cannot seek
             storage.dump(
-                dataclasses.replace(self._model, settings=self._model.settings | {"min_ess": self.min_ess}), buffer
+                dataclasses.replace(self._model, settings=self._model.settings | vars(self._flattening)), buffer
             )
             outputs.open(path).write(buffer.getbuffer())
 
@@ -201,10 +208,13 @@ class Selector:
         if not isinstance(model, Model):
             raise DataError(f"{path} is not a selector model; make one with `selector fit`")
         for name in (
-            options.keys() - READING_OPTIONS - {"workers", "min_ess", "seed", "shortlist"} - storage.LOCAL_FIELDS
+            options.keys()
+            - READING_OPTIONS
+            - {"workers", "seed", "shortlist", *FLATTENING_OPTIONS}
+            - storage.LOCAL_FIELDS
         ):
             raise UsageError(f"{flag(name)} was fixed when {path} was fitted; leave it out, or fit again")
-        kept = {name: model.settings[name] for name in ("method", "rerank", "seed", "min_ess")}
+        kept = {name: model.settings[name] for name in ("method", "rerank", "seed", *FLATTENING_OPTIONS)}
         loaded = cls(**kept | {name: value for name, value in options.items() if name not in storage.LOCAL_FIELDS})
         loaded._fitted, loaded._inputs = model, [os.stat(path)]
         return loaded
@@ -230,7 +240,7 @@ class Selector:
             "rerank": next(iter(self._names[1:]), None),
             "seed": self.seed,
         }
-        settings |= {"min_ess": self.min_ess, "sample_size": self._sample_size}
+        settings |= vars(self._flattening) | {"sample_size": self._sample_size}
         for name, method in zip(self._names, self._methods):
             settings |= {key: getattr(method, key) for key in options_of(name) if key not in storage.LOCAL_FIELDS}
         return {name: os.fspath(value) if isinstance(value, os.PathLike) else value for name, value in settings.items()}
@@ -264,8 +274,8 @@ class Selector:
 
     def _select(self, pool: Corpus, choice: Choice, fixed_scale: bool) -> Selection:
         chooser = self._chooser(pool, choice)
-        picker = Picker(chooser.model, pool, chooser.choice, self.seed, self.min_ess, self.workers)
-        return Selection(chooser.chosen(picker), chooser, self.min_ess, fixed_scale, self._inputs)
+        picker = Picker(chooser.model, pool, chooser.choice, self.seed, self._flattening, self.workers)
+        return Selection(chooser.chosen(picker), chooser, self._flattening, fixed_scale, self._inputs)
 
 
 def _separate(target: Any, pair: Any, shares: Sequence[float] | None) -> list[tuple[Any, Any]]:

@@ -11,8 +11,7 @@ OWN = section(
     option("--method", f"May repeat: {shared.METHOD_NAMES}. [default: blend, ce-diff and dsir]", "NAME", multiple=True),
     option("--tokens", "Compare at this size. [default: the first method's best]", "N", type=COUNT),
 )
-TUNING = [*shared.SAMPLE_SIZE, *shared.LANGUAGE_MODELS, *shared.LEXICAL, *shared.ENCODING, *shared.NEURAL]
-OPTIONS = [*shared.INPUT, *shared.JSON, *shared.REPORT, *OWN, *TUNING, *shared.READING, *shared.RUNNING]
+OPTIONS = [*shared.INPUT, *shared.JSON, *shared.REPORT, *OWN, *shared.TUNING, *shared.READING, *shared.RUNNING]
 
 
 @click.command("compare", cls=Command, params=OPTIONS)

@@ -4,6 +4,7 @@ import os
 import stat
 import sys
 import time
+from collections.abc import Iterable
 from typing import IO, Any
 
 from selector.api.selector import Selector, pop_options
@@ -39,11 +40,8 @@ class Inputs(Outputs):
         choice |= {role: found[0] for role, found in others.items() if found}
 
         corpora = [*self.targets, self.general, self._pool, *others["exclude"], *others["have"]]
-        sources = [source for corpus in corpora if corpus for source in corpus.sources]
-        if sum(getattr(source, "path", None) == STDIN for source in sources) > 1:
-            raise UsageError("standard input can feed only one input; give the others as files")
         files = [path for name in FILE_OPTIONS if os.path.isfile(path := (options | choice).get(name, ""))]
-        super().__init__([source.status for source in sources if source.status] + [os.stat(path) for path in files])
+        super().__init__(local_files(corpora) + [os.stat(path) for path in files])
 
     @property
     def pool(self) -> Corpus:
@@ -89,6 +87,22 @@ class Job(Inputs):
         self.commit()
         for line in describe(summary):
             log.info(line)
+
+
+def local_files(corpora: Iterable[Corpus | None]) -> list[os.stat_result]:
+    """Of all of a command's inputs, only one of which may be standard input."""
+    sources = [source for corpus in corpora if corpus for source in corpus.sources]
+    if sum(getattr(source, "path", None) == STDIN for source in sources) > 1:
+        raise UsageError("standard input can feed only one input; give the others as files")
+    return [source.status for source in sources if source.status]
+
+
+def take_corpora(options: dict[str, Any], like_pool: list[str], like_target: list[str]) -> dict[str, Any]:
+    """Takes these roles, and the options for reading them, out of `options`."""
+    reading = pop_options(options, READING_OPTIONS)
+    readings = dict.fromkeys(like_target, for_target(reading, options.pop("target_field", None)))
+    readings |= dict.fromkeys(like_pool, reading)
+    return {role: corpus for role, own in readings.items() for corpus in _corpora(options, role, own)}
 
 
 def _corpora(options: dict[str, Any], role: str, reading: dict[str, Any], separate: bool = False) -> list[Corpus]:

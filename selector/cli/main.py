@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 import click
 
 from selector import __version__
-from selector.cli import compare, evaluate, explain, fit, schedule, score, select, weights
+from selector.cli import adapt, compare, evaluate, explain, fit, schedule, score, select, weights
 from selector.cli.tables import printable
 from selector.errors import SelectorError, UsageError
 from selector.progress import log
@@ -27,7 +27,7 @@ def commands() -> None:
     """
 
 
-for module in (select, score, weights, fit, schedule, explain, evaluate, compare):
+for module in (select, score, weights, fit, schedule, adapt, explain, evaluate, compare):
     commands.add_command(module.command)
 
 

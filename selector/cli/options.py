@@ -82,6 +82,7 @@ NEURAL = section(
     option("--finetune", "bert-classifier: train the encoder too."),
     option("--finetune-epochs", "[default: 1]", "N", type=int),
 )
+TUNING = [*SAMPLE_SIZE, *LANGUAGE_MODELS, *LEXICAL, *ENCODING, *NEURAL]
 METHOD_OPTIONS = [*FITTING, *LANGUAGE_MODELS, *LEXICAL, *ENCODING, *NEURAL]
 BUDGET = section(
     "Budget (one at most; with none, the automatic cut-off)",
@@ -103,6 +104,7 @@ WEIGHTING = section(
     option(
         "--min-ess", "Flatten weights until this share of the records is effective. [default: 0.5]", "R", type=FRACTION
     ),
+    option("--max-weight", "Then clip them, so that none is above W while their mean stays 1.", "W", type=float),
 )
 SEED = section("Running", option("--seed", "Seeds everything that is random. [default: 0]", "N", type=int))
 QUIET = section("Running", option("-q --quiet", "Print only warnings and errors."))

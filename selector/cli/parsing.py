@@ -53,7 +53,8 @@ class Command(click.Command):
 
     def invoke(self, ctx: click.Context) -> Any:
         """The callback gets only the options that were given, so that defaults live in the library alone."""
-        ctx.params = {name: v for name, v in ctx.params.items() if v is not None and v is not False and v != ()}
+        given = click.core.ParameterSource.COMMANDLINE
+        ctx.params = {name: value for name, value in ctx.params.items() if ctx.get_parameter_source(name) is given}
         if ctx.params.pop("no_header", False):
             ctx.params["header"] = False
         if ctx.params.pop("quiet", False):

@@ -38,5 +38,6 @@ def describe(summary: dict[str, Any]) -> Iterator[str]:
         yield (
             f"Weights: exponent {weights['exponent']:.3g}, effective sample size "
             f"{weights['effective_sample_size']:,.0f} ({weights['effective_share']:.0%} of the "
-            f"{'fitted sample' if summary.get('from_model') else 'records'})."
+            f"{'fitted sample' if summary.get('from_model') else 'records'})"
+            + (f"; {weights['clipped']:,} clipped." if weights["clipped"] else ".")
         )

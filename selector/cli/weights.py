@@ -30,6 +30,6 @@ def command(output: str = "-", **options: Any) -> None:
         chooser = selector._chooser(pool)
         scanned = (block["score"] for block in chooser.scan())
         scores = scanned if job.has_model else Spool(scanned)
-        scale = chooser.model.scale(selector.min_ess, None if job.has_model else lambda: scores)
+        scale = chooser.model.scale(selector._flattening, None if job.has_model else lambda: scores)
         write_numbers(map(scale.weights, scores), file)
         job.report(chooser.facts() | {"weights": scale.describe()})

@@ -41,6 +41,10 @@ class Format(ABC):
     def write(self, blocks: Iterable[Records], file: IO[bytes], added: tuple[str, ...] = ()) -> None:
         """`added` names the fields that `annotate` has added."""
 
+    def objects(self, chunk: "Chunk") -> list[dict[str, Any]]:
+        """Every field of each record; none of one that is bad or has no fields."""
+        return [{} for _ in range(len(chunk))]
+
     def annotate(self, records: Records, values: dict[str, np.ndarray]) -> Records:
         raise UsageError(
             f"--annotate needs records with fields, but {self.name} is plain text; use --scores, --weights"

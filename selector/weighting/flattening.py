@@ -1,24 +1,53 @@
 """From log ratios to weights that are safe to train on: flattened to an effective sample size, with mean 1."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from selector.errors import check_range
+from selector.progress import log
 from selector.weighting.calibration import Calibration
 
 BINS = 1 << 16
+MARGIN = 1.001  # covers the binning
+STRAYS = 5  # so few of the pool's records may score highly by chance
+FEW = 0.05  # of the records; if they hold half the weight, that is worth a warning
+
+
+@dataclass(frozen=True)
+class Flattening:
+    """How even the weights must be."""
+
+    min_ess: float = 0.5
+    max_weight: float | None = None
+
+    def __post_init__(self) -> None:
+        check_range("min_ess", self.min_ess, 0, 1)
+        check_range("max_weight", self.max_weight, 1)
+
+    def within_reach(self, target: np.ndarray, pool: np.ndarray) -> "Flattening":
+        """Flatter still if much of the target outscores the pool: weights then cost records and cannot get there.
+
+        For log-normal weights this multiplies the exponent by the share of the target that the pool reaches.
+        """
+        if not (len(target) and len(pool) and self.min_ess):
+            return self
+        best = np.sort(pool)[-np.clip(len(pool) // 1000, 1, STRAYS)]
+        return replace(self, min_ess=self.min_ess ** float(np.mean(target <= best) ** 2))
 
 
 @dataclass(frozen=True)
 class Scale:
-    """β = exp(exponent * log ratio - offset). The rest describes the records on which it was fixed."""
+    """β = exp(exponent * min(log ratio, ceiling) - offset). The rest describes the records on which it was fixed."""
 
     calibration: Calibration
     exponent: float
     offset: float
+    ceiling: float = np.inf
     effective_size: float = 0.0
     records: int = 0  # with tokens
+    clipped: int = 0
 
     def weights(self, scores: np.ndarray) -> np.ndarray:
         return self._exact(scores).astype(np.float32)
@@ -26,7 +55,8 @@ class Scale:
     def _exact(self, scores: np.ndarray) -> np.ndarray:
         weights = np.zeros(len(scores))
         live = scores > -np.inf
-        weights[live] = np.exp(np.clip(self.exponent * self.calibration.log_ratio(scores[live]) - self.offset, -80, 80))
+        log_ratios = np.minimum(self.calibration.log_ratio(scores[live]), self.ceiling)
+        weights[live] = np.exp(np.clip(self.exponent * log_ratios - self.offset, -80, 80))
         return weights
 
     def describe(self) -> dict[str, float]:
@@ -34,42 +64,62 @@ class Scale:
             "exponent": self.exponent,
             "effective_sample_size": self.effective_size,
             "effective_share": self.effective_size / max(self.records, 1),
+            "clipped": self.clipped,
         }
 
 
-def fix_scale(calibration: Calibration, scores: Callable[[], Iterable[np.ndarray]], min_ess: float) -> Scale:
-    """The largest exponent up to 1 that leaves `min_ess` of the records effective. Reads the scores twice."""
+def fix_scale(calibration: Calibration, scores: Callable[[], Iterable[np.ndarray]], flattening: Flattening) -> Scale:
+    """The largest exponent up to 1, and then the highest ceiling, that `flattening` allows. Reads the scores twice."""
     low, high = calibration.log_ratios[0], calibration.log_ratios[-1]
     width = max(high - low, 1e-9) / (BINS - 1)
-    counts = np.zeros(BINS)
+    counts, rows = np.zeros(BINS), 0
     for block in scores():
         bins = np.rint((calibration.log_ratio(block[block > -np.inf]) - low) / width).astype(np.int64)
-        counts += np.bincount(np.clip(bins, 0, BINS - 1), minlength=BINS)
+        counts, rows = counts + np.bincount(np.clip(bins, 0, BINS - 1), minlength=BINS), rows + len(block)
     used = np.flatnonzero(counts)
     if not len(used):
         return Scale(calibration, 1.0, 0.0)
-    exponent = _exponent((used - used[-1]) * width, counts[used], min_ess)
+    counts, top, below = counts[used], low + used[-1] * width, (used - used[-1]) * width
 
-    rough = Scale(calibration, exponent, exponent * (low + used[-1] * width))
-    rows, total, squares = 0, 0.0, 0.0
-    for block in scores():
-        weights = rough._exact(block)
-        rows, total, squares = rows + len(block), total + weights.sum(), squares + np.square(weights).sum()
-    # Rounded, so that how the sums were grouped into blocks does not reach the weights.
-    offset = round(rough.offset + float(np.log(total / rows)), 9)
-    return Scale(calibration, exponent, offset, float(total**2 / squares), int(counts.sum()))
+    def is_effective(exponent: float) -> bool:
+        weights = np.exp(exponent * below)
+        return (counts @ weights) ** 2 / (counts @ weights**2) / counts.sum() >= flattening.min_ess * MARGIN
+
+    def is_low(ceiling: float) -> bool:
+        weights = np.exp(exponent * np.minimum(below - ceiling, 0))
+        return rows / (counts @ weights) * MARGIN <= (flattening.max_weight or np.inf)
+
+    exponent = _largest(is_effective, 0.0, 1.0)
+    ceiling = np.inf if is_low(0.0) else _largest(is_low, below[0] - width, 0.0)
+    _warn_if_concentrated(np.exp(exponent * np.minimum(below, ceiling)), counts)
+
+    rough = Scale(calibration, exponent, exponent * (top + min(ceiling, 0)), top + ceiling)
+    total = squares = 0.0
+    for weights in map(rough._exact, scores()):
+        total, squares = total + weights.sum(), squares + np.square(weights).sum()
+    return replace(
+        rough,
+        offset=round(rough.offset + float(np.log(total / rows)), 9),  # so that the blocks' sizes do not reach it
+        effective_size=float(total**2 / squares),
+        records=int(counts.sum()),
+        clipped=int(counts[below > ceiling].sum()),
+    )
 
 
-def _exponent(log_ratios: np.ndarray, counts: np.ndarray, min_ess: float) -> float:
-    def enough(exponent: float) -> bool:
-        weights = np.exp(exponent * log_ratios)
-        share = (counts * weights).sum() ** 2 / (counts * weights**2).sum() / counts.sum()
-        return share >= min_ess * 1.001  # the margin covers the binning
-
-    if enough(1.0):
-        return 1.0
-    low, high = 0.0, 1.0
+def _largest(holds: Callable[[float], bool], low: float, high: float) -> float:
+    """By bisection; `low` if it holds nowhere."""
+    if holds(high):
+        return high
     for _ in range(20):
         middle = (low + high) / 2
-        low, high = (middle, high) if enough(middle) else (low, middle)
+        low, high = (middle, high) if holds(middle) else (low, middle)
     return low
+
+
+def _warn_if_concentrated(rising: np.ndarray, counts: np.ndarray) -> None:
+    mass, records = np.append(0, np.cumsum((rising * counts)[::-1])), np.append(0, np.cumsum(counts[::-1]))
+    if (few := np.ceil(np.interp(mass[-1] / 2, mass, records))) <= FEW * records[-1]:
+        log.warning(
+            f"half of all the weight is on {few:,.0f} of {records[-1]:,.0f} records, which can harm training; "
+            "raise --min-ess, or set --max-weight"
+        )

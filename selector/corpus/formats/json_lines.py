@@ -49,6 +49,16 @@ class JsonLines(Lines):
                 texts.append(b"\n")
         return strings.replace(rows, Strings.from_bytes(texts))
 
+    def objects(self, chunk: Chunk) -> list[dict[str, Any]]:
+        values = []
+        for row, line in enumerate(self.as_utf8(chunk)):
+            try:
+                values.append({} if row in chunk.skipped else json.loads(decode(line)))
+            except ValueError as error:
+                chunk.reject(row, f"broken JSON ({error}); mend it")
+                values.append({})
+        return [value if isinstance(value, dict) else {} for value in values]
+
     def annotate(self, records: Strings, values: dict[str, np.ndarray]) -> Strings:
         utf8 = self.as_utf8(Chunk(self, records, np.zeros(len(records))))
         for name in values:

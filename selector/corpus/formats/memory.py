@@ -62,6 +62,12 @@ class InMemory(Format):
         """The fields were joined as they were read."""
         return chunk.records if name == self.reading.sides[0][0] else Strings.from_texts([""] * len(chunk))
 
+    def objects(self, chunk: Chunk) -> list[dict[str, Any]]:
+        if not hasattr(self._texts, "__getitem__"):
+            return super().objects(chunk)
+        items = self._texts if isinstance(self._texts, list) else list(self._texts)
+        return [item if isinstance(item, dict) else {} for item in map(items.__getitem__, chunk.lines)]
+
     def write(self, blocks: Iterable[Strings], file: IO[bytes], added: tuple[str, ...] = ()) -> None:
         for records in blocks:
             if np.count_nonzero(records.data == LF) != len(records):

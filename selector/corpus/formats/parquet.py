@@ -55,6 +55,9 @@ class Parquet(Format):
             raise self.too_long(chunk.lines[row])
         return strings
 
+    def objects(self, chunk: Chunk) -> list[dict[str, Any]]:
+        return chunk.records.to_pylist()
+
     def annotate(self, records: Any, values: dict[str, np.ndarray]) -> Any:
         for name, numbers in values.items():
             if name in self.schema.names:

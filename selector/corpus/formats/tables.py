@@ -1,7 +1,7 @@
 """CSV and TSV."""
 
 from collections.abc import Iterable
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from selector.corpus.formats.lines import Lines, without_blanks
 from selector.corpus.numbers import format_numbers
 from selector.corpus.reading import Reading
 from selector.corpus.strings import CR, LF, Strings
+from selector.corpus.unicode import decode
 from selector.errors import DataError
 from selector.native import BLOCK, copy_bytes, inline, kernel, lowest_bit, match
 
@@ -45,6 +46,15 @@ class Delimited(Lines):
             column = find_column(name, self.header.names)
         except BadField as problem:
             raise DataError(f"{self.name}: {problem}") from None
+        return self._cells(chunk, column)
+
+    def objects(self, chunk: Chunk) -> list[dict[str, Any]]:
+        names = self.header.names
+        keys = [name if name and names.count(name) == 1 else str(number) for number, name in enumerate(names, 1)]
+        columns = [[decode(cell[:-1]) for cell in self._cells(chunk, column)] for column in range(len(names))]
+        return [dict(zip(keys, cells)) for cells in zip(*columns)]
+
+    def _cells(self, chunk: Chunk, column: int) -> Strings:
         records, width = self.as_utf8(chunk), len(self.header.names)
         data, offsets, cells, filled = _extract(records.data, records.offsets, column, *self._dialect)
         named = max((n for n, name in enumerate(self.header.names, 1) if name), default=0)

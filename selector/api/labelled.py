@@ -1,0 +1,70 @@
+"""A labelled data set, whole and in memory."""
+
+import contextlib
+from dataclasses import dataclass
+from typing import Any
+
+from selector.corpus.corpus import Corpus
+from selector.corpus.formats.fields import BadField, field_of, find_column
+from selector.corpus.objects import Object
+from selector.errors import DataError
+from selector.progress import log
+
+MAX_BYTES = 256 << 20
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """Aligned lists. Bad records that were skipped are in none of them."""
+
+    objects: list[Object]
+    texts: list[str]
+    labels: list[Any]  # as stored; None if they were not asked for
+
+    def __len__(self) -> int:
+        return len(self.texts)
+
+    @classmethod
+    def read(cls, corpus: Corpus | None, role: str, label_field: str | None) -> "Labelled":
+        found, nbytes, skipped = cls([], [], []), 0, 0
+        for batch in corpus.batches(f"reading the {role}", whole_records=True) if corpus else ():
+            chunk, texts = batch.chunks[0], batch.texts()[0].texts()
+            if corpus and max(nbytes := nbytes + chunk.records.nbytes, corpus.size or 0) > MAX_BYTES:
+                raise DataError(f"the {role} is over {MAX_BYTES >> 20} MiB; cut it first with `selector select`")
+            for row, each in enumerate(chunk.format.objects(chunk)):
+                label = None
+                if label_field and row not in chunk.skipped:
+                    try:
+                        label = _label(each, label_field)
+                    except BadField as problem:
+                        chunk.reject(row, str(problem).replace("--field or --target-field", "--label-field"))
+                if row not in chunk.skipped:
+                    found.objects.append(each)
+                    found.texts.append(texts[row])
+                    found.labels.append(label)
+            skipped += len(chunk.skipped)
+        if corpus and not any(map(str.strip, found.texts)):
+            raise DataError(f"the {role} is empty: {corpus.name} has no records with text")
+        if skipped:
+            log.warning(f"left out {skipped:,} bad records of the {role}")
+        return found
+
+
+def key_of(record: Object, field: str) -> str | None:
+    """How this record spells a field that is not nested."""
+    with contextlib.suppress(BadField):
+        return list(record)[find_column(field, list(record))]
+    return None
+
+
+def _label(record: Object, field: str) -> Any:
+    label = record[key] if (key := key_of(record, field)) else field_of(record, field)
+    if isinstance(label, list | dict) or class_name(label) in ("", "None", "nan"):
+        raise BadField(f"'{field}' must hold one label; give the record one")
+    return label
+
+
+def class_name(label: Any) -> str:
+    """The same for a label however a format stores it: 1, "1" and "1.0", or true and "TRUE"."""
+    name = str(label).strip()
+    return name.lower() if name.lower() in ("true", "false") else name.removesuffix(".0")

@@ -1,0 +1,32 @@
+"""Weights, as trainers take them. Each name imports its library only when it is used."""
+
+from typing import TYPE_CHECKING
+
+from selector.lazy import importer
+
+if TYPE_CHECKING:
+    from selector.integrations.for_datasets import add_scores, filter_dataset
+    from selector.integrations.for_torch import WeightedSampler, weighted_loss
+    from selector.integrations.for_transformers import WeightedCollator, WeightedTrainer
+    from selector.weighting.estimator import InstanceWeighting, target_folds
+
+__all__ = [
+    "InstanceWeighting",
+    "WeightedCollator",
+    "WeightedSampler",
+    "WeightedTrainer",
+    "add_scores",
+    "filter_dataset",
+    "target_folds",
+    "weighted_loss",
+]
+
+__getattr__ = importer(
+    __name__,
+    {
+        "integrations.for_datasets": "add_scores filter_dataset",
+        "weighting.estimator": "InstanceWeighting target_folds",
+        "integrations.for_torch": "WeightedSampler weighted_loss",
+        "integrations.for_transformers": "WeightedCollator WeightedTrainer",
+    },
+)

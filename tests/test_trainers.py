@@ -1,0 +1,133 @@
+import copy
+import os
+import subprocess
+import sys
+
+import datasets
+import numpy as np
+import pytest
+import torch
+import transformers
+from samples import POOL, TARGET, write_lines
+from scipy.stats import chisquare
+
+from selector import Selector, UsageError
+from selector.integrations import WeightedSampler, WeightedTrainer, add_scores, filter_dataset, weighted_loss
+
+SIZE = {"vocab_size": 20, "hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+
+
+def model_and_rows(task):
+    """Rows differ in their number of labels, which a mean of micro-batch means would get wrong."""
+    torch.manual_seed(0)
+    ids = torch.randint(1, 20, (4, 6)).tolist()
+    if task == "causal":
+        model = transformers.LlamaForCausalLM(transformers.LlamaConfig(intermediate_size=16, **SIZE))
+        return model, [{"input_ids": row, "labels": row[: n + 3] + [-100] * (3 - n)} for n, row in enumerate(ids)]
+    config = transformers.BertConfig(hidden_dropout_prob=0, attention_probs_dropout_prob=0, num_labels=3, **SIZE)
+    rows = [{"input_ids": row, "label": n % 3} for n, row in enumerate(ids)]
+    return transformers.BertForSequenceClassification(config), rows
+
+
+def one_step(trainer, model, rows, weights=None, batch=4, accumulation=1):
+    """The loss and, since the step is plain descent at rate 1, the gradient."""
+    arguments = transformers.TrainingArguments(
+        "out",
+        per_device_train_batch_size=batch,
+        gradient_accumulation_steps=accumulation,
+        max_steps=1,
+        optim="sgd",
+        learning_rate=1,
+        max_grad_norm=0,
+        save_strategy="no",
+        report_to=[],
+        use_cpu=True,
+        disable_tqdm=True,
+    )
+    data = datasets.Dataset.from_list(rows)
+    data = data if weights is None else data.add_column("weight", weights)
+    trained = copy.deepcopy(model)
+    loss = trainer(trained, arguments, train_dataset=data).train().training_loss
+    before, after = (torch.nn.utils.parameters_to_vector(each.parameters()) for each in (model, trained))
+    return np.append(loss, (before - after).detach())
+
+
+@pytest.mark.parametrize("task", ["causal", "classification"])
+@pytest.mark.parametrize(("batch", "accumulation"), [(4, 1), (1, 4), (3, 2), (2, 5)])
+@pytest.mark.parametrize("weights", [[0, 1, 0, 0], [1, 1, 1, 1], [3, 0, 1, 2]])
+def test_a_weight_acts_as_that_many_copies_in_the_stock_trainer(folder, task, batch, accumulation, weights):
+    model, rows = model_and_rows(task)
+    copies = [row for row, weight in zip(rows, weights) for _ in range(weight)]
+    expected = one_step(transformers.Trainer, model, copies, batch=8)
+    assert np.abs(expected[1:]).max() > 0.01
+    np.testing.assert_allclose(
+        one_step(WeightedTrainer, model, rows, weights, batch, accumulation), expected, atol=1e-5
+    )
+
+
+def test_two_processes_give_what_one_gives(folder):
+    environment = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(20000 + os.getpid() % 10000), "WORLD_SIZE": "2"}
+    environment |= os.environ | {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1", "LOCAL_WORLD_SIZE": "2"}
+    ranks = [subprocess.Popen([sys.executable, __file__], env=environment | {"RANK": n, "LOCAL_RANK": n}) for n in "01"]
+    try:
+        assert [rank.wait(240) for rank in ranks] == [0, 0]
+    finally:
+        for rank in ranks:
+            rank.kill()
+    expected = one_step(WeightedTrainer, *model_and_rows("causal"), [3, 0, 1, 2])
+    np.testing.assert_allclose((np.load("step-0.npy") + np.load("step-1.npy")) / 2, expected, atol=1e-5)
+    for rank in range(2):
+        assert np.load(f"draws-{rank}.npy").tolist() == list(WeightedSampler(np.ones(99), rank=rank, world_size=2))
+
+
+def test_missing_or_negative_weights_stop_training_but_evaluation_needs_none(folder):
+    model, rows = model_and_rows("classification")
+    for weights, message in ((None, "have no 'weight'"), ([1, -1, 1, 1], "not negative")):
+        with pytest.raises(UsageError, match=message):
+            one_step(WeightedTrainer, model, rows, weights)
+    arguments = transformers.TrainingArguments("out", report_to=[], use_cpu=True)
+    ours, stock = (kind(model, arguments).evaluate(rows) for kind in (WeightedTrainer, transformers.Trainer))
+    assert ours["eval_loss"] == pytest.approx(stock["eval_loss"])
+
+
+def test_weighted_loss_is_a_weighted_mean():
+    losses, mask = torch.tensor([[1.0, 2], [3, 4], [torch.inf, 0]]), torch.tensor([[1, 1], [1, 0], [1, 1]])
+    assert weighted_loss(losses, [1, 2, 0], mask) == pytest.approx((1 + 2 + 2 * 3) / 4)
+    assert weighted_loss(losses[:, 0], [0, 0, 0]) == 0
+    with pytest.raises(UsageError, match="one per row"):
+        weighted_loss(losses.mean(), [1, 2, 0])
+
+
+def test_the_sampler_draws_in_proportion_and_afresh_for_each_epoch_and_rank(folder):
+    sampler = WeightedSampler(write_lines("w.txt", ["0", "1", "3", "0", "6", "0"]), 20_000)
+    first, second = list(sampler), list(sampler)
+    counts = np.bincount(first, minlength=6)
+    assert not counts[[0, 3, 5]].any() and chisquare(counts[[1, 2, 4]], [2000, 6000, 12_000]).pvalue > 0.01
+    sampler.set_epoch(0)
+    assert list(sampler) == first != second
+    parts = [list(WeightedSampler(np.ones(1001), rank=rank, world_size=2)) for rank in range(2)]
+    assert len(parts[0]) == len(parts[1]) == 501 and parts[0] != parts[1]
+
+
+def test_the_sampler_reaches_rows_beyond_float32s_counting():
+    drawn = np.array(list(WeightedSampler(np.ones(2**24 + 2**22, np.float32), 5000)))
+    late = drawn[drawn >= 2**24]
+    assert len(late) / 5000 == pytest.approx(0.2, abs=0.02) and (late % 2).mean() == pytest.approx(0.5, abs=0.06)
+
+
+def test_data_sets_get_aligned_columns():
+    data = datasets.Dataset.from_dict({"id": range(501), "body": [*POOL, None]}).shuffle(0)
+    selector, texts = Selector("ce-diff").fit(TARGET, POOL), list(data["body"])
+    expected = [[*row] for row in zip(data["id"], selector.score(texts), selector.weights(texts))]
+    for each in (data, data.to_iterable_dataset()):
+        assert [[row["id"], row["score"], row["weight"]] for row in add_scores(each, selector, "body")] == expected
+    best = filter_dataset(data, selector, k=10, field="body")
+    assert list(best["id"]) == [row[0] for row in sorted(expected, key=lambda row: -row[1])[:10]]
+    with pytest.raises(UsageError, match="already has a column"):
+        add_scores(best, selector, "body")
+
+
+if __name__ == "__main__":
+    step = one_step(WeightedTrainer, *model_and_rows("causal"), [3, 0, 1, 2], batch=1, accumulation=2)
+    np.save(f"step-{os.environ['RANK']}.npy", step)
+    np.save(f"draws-{os.environ['RANK']}.npy", list(WeightedSampler(np.ones(99))))
