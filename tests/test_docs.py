@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from samples import FEW, HELD, KITCHEN, NEW, OLD, POOL, TARGET, sentences, write_lines, write_objects
+from samples import COURT, FEW, HELD, KITCHEN, NEW, OLD, POOL, TARGET, sentences, write_lines, write_objects
 
 from selector.corpus.compression import zstd
 
@@ -25,6 +25,10 @@ def examples(folder):
     for name, lines in {"tweets.txt": TARGET, "cc.txt": POOL, "test.txt": sentences(KITCHEN, 50, 9)}.items():
         write_lines(name, lines)
     write_lines("subset.txt", POOL[:100])
+    for share, name in enumerate(("news", "blogs", "email", "chat")):
+        write_lines(
+            f"corpora/{name}.txt", sentences(KITCHEN, 30 * share, share) + sentences(COURT, 120 - 30 * share, share)
+        )
     for language in ("de", "en"):
         write_lines(f"in.{language}", TARGET)
         write_lines(f"all.{language}", POOL)

@@ -4,7 +4,7 @@ from samples import COURT, POOL, TARGET, WANTED, sentences, write_lines
 
 from selector import Selector
 from selector.weighting.calibration import calibrate
-from selector.weighting.flattening import Flattening, fix_scale
+from selector.weighting.flattening import Flattening, fix_scale, reach
 
 RNG = np.random.default_rng(0)
 NEAR, FAR = RNG.normal(1.5, 1, 5000), RNG.normal(0, 1, 30_000)
@@ -57,7 +57,8 @@ def test_a_few_records_with_most_of_the_weight_get_a_warning(cli):
 
 
 def test_weights_stay_even_where_the_pool_cannot_reach_the_target():
-    assert Flattening().within_reach(NEAR + 20, FAR).min_ess == 1
-    assert Flattening().within_reach(np.append(NEAR + 20, NEAR - 20), FAR).min_ess == pytest.approx(0.5**0.25)
-    assert Flattening().within_reach(FAR, FAR).min_ess == pytest.approx(0.5, abs=0.001)
-    assert Flattening(0).within_reach(NEAR + 20, FAR).min_ess == 0
+    assert reach(NEAR + 20, FAR) == 0 and reach(np.append(NEAR + 20, NEAR - 20), FAR) == 0.5
+    curve = calibrate(NEAR, FAR)
+    whole, half = (fix_scale(curve, lambda: [FAR], Flattening(), reached).exponent for reached in (1, 0.5))
+    assert half == whole / 2 and fix_scale(curve, lambda: [FAR], Flattening(0), 0).exponent == 1
+    assert Selector().fit(TARGET, sentences(COURT, 400, 1)).weights(POOL) == pytest.approx(1, abs=0.1)

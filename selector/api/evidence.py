@@ -9,7 +9,6 @@ import numpy as np
 
 from selector.amounts import read_count
 from selector.api.choice import Choice
-from selector.api.excerpt import Excerpt
 from selector.api.selection import Selection
 from selector.api.selector import Selector, pop_options
 from selector.corpus.corpus import Corpus, Data
@@ -21,6 +20,7 @@ from selector.native import random_keys
 from selector.ngrams.text import Text
 from selector.ngrams.tokens import Tokens
 from selector.progress import log
+from selector.runners.excerpt import Excerpt
 
 REFERENCE = (50_000, 8 << 20)  # records and bytes of the pool sample behind the vocabulary
 CURVE_TOKENS = 10_000_000

@@ -2,9 +2,9 @@
 
 import re
 
-from selector.api.excerpt import Excerpt
 from selector.corpus.corpus import Corpus
 from selector.progress import log
+from selector.runners.excerpt import Excerpt
 
 # For each habit: where it could show, and where it does not.
 HABITS = {

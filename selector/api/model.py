@@ -15,7 +15,7 @@ from selector.progress import log
 from selector.selection.cutoff import separation
 from selector.storage import storable
 from selector.weighting.calibration import Calibration, calibrate
-from selector.weighting.flattening import Flattening, Scale, fix_scale
+from selector.weighting.flattening import Flattening, Scale, fix_scale, reach
 
 NO_BETA = "--use-scores gives no β, which is calibrated on a method's own scores; leave out --weights and --annotate"
 
@@ -70,8 +70,8 @@ class Model:
         """Over these scores, or else over the sample."""
         if not len(self.target_scores):
             log.warning("β needs at least two different target records to hold out; all weights are equal")
-        flattening = flattening.within_reach(self.target_scores, self.live_sample_scores)
-        return fix_scale(self.calibration, scores or (lambda: [self.sample_scores]), flattening)
+        reached = reach(self.target_scores, self.live_sample_scores)
+        return fix_scale(self.calibration, scores or (lambda: [self.sample_scores]), flattening, reached)
 
     def describe(self) -> dict[str, Any]:
         auc = separation(self.target_scores, self.live_sample_scores) if len(self.target_scores) else None

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from selector.api.evidence import CURVE_TOKENS, Trial, best_point
-from selector.api.excerpt import Excerpt
 from selector.api.selection import Selection
 from selector.api.selector import Selector
 from selector.errors import DataError
 from selector.evaluation.explanation import explain
 from selector.evaluation.report import CHOSEN, POOL, TARGET, Page
+from selector.runners.excerpt import Excerpt
 from selector.selection.rows import Rows, column
 
 SHOWN = 8

@@ -13,7 +13,6 @@ from selector import storage
 from selector.amounts import read_count
 from selector.api.choice import CHOICE_OPTIONS, Choice
 from selector.api.choosing import Chooser
-from selector.api.excerpt import Excerpt, sample_limits
 from selector.api.mistakes import warn_of_mistakes
 from selector.api.model import Model
 from selector.api.picking import Picker
@@ -30,6 +29,7 @@ from selector.evaluation.explanation import Explanation, explain
 from selector.methods import DEFAULT_METHOD, make_methods, options_of
 from selector.methods.export import export_arpa
 from selector.ngrams.text import Text
+from selector.runners.excerpt import Excerpt, sample_limits
 from selector.selection.rows import column, regroup
 from selector.selection.schedule import Schedule
 from selector.threads import usable_cores

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from selector.api.excerpt import Excerpt, sample_limits
 from selector.api.model import Mixture, Model
 from selector.errors import DataError, UsageError
 from selector.methods.base import Method
@@ -14,6 +13,7 @@ from selector.methods.fitting import Fitted, fit, spread
 from selector.methods.ranker import Ranker, Reranker
 from selector.ngrams.text import Text
 from selector.progress import log
+from selector.runners.excerpt import Excerpt, sample_limits
 from selector.selection.cutoff import find_cutoff
 from selector.weighting.calibration import Calibration
 

@@ -35,7 +35,7 @@ HEURISTICS = section(
     option("--bootstrap", "Give the target pseudo-labels.", "none|standard|balanced"),
     option("--rounds", "Of bootstrapping. [default: 10]", "N", type=int),
     option("--bootstrap-share", "How much of the target to label. [default: 0.8]", "F", type=FRACTION),
-    option("--quotas", "Pseudo-labels keep the labelled class shares. [default: yes]", "yes|no", type=bool),
+    option("--quotas", "Keep pseudo-labels near the labelled class shares. [default: yes]", "yes|no", type=bool),
     option("--lambdas", "Set the three origins' shares of the weight yourself.", "S T U", type=float, nargs=3),
 )
 OPTIONS = [*INPUT, *OUTPUT, *shared.JSON, *HEURISTICS, *shared.WEIGHTING, *shared.METHOD, *shared.TUNING]

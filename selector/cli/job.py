@@ -89,6 +89,18 @@ class Job(Inputs):
             log.info(line)
 
 
+class Comparison(Outputs):
+    """The inputs of a command for which each source is a corpus of its own, named as it was typed."""
+
+    def __init__(self, options: dict[str, Any], target: Any, sources: list[str], pool: Any = ()) -> None:
+        reading = {name: options[name] for name in READING_OPTIONS & options.keys()}
+        options |= {"target": target or (), "pool": pool}
+        found = take_corpora(options, ["pool"], ["target"])
+        self.target, self.pool = found.get("target"), found.get("pool")
+        self.sources = [Corpus(path, **reading) for path in sources]
+        super().__init__(local_files([self.target, self.pool, *self.sources]))
+
+
 def local_files(corpora: Iterable[Corpus | None]) -> list[os.stat_result]:
     """Of all of a command's inputs, only one of which may be standard input."""
     sources = [source for corpus in corpora if corpus for source in corpus.sources]

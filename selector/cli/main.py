@@ -9,7 +9,20 @@ from typing import Any, NoReturn
 import click
 
 from selector import __version__
-from selector.cli import adapt, compare, evaluate, explain, fit, schedule, score, select, weights
+from selector.cli import (
+    adapt,
+    cluster,
+    compare,
+    divergence,
+    evaluate,
+    explain,
+    fit,
+    predict_drop,
+    schedule,
+    score,
+    select,
+    weights,
+)
 from selector.cli.tables import printable
 from selector.errors import SelectorError, UsageError
 from selector.progress import log
@@ -27,7 +40,20 @@ def commands() -> None:
     """
 
 
-for module in (select, score, weights, fit, schedule, adapt, explain, evaluate, compare):
+for module in (
+    select,
+    score,
+    weights,
+    fit,
+    schedule,
+    adapt,
+    explain,
+    evaluate,
+    compare,
+    divergence,
+    predict_drop,
+    cluster,
+):
     commands.add_command(module.command)
 
 

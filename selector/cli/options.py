@@ -82,6 +82,19 @@ NEURAL = section(
     option("--finetune", "bert-classifier: train the encoder too."),
     option("--finetune-epochs", "[default: 1]", "N", type=int),
 )
+MEASURE_NAMES = (
+    "Over words: js, kl, renyi, bhattacharyya, tvo, wvv, perplexity, pad. Over vectors: cosine, euclidean, manhattan, "
+    "wasserstein, mmd-gaussian, mmd-laplacian, mmd-rq, mmd-energy, coral, cmd, pad-vectors"
+)
+COMPARING = ENCODING + section(
+    "Measures",
+    option("--tokens", "Compare at most this many of each corpus. [default: 50k]", "N", type=COUNT),
+    option("--vectors", "Likewise, for measures over vectors. [default: 500]", "N", type=COUNT),
+    option("--vocabulary", "Count only this many of the most frequent words. [default: 10k]", "N", type=COUNT),
+    option("--keep-stop-words", "Count English stop words and punctuation too."),
+    option("--smoothing", "kl, renyi: added to each of the source's counts. [default: 0.1]", "N", type=float),
+)
+
 TUNING = [*SAMPLE_SIZE, *LANGUAGE_MODELS, *LEXICAL, *ENCODING, *NEURAL]
 METHOD_OPTIONS = [*FITTING, *LANGUAGE_MODELS, *LEXICAL, *ENCODING, *NEURAL]
 BUDGET = section(

@@ -17,14 +17,14 @@ class Option(click.Option):
     section = "Options"
 
 
-class Paths(Option):
-    """Its value has one list of paths for each time that it was given."""
+class Words(Option):
+    """Takes all the words after it. Its value has one list of them for each time that it was given."""
 
-    def __init__(self, names: list[str], help: str, required: bool) -> None:
+    def __init__(self, names: list[str], help: str, metavar: str, required: bool = False) -> None:
         super().__init__(
             names,
             multiple=True,
-            metavar="PATH...",
+            metavar=f"{metavar}...",
             type=lambda value: value.split(JOINER),
             help=help,
             required=required,
@@ -33,14 +33,14 @@ class Paths(Option):
 
 class Command(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        greedy = {name for option in self.params if isinstance(option, Paths) for name in option.opts}
+        greedy = {name for option in self.params if isinstance(option, Words) for name in option.opts}
         joined: list[str] = []
         waiting = gathering = False
         for argument in args:
             if argument.startswith("-") and argument != "-":
                 name, equals, _ = argument.partition("=")
                 if waiting:
-                    raise click.UsageError(f"{joined[-1]} needs a path.", ctx)
+                    raise click.UsageError(f"{joined[-1]} needs a value.", ctx)
                 gathering = name in greedy
                 waiting = gathering and not equals
                 joined.append(argument)
@@ -77,11 +77,11 @@ def option(names: str, help: str, metavar: str | None = None, **settings: Any) -
 
 
 def paths(names: str, help: str, required: bool = False) -> Option:
-    return Paths(names.split(), help, required)
+    return Words(names.split(), help, "PATH", required)
 
 
 def as_paths(groups: list[list[str]]) -> list[Any]:
-    """The value of a Paths option, as the library's one list of paths."""
+    """The value of a `paths` option, as the library's one list of paths."""
     from selector.corpus.corpus import Verbatim
 
     return [Verbatim(path) for group in groups for path in group]

@@ -1,5 +1,7 @@
-"""Results on standard output, as aligned text or JSON."""
+"""Results on standard output, as aligned text, CSV or JSON."""
 
+import csv
+import io
 import json
 import math
 import shlex
@@ -20,6 +22,17 @@ def as_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     cells = [[printable(str(cell)) for cell in row] for row in (header, *rows)]
     widths = [max(map(len, column)) for column in zip(*cells)]
     return "\n".join("  ".join(cell.ljust(width) for cell, width in zip(row, widths)).rstrip() for row in cells)
+
+
+def as_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+
+    def inert(cell: object) -> object:
+        return "'" * (cell.lstrip()[:1] in tuple("=+-@")) + printable(cell) if isinstance(cell, str) else cell
+
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(map(inert, row) for row in (header, *rows))
+    return text.getvalue()[:-1]
 
 
 def as_json(value: Any) -> str:

@@ -11,7 +11,8 @@ from selector.corpus.detect import read_chunks
 from selector.corpus.formats.memory import InMemory
 from selector.corpus.paths import find_sources
 from selector.corpus.reading import Reading
-from selector.corpus.sources import Pipe, Source
+from selector.corpus.remote import without_secrets
+from selector.corpus.sources import STDIN, Pipe, Source
 from selector.errors import DataError
 from selector.progress import progress
 
@@ -30,13 +31,14 @@ class Side:
             self.texts: InMemory | None = InMemory(data, reading)
             return
         self.sources, self.texts = find_sources(data), None
+        self._typed = [without_secrets(os.fspath(path)) for path in data]
 
     @property
     def name(self) -> str:
         if self.texts:
             return self.texts.name
-        more = len(self.sources) - 1
-        return self.sources[0].name + (f" and {more} more" if more else "")
+        first, *more = self._typed
+        return ("standard input" if first == STDIN else first) + (f" and {len(more)} more" if more else "")
 
     def chunks(self, again: bool, whole_records: bool, advance: Callable[[int], object]) -> Iterator[tuple[int, Chunk]]:
         """Each chunk, after the number of its file."""

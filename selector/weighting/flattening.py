@@ -26,16 +26,6 @@ class Flattening:
         check_range("min_ess", self.min_ess, 0, 1)
         check_range("max_weight", self.max_weight, 1)
 
-    def within_reach(self, target: np.ndarray, pool: np.ndarray) -> "Flattening":
-        """Flatter still if much of the target outscores the pool: weights then cost records and cannot get there.
-
-        For log-normal weights this multiplies the exponent by the share of the target that the pool reaches.
-        """
-        if not (len(target) and len(pool) and self.min_ess):
-            return self
-        best = np.sort(pool)[-np.clip(len(pool) // 1000, 1, STRAYS)]
-        return replace(self, min_ess=self.min_ess ** float(np.mean(target <= best) ** 2))
-
 
 @dataclass(frozen=True)
 class Scale:
@@ -68,7 +58,16 @@ class Scale:
         }
 
 
-def fix_scale(calibration: Calibration, scores: Callable[[], Iterable[np.ndarray]], flattening: Flattening) -> Scale:
+def reach(target: np.ndarray, pool: np.ndarray) -> float:
+    """The share of the target that scores within the pool's range."""
+    if not (len(target) and len(pool)):
+        return 1.0
+    return float(np.mean(target <= np.sort(pool)[-np.clip(len(pool) // 1000, 1, STRAYS)]))
+
+
+def fix_scale(
+    calibration: Calibration, scores: Callable[[], Iterable[np.ndarray]], flattening: Flattening, reached: float = 1.0
+) -> Scale:
     """The largest exponent up to 1, and then the highest ceiling, that `flattening` allows. Reads the scores twice."""
     low, high = calibration.log_ratios[0], calibration.log_ratios[-1]
     width = max(high - low, 1e-9) / (BINS - 1)
@@ -89,7 +88,8 @@ def fix_scale(calibration: Calibration, scores: Callable[[], Iterable[np.ndarray
         weights = np.exp(exponent * np.minimum(below - ceiling, 0))
         return rows / (counts @ weights) * MARGIN <= (flattening.max_weight or np.inf)
 
-    exponent = _largest(is_effective, 0.0, 1.0)
+    # Weights cost effective records, and gain nothing for the part of the target that the pool cannot reach.
+    exponent = _largest(is_effective, 0.0, 1.0) * reached ** min(2 * flattening.min_ess, 1)
     ceiling = np.inf if is_low(0.0) else _largest(is_low, below[0] - width, 0.0)
     _warn_if_concentrated(np.exp(exponent * np.minimum(below, ceiling)), counts)
 

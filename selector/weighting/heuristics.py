@@ -14,7 +14,7 @@ AUTO = "auto"
 Beliefs = Callable[[np.ndarray], np.ndarray]  # for some rows, each class's probability
 Learner = Callable[[Examples, np.ndarray], Beliefs]  # trains on examples with these weights
 
-MIN_PER_CLASS = 10  # labelled target examples, on average, for their class shares to be trusted
+SOURCE_PRIOR = 10  # the source's class shares count as this many labelled target examples
 
 
 @dataclass(frozen=True)
@@ -81,17 +81,22 @@ class Heuristics:
         for done in range(1, self.rounds + 1):
             beliefs = learn(examples, self._weights(examples))(examples.row[places])
             count = round(len(places) * self.bootstrap_share * done / self.rounds)
-            shares = _class_shares(examples, beliefs.shape[1]) if self.quotas else None
+            shares = _class_shares(examples, beliefs) if self.quotas else None
             labels, sure = _surest(beliefs, count, shares)
             examples = examples.changed(places, label=labels, gamma=sure)
         return examples
 
 
-def _class_shares(examples: Examples, classes: int) -> np.ndarray:
-    """The labelled target's, with the source's as a prior."""
-    source, target = (np.bincount(examples.label[examples.origin == each], None, classes) for each in (SOURCE, TARGET))
-    counts = target + MIN_PER_CLASS * source / max(source.sum(), 1)
-    return counts / counts.sum()
+def _class_shares(examples: Examples, beliefs: np.ndarray) -> np.ndarray:
+    """Halfway between the labelled data's, which may not be the target's, and the predicted, which can run away."""
+    labels = [
+        examples.label[examples.origin == SOURCE],
+        examples.label[examples.origin == TARGET],
+        beliefs.argmax(axis=1),
+    ]
+    source, target, predicted = (np.bincount(each, minlength=beliefs.shape[1]) for each in labels)
+    labelled = target + SOURCE_PRIOR * source / max(source.sum(), 1)
+    return (labelled / labelled.sum() + predicted / predicted.sum()) / 2
 
 
 def _surest(beliefs: np.ndarray, count: int, shares: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:

@@ -19,7 +19,7 @@ CANDIDATES: dict[str, tuple[Any, ...]] = {
     "prune": (0, "all"),
     "bootstrap": ("none", "standard", "balanced"),
 }
-UNCHECKED = {"target_weight": 1, "use_beta": True, "prune": 0, "bootstrap": "balanced"}
+UNCHECKED = {"target_weight": 1, "use_beta": True, "prune": 0, "bootstrap": "standard"}
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,61 @@
+from typing import Any
+
+import click
+
+from selector.cli import options as shared
+from selector.cli.parsing import Command, option, paths, section
+from selector.cli.tables import as_json, as_table, show
+
+INPUT = section(
+    "Input",
+    option("--source", "What the model was trained on: a file, folder or quoted glob.", "PATH", required=True),
+    option("--source-score", "Its score on held-out text of that domain.", "SCORE", type=float),
+    option(
+        "--known",
+        "Another corpus and the score on it; three or more.",
+        "PATH SCORE",
+        type=(str, float),
+        multiple=True,
+        required=True,
+    ),
+    paths("--target", "The corpus to predict for. It needs no labels.", required=True),
+)
+MEASURE = section("Measures", option("--measure", f"{shared.MEASURE_NAMES}. [default: js]", "NAME"))
+OPTIONS = [*INPUT, *shared.JSON, *MEASURE, *shared.COMPARING, *shared.READING, *shared.RUNNING]
+
+
+@click.command("predict-drop", cls=Command, params=OPTIONS)
+def command(
+    source: str, known: list[tuple[str, float]], target: list[list[str]], json: bool = False, **options: Any
+) -> None:
+    """Predict how far a model's score will fall on a new corpus.
+
+    \b
+    Example:
+      selector predict-drop --source news.txt --source-score 95.1 --target tweets.txt \\
+          --known blogs.txt 93.0 --known email.txt 91.2 --known chat.txt 84.5
+    """
+    from selector.cli.job import Comparison
+    from selector.divergence import predict_drop
+
+    with Comparison(options, target, [source, *(path for path, _ in known)]) as job:
+        scored = [(corpus, score) for corpus, (_, score) in zip(job.sources[1:], known)]
+        result = predict_drop(job.sources[0], scored, job.target, **options)
+        show(as_json(result) if json else _describe(result))
+
+
+def _describe(result: dict[str, Any]) -> str:
+    rows = [
+        [each["corpus"], *(f"{each[key]:.4g}" for key in ("divergence", "score", "fitted"))] for each in result["known"]
+    ]
+    rows.append([result["target"], f"{result['divergence']:.4g}", "?", f"{result['score']:.4g}"])
+    lines = [as_table(["corpus", result["measure"], "score", "fitted"], rows), ""]
+    for key in ("score", "drop"):
+        if result[key] is not None:
+            low, high = result[f"{key}_interval"]
+            lines.append(f"Predicted {key}: {result[key]:.4g} (95% interval {low:.4g} to {high:.4g}).")
+    lines.append(
+        f"With a domain left out, the fit errs by {result['held_out_error']:.3g} on average, and the mean score by "
+        f"{result['held_out_error_of_mean']:.3g}." + " That is too weak to use." * result["weak"]
+    )
+    return "\n".join(lines)

@@ -1,0 +1,155 @@
+"""Which domains there are: how well given corpora separate, and the clusters within a pool."""
+
+from typing import Any
+
+import numpy as np
+
+from selector.corpus.strings import Strings
+from selector.divergence.options import Options
+from selector.divergence.samples import Sample, name_of, named
+from selector.divergence.study import TOKENS_PER_VECTOR
+from selector.divergence.vectors import cosine
+from selector.encoders.encoder import unit
+from selector.errors import DataError, UsageError, check_range
+from selector.ngrams.bags import word_counts
+from selector.ngrams.counting import distinct
+from selector.ngrams.text import Text
+
+DIMENSIONS = 50
+MOST_CLUSTERS = 12  # of those tried when no number is given
+RECORDS_PER_CLUSTER = 10
+POOL_VECTORS, TARGET_VECTORS = 2000, 300
+TYPICAL_WORDS, EXAMPLES = 10, 3
+MAPPED = 3000
+
+
+def cluster(
+    pool: Any = None,
+    *,
+    sources: Any = (),
+    target: Any = None,
+    clusters: int | None = None,
+    lexical: bool = False,
+    with_map: bool = False,
+    **options: Any,
+) -> dict[str, Any]:
+    """The Gaussian-mixture clusters of a `pool`, or else the silhouettes of `sources`.
+
+    `lexical` makes vectors from tf-idf, without an encoder. `with_map` adds each group's t-SNE `points`.
+    """
+    corpora = named(sources, "source")
+    if len(corpora) == 1 or (pool is None) == (not corpora) or (corpora and clusters):
+        raise UsageError("give a --pool to find clusters in, or else two or more --source corpora to compare")
+    check_range("clusters", clusters, 2, 100)
+    settings = Options.of({"vectors": None if corpora else POOL_VECTORS} | options)
+    wanted = [] if target is None else [(name_of(target) or "target", target)]
+    corpora = corpora or [(name_of(pool) or "pool", pool)]
+    samples = settings.read(wanted + corpora, len(wanted), settings.vectors * TOKENS_PER_VECTOR)
+    size = min(settings.vectors, *(len(sample.text) for sample in samples[len(wanted) :]))
+    sizes = [min(size, TARGET_VECTORS)] * len(wanted) + [size] * len(corpora)
+    texts = list(map(_one_per_record, samples, sizes))
+    sets = _latent_semantics(texts, settings.seed) if lexical else settings.embed(texts)
+
+    text, rows = Text(Strings.concat([each.strings for each in texts[len(wanted) :]])), np.vstack(sets[len(wanted) :])
+    if pool is None:
+        labels, names = np.repeat(np.arange(len(corpora)), size), [name for name, _ in corpora]
+    else:
+        labels = _mixture(rows, clusters, settings.seed)
+        names = [f"cluster {number + 1}" for number in range(labels.max() + 1)]
+    silhouettes, groups = _silhouettes(rows, labels), []
+    for number, (name, words) in enumerate(zip(names, _typical_words(text, labels))):
+        members = np.flatnonzero(labels == number)
+        central = members[np.argsort(-rows[members] @ rows[members].mean(axis=0), kind="stable")]
+        share = len(members) / len(labels)
+        groups.append(
+            {
+                "name": name,
+                "records": samples[len(wanted) + number].population
+                if pool is None
+                else round(share * samples[-1].population),
+                "share": share,
+                "silhouette": float(silhouettes[members].mean()),
+                "distance_to_target": cosine(rows[members], sets[0]) if wanted else None,
+                "words": words,
+                "examples": list(dict.fromkeys(text.strings.take(central).texts()))[:EXAMPLES],
+            }
+        )
+    result = {"sampled": len(labels), "silhouette": float(silhouettes.mean()), "groups": groups}
+    if with_map:
+        parts = [rows[labels == number] for number in range(len(groups))] + sets[: len(wanted)]
+        for owner, points in zip([*groups, result], _map(parts, settings.seed)):
+            owner["target_points" if owner is result else "points"] = points.tolist()
+    return result
+
+
+def _one_per_record(sample: Sample, size: int) -> Text:
+    """First pieces of records come first, so that shares are of records as far as they can be."""
+    later = np.ones(len(sample.records), bool)
+    later[np.unique(sample.records, return_index=True)[1]] = False
+    return sample.text.take(np.argsort(later, kind="stable")[:size])
+
+
+def _latent_semantics(texts: list[Text], seed: int) -> list[np.ndarray]:
+    from sklearn.utils.extmath import randomized_svd
+
+    from selector.evaluation.classifier import Featurizer
+
+    words = Text(Strings.concat([text.strings for text in texts])).words
+    left, sizes, _ = randomized_svd(Featurizer(words)(words), DIMENSIONS, random_state=seed)
+    return np.split(unit(left * sizes), np.cumsum(list(map(len, texts)))[:-1])
+
+
+def _reduced(rows: np.ndarray) -> np.ndarray:
+    """Principal components, as many as the rows can bear."""
+    left, sizes, _ = np.linalg.svd(rows - rows.mean(axis=0), full_matrices=False)
+    return (left * sizes)[:, : int(np.clip(len(rows) // 40, 2, DIMENSIONS))]
+
+
+def _mixture(rows: np.ndarray, clusters: int | None, seed: int) -> np.ndarray:
+    """Labels, the largest cluster being 0. Without a number of clusters, the best silhouette chooses."""
+    from sklearn.cluster import KMeans
+    from sklearn.mixture import GaussianMixture
+
+    different = len(np.unique(rows.round(5), axis=0))
+    if different < max(2 * RECORDS_PER_CLUSTER, 2 * (clusters or 0)):
+        raise DataError(f"the pool's sample has only {different} different records; give more, or fewer --clusters")
+    reduced = _reduced(rows)
+    tried = [clusters] if clusters else range(2, min(MOST_CLUSTERS, different // RECORDS_PER_CLUSTER) + 1)
+
+    def labels(count: int) -> np.ndarray:
+        # The mixture's own start is one run of k-means, which often splits a large domain and joins two small ones.
+        start = KMeans(count, n_init=10, random_state=seed).fit(reduced).cluster_centers_
+        mixture = GaussianMixture(count, max_iter=150, init_params="random", means_init=start, random_state=seed)
+        return mixture.fit_predict(reduced)
+
+    best = max(map(labels, tried), key=lambda found: _silhouettes(rows, found).mean())
+    return np.argsort(np.argsort(-np.bincount(best), kind="stable"))[best]
+
+
+def _silhouettes(rows: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    from sklearn.metrics import silhouette_samples
+
+    return silhouette_samples(rows, labels, metric="cosine") if len(set(labels)) > 1 else np.zeros(len(rows))
+
+
+def _typical_words(text: Text, labels: np.ndarray) -> list[list[str]]:
+    """For each group, the words that many of its records have and few of the others'."""
+    places = np.flatnonzero(word_counts(text.words))
+    found, owners = distinct(text.words.hashes[places]), np.repeat(labels, text.words.counts + 1)[places]
+    spellings, typical = np.array(text.spans.spell(places[found.firsts]), object), []
+    for number, size in enumerate(np.bincount(labels)):
+        own = np.bincount(found.ids[owners == number], minlength=len(found.keys))
+        inside, outside = own / size, (found.counts - own + 1) / (len(labels) - size + 1)
+        merit = np.where(own > 1, np.sqrt(inside) * np.log(np.maximum(inside / outside, 1)), 0)
+        best = np.argsort(-merit, kind="stable")
+        typical.append([word for word in spellings[best[merit[best] > 0]] if word.isalnum()][:TYPICAL_WORDS])
+    return typical
+
+
+def _map(parts: list[np.ndarray], seed: int) -> list[np.ndarray]:
+    from sklearn.manifold import TSNE
+
+    parts = [part[:: sum(map(len, parts)) // MAPPED + 1] for part in parts]
+    rows = np.vstack(parts)
+    tsne = TSNE(perplexity=min(30, (len(rows) - 1) / 3), max_iter=500, init="random", random_state=seed)
+    return np.split(tsne.fit_transform(_reduced(rows)), np.cumsum(list(map(len, parts)))[:-1])

@@ -1,0 +1,107 @@
+"""Measures between two sets of vectors, a row each."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy import sparse
+from scipy.optimize import linear_sum_assignment, linprog
+
+from selector.errors import UsageError
+
+MOMENTS = 5
+BANDWIDTH_ROWS = 2000
+BLOCK_CELLS = 1 << 22
+MAX_ASSIGNMENT = 5000  # rows on each side
+MAX_COUPLING = 500_000  # pairs of rows, where the sides differ in size
+KERNELS: dict[str, Callable[[np.ndarray], np.ndarray]] = {  # of distances in bandwidths
+    "gaussian": lambda r: np.exp(-(r**2) / 2),
+    "laplacian": lambda r: np.exp(-r),
+    "rq": lambda r: 1 / (1 + r**2 / 2),
+    "energy": np.negative,
+}
+
+
+def cosine(source: np.ndarray, target: np.ndarray) -> float:
+    """1 - the cosine between the means."""
+    x, y = source.mean(axis=0), target.mean(axis=0)
+    return max(1 - float(x @ y / (np.linalg.norm(x) * np.linalg.norm(y) or 1)), 0.0)
+
+
+def euclidean(source: np.ndarray, target: np.ndarray) -> float:
+    """The L2 distance between the means."""
+    return float(np.linalg.norm(source.mean(axis=0) - target.mean(axis=0)))
+
+
+def manhattan(source: np.ndarray, target: np.ndarray) -> float:
+    """The L1 distance between the means."""
+    return float(np.abs(source.mean(axis=0) - target.mean(axis=0)).sum())
+
+
+def coral(source: np.ndarray, target: np.ndarray) -> float:
+    """‖C_source - C_target‖² / 4d², for sample covariances. It ignores the means."""
+    return float(np.square(np.cov(source, rowvar=False) - np.cov(target, rowvar=False)).mean() / 4)
+
+
+def cmd(source: np.ndarray, target: np.ndarray, span: float | None = None) -> float:
+    """Central moment discrepancy, to the fifth. `span` is the coordinates' range, by default the data's."""
+    span = span or span_of(source, target)
+    x, y = ((each - each.mean(axis=0)) / span for each in (source, target))
+    total, powers = euclidean(source, target) / span, (x, y)
+    for _ in range(2, MOMENTS + 1):
+        powers = powers[0] * x, powers[1] * y
+        total += euclidean(*powers)
+    return total
+
+
+def wasserstein(source: np.ndarray, target: np.ndarray) -> float:
+    """W₁, exactly: the least mean distance that the source must move to become the target."""
+    n, m = len(source), len(target)
+    if n > MAX_ASSIGNMENT if n == m else n * m > MAX_COUPLING:
+        raise UsageError(
+            f"wasserstein takes up to {MAX_ASSIGNMENT:,} rows a side, or {MAX_COUPLING:,} pairs of rows if the sides "
+            "differ in size; draw equal samples"
+        )
+    costs = distances(source, target)
+    if n == m:
+        return float(costs[linear_sum_assignment(costs)].mean())
+    margins = sparse.vstack([sparse.kron(sparse.eye(n), np.ones((1, m))), sparse.kron(np.ones((1, n)), sparse.eye(m))])
+    return float(linprog(costs.ravel(), A_eq=margins, b_eq=np.repeat([m, n], [n, m])).fun / (n * m))
+
+
+def mmd(kernel: str, source: np.ndarray, target: np.ndarray, bandwidth: float | None = None) -> float:
+    """The unbiased estimate of MMD², which can be negative. By default the bandwidth is the median distance."""
+    unit = 1.0 if kernel == "energy" else bandwidth or median_distance(source, target)
+
+    def total(x: np.ndarray, y: np.ndarray) -> float:
+        blocks = np.array_split(x, min(len(x) * len(y) // BLOCK_CELLS + 1, len(x)))
+        return sum(float(KERNELS[kernel](distances(block, y) / unit).sum()) for block in blocks)
+
+    itself = float(KERNELS[kernel](np.zeros(1))[0])
+    within = sum((total(x, x) - len(x) * itself) / (len(x) * (len(x) - 1)) for x in (source, target))
+    return within - 2 * total(source, target) / (len(source) * len(target))
+
+
+def distances(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    x, y = x - y.mean(axis=0), y - y.mean(axis=0)  # far from the origin, the difference below would lose its digits
+    return np.sqrt(np.maximum(np.square(x).sum(axis=1)[:, None] + np.square(y).sum(axis=1) - 2 * x @ y.T, 0))
+
+
+def median_distance(*sets: np.ndarray) -> float:
+    """Between the distinct vectors of all the sets, or of evenly spaced ones."""
+    step = -(-sum(map(len, sets)) // BANDWIDTH_ROWS)
+    pooled = np.unique(np.concatenate([each[::step] for each in sets]), axis=0)
+    return float(np.median(distances(pooled, pooled)[np.triu_indices(len(pooled), 1)])) if len(pooled) > 1 else 1.0
+
+
+def span_of(*sets: np.ndarray) -> float:
+    return float(max(each.max() for each in sets) - min(each.min() for each in sets)) or 1.0
+
+
+def as_vectors(*sets: object) -> list[np.ndarray]:
+    arrays = [np.asarray(each, float) for each in sets]
+    if any(a.ndim != 2 or len(a) < 2 or a.shape[1:] != arrays[0].shape[1:] or not a.size for a in arrays):
+        shapes = " and ".join(str(array.shape) for array in arrays[:5])
+        raise UsageError(f"vectors are arrays of two or more rows and of equal width, not {shapes}")
+    if not all(np.isfinite(array).all() for array in arrays):
+        raise UsageError("the vectors hold NaN or infinity; leave those rows out")
+    return arrays

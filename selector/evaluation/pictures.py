@@ -1,0 +1,75 @@
+"""Pictures of corpora: heat maps of divergences, and maps of their vectors."""
+
+import os
+import warnings
+from typing import IO, Any
+
+import numpy as np
+
+from selector.errors import UsageError, import_extra
+
+FORMATS = ("png", "svg", "pdf")
+LABEL_CHARACTERS = 40
+
+
+class Picture:
+    """Made before the work starts, so that a wrong suffix or a missing library is refused at once."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self._format = file, os.path.splitext(str(file.name))[1][1:].lower()
+        if self._format not in FORMATS:
+            raise UsageError(f"name the picture .png, .svg or .pdf, not {file.name}")
+        self._figure = import_extra("matplotlib.figure", "report").Figure(layout="constrained", dpi=120)
+
+    def heat_maps(
+        self, grids: dict[str, np.ndarray], closer: dict[str, str], rows: list[str], columns: list[str]
+    ) -> None:
+        """A panel per measure. Lighter is closer in all."""
+        across = min(len(grids), max(12 // len(columns), 1))
+        down = -(-len(grids) // across)
+        self._figure.set_size_inches(across * (0.7 * len(columns) + 0.8) + 2.5, down * (0.35 * len(rows) + 2))
+        for number, (name, grid) in enumerate(grids.items()):
+            axes = self._figure.add_subplot(down, across, number + 1)
+            image = axes.imshow(grid, cmap="Blues" if closer[name] == "lower" else "Blues_r", aspect="auto")
+            axes.set_title(f"{name}\n{closer[name]} is closer", fontsize=10)
+            axes.set_xticks(range(len(columns)), map(_label, columns), rotation=40, ha="right")
+            axes.set_yticks(range(len(rows)), map(_label, rows), visible=number % across == 0)
+            for (row, column), value in np.ndenumerate(grid):
+                colour = "white" if sum(image.to_rgba(value)[:3]) < 1.5 else "black"
+                axes.text(
+                    column,
+                    row,
+                    f"{value:.{max(3, len(str(int(value))))}g}",
+                    color=colour,
+                    ha="center",
+                    va="center",
+                    fontsize=8,
+                )
+        self._figure.supxlabel("target")
+        self._figure.supylabel("source")
+        self._save()
+
+    def scatter(self, groups: list[tuple[str, Any]], target: Any | None) -> None:
+        self._figure.set_size_inches(10, 6.5)
+        axes = self._figure.add_subplot()
+        marks = [
+            axes.scatter(*np.transpose(points), s=9, color=f"C{number}", marker="os^v"[number // 10 % 4], linewidths=0)
+            for number, (_, points) in enumerate(groups)
+        ]
+        if target:
+            marks.append(axes.scatter(*np.transpose(target), s=9, color="black", marker="x", linewidths=0.5))
+        names = [_label(name) for name, _ in groups] + ["target"] * bool(target)
+        self._figure.legend(marks, names, loc="outside right upper", frameon=False, markerscale=2)
+        axes.set_axis_off()
+        self._save()
+
+    def _save(self) -> None:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph .* missing")
+            self._figure.savefig(self._file, format=self._format)
+
+
+def _label(name: str) -> str:
+    """Matplotlib would read text between dollars as a formula."""
+    name = name if len(name) <= LABEL_CHARACTERS else "…" + name[-LABEL_CHARACTERS:]
+    return "".join(c if c.isprintable() else "?" for c in name).replace("$", r"\$")
