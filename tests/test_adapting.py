@@ -84,11 +84,14 @@ def test_pruning_never_wipes_out_a_class():
     assert fit(np.append([2] * 30, Y[30:]), prune="all").examples_["alpha"].all()
 
 
-def test_quotas_keep_the_labelled_shares_and_hidden_labels_are_never_read():
-    y = (X[:, 1] > 0.8).astype(int)
-    first, second = (fit(np.where(UNLABELLED, hidden, y), bootstrap="standard").examples_ for hidden in (-1, 7))
+def test_quotas_lie_between_labelled_and_predicted_shares_and_hidden_labels_are_never_read():
+    y, model = (X[:, 1] > 0.8).astype(int), LogisticRegression(C=0.001)  # so weak that it predicts only 0
+    first, second = (
+        fit(np.where(UNLABELLED, hidden, y), None, model, bootstrap="standard", rounds=1).examples_ for hidden in (-1, 7)
+    )
     assert all((first[name] == second[name]).all() for name in first)
-    assert first["label"][UNLABELLED & (first["gamma"] > 0)].mean() == pytest.approx(y[TARGET].mean(), abs=0.04)
+    labelled = (y[TARGET].sum() + 10 * y[SOURCE].mean()) / 50
+    assert first["label"][UNLABELLED & (first["gamma"] > 0)].mean() == pytest.approx(labelled / 2, abs=0.01)
 
 
 def test_cross_validation_takes_a_heuristic_only_where_it_helps():
