@@ -1,5 +1,6 @@
 """Jiang & Zhai's three experiments. Each domain in turn is the target, and the others are the source."""
 
+import random
 from argparse import Namespace
 from collections import defaultdict
 from typing import Any
@@ -10,6 +11,7 @@ from common import arguments, mean_and_error, table
 from sklearn.metrics import roc_auc_score
 from tasks import Data
 
+from selector import adapt
 from selector.integrations import InstanceWeighting
 
 PLAIN = {"prune": 0, "target_weight": 1, "bootstrap": "none"}
@@ -67,5 +69,23 @@ def experiments(options: Namespace) -> None:
     table(["accuracy, %", *columns], zip(ROWS, *columns.values()))
 
 
+def whole_command(options: Namespace) -> None:
+    """`adapt` on the whole spam sets, with its own classifier and no target labels."""
+    sets = [tasks.read_rows(path) for path in sorted((options.corpora / "spam").glob("*.jsonl"))]
+
+    def gains(own: list[tasks.Row], seed: int) -> list[float]:
+        source, own = (
+            [row for other in sets if other is not own for row in other],
+            random.Random(seed).sample(own, len(own)),
+        )
+        found = adapt(source, target=own[900:], test=own[:900], bootstrap="none", use_beta=False, seed=seed)
+        plain, *others = found.summary["test"][:3]
+        return [100 * (each[name] - plain[name]) for each in others for name in ("accuracy", "auc")]
+
+    by_target = np.array([np.mean([gains(own, seed) for seed in range(options.seeds)], axis=0) for own in sets])
+    cells = list(map(mean_and_error, by_target.T))
+    table(["gain on spam", "accuracy", "AUC"], [["standard", *cells[:2]], ["balanced", *cells[2:]]])
+
+
 if __name__ == "__main__":
-    arguments(__doc__, experiments, tasks=list(SIZES), seeds=3)
+    arguments(__doc__, experiments, whole_command, tasks=list(SIZES), seeds=3)

@@ -2,10 +2,12 @@
 
 import multiprocessing
 import re
+import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
 
+import numpy as np
 from common import read_lines
 
 WORD = re.compile(r"[\u3040-\u9fff]|[^\w\s]|[^\W\u3040-\u9fff]+")
@@ -39,3 +41,26 @@ def kenlm_pipeline(corpora: Path) -> float:
 
     lines = read_lines(corpora / "haystack/pool.txt")
     return max(rate(work, lines) for _ in range(2))
+
+
+def fasttext(corpora: Path) -> float:
+    """`predict`, by a classifier of word bigrams."""
+    import fasttext
+
+    target, pool = (read_lines(corpora / "haystack" / name) for name in ("target/tweets.txt", "pool.txt"))
+    with tempfile.NamedTemporaryFile("w", encoding="utf-8") as file:
+        file.writelines(f"__label__{n} {line}\n" for n, lines in enumerate((pool[:10_000], target)) for line in lines)
+        file.flush()
+        model = fasttext.train_supervised(file.name, wordNgrams=2, thread=1, verbose=0)
+    return rate(lambda lines: model.predict(lines), pool)
+
+
+def dsir(corpora: Path) -> float:
+    """The `data-selection` package's scoring alone, on a twentieth of the pool."""
+    from data_selection import HashedNgramDSIR
+
+    with tempfile.TemporaryDirectory() as folder:
+        model = HashedNgramDSIR([], [], cache_dir=folder, num_proc=1)
+        model.log_diff = np.ones(model.num_buckets)
+        lines = read_lines(corpora / "haystack/pool.txt")[::20]
+        return rate(lambda lines: [model.importance_estimator(model.featurizer(line)) for line in lines], lines)

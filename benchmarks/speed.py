@@ -18,29 +18,52 @@ from selector.encoders.encoder import DEFAULT_ENCODER, Encoder
 EXAMPLES = Path(__file__).parent.parent / "examples"
 
 
-def whole_run(options: Namespace) -> None:
-    haystack = Haystack(options.corpora / "haystack")
-    baseline = peers.kenlm_pipeline(options.corpora)
+def selecting(options: Namespace, pool: Path, *more: object) -> list[object]:
+    return [
+        *SELECTOR,
+        "select",
+        "-q",
+        "--target",
+        options.corpora / "haystack/target/tweets.txt",
+        "--pool",
+        pool,
+        *more,
+    ]
 
+
+def whole_run(options: Namespace) -> None:
+    """`select -k 100k` over 2 GB; the best of three rounds."""
+    speeds = {"KenLM pipeline": peers.kenlm_pipeline(options.corpora)}
+    speeds |= {"DSIR": peers.dsir(options.corpora), "fastText": peers.fasttext(options.corpora)}
+    with tempfile.TemporaryDirectory() as folder:
+        pool = grow(options.corpora / "haystack/pool.txt", 2000, Path(folder, "pool.txt"))
+        select = selecting(options, pool, "-k", "100k", "--method")
+        commands = {"`wc -w`": ["wc", "-w", pool], "`wc -l`": ["wc", "-l", pool]}
+        for method in ("ce-diff", "blend"):
+            commands |= {f"`{method}`": [*select, method], f"`{method}`, one thread": [*select, method, "--workers", 1]}
+        for name in [*commands, *2 * list(commands)[1:]]:
+            speeds[name] = max(speeds.get(name, 0), pool.stat().st_size / 1e6 / measure(commands[name]).seconds)
+    rows = (
+        [name, f"{speed:.3g}" if speed < 100 else f"{speed:.0f}", f"{speed / speeds['KenLM pipeline']:.2f}"]
+        for name, speed in speeds.items()
+    )
+    table(["", "MB/s", "× KenLM"], rows)
+
+
+def sizes(options: Namespace) -> None:
     def rows(folder: str) -> Iterator[list[object]]:
-        yield ["KenLM pipeline", "", "", f"{baseline:.0f}", "1.0", ""]
-        for megabytes in map(int, options.sizes):
-            pool = grow(haystack.pool, megabytes, Path(folder, "pool.txt"))
-            select = [*SELECTOR, "select", "-q", "--target", haystack.target("tweets"), "--pool", pool, "-k", "100k"]
-            for name, command in {method: [*select, "--method", method] for method in options.methods}.items():
-                usage = measure(command, repeats=3)
-                speed = pool.stat().st_size / 1e6 / usage.seconds
-                yield [
-                    name,
-                    megabytes,
-                    f"{usage.seconds:.1f}",
-                    f"{speed:.0f}",
-                    f"{speed / baseline:.1f}",
-                    f"{usage.megabytes:.0f}",
-                ]
+        for megabytes, *budget in (
+            (200, "-k", "100k"),
+            (1000, "-k", "100k"),
+            (10_000, "-k", "100k"),
+            (5000, "--fraction", "0.5"),
+        ):
+            pool = grow(options.corpora / "haystack/pool.txt", megabytes, Path(folder, "pool.txt"))
+            usage = measure(selecting(options, pool, "--method", "ce-diff", *budget), 3 if megabytes < 2000 else 1)
+            yield [f"`{' '.join(budget)}`", f"{megabytes:,}", f"{usage.seconds:.1f}", f"{usage.megabytes:.0f}"]
 
     with tempfile.TemporaryDirectory() as folder:
-        table(["", "pool, MB", "seconds", "MB/s", "× KenLM", "peak MB"], rows(folder))
+        table(["`ce-diff`", "pool, MB", "seconds", "peak MB"], rows(folder))
 
 
 def methods(options: Namespace) -> None:
@@ -51,6 +74,7 @@ def methods(options: Namespace) -> None:
     selectors = {
         name: Selector(name) for name in ("ce-diff", "blend", "classifier", "tvo", "wvv", "dsir", "js", "tfidf-cosine")
     }
+    selectors["ce-diff, sentencepiece"] = Selector("ce-diff", tokenizer="sentencepiece")
     for name, selector in selectors.items():
         selector.fit(EXAMPLES / "target.txt", EXAMPLES / "pool.txt")
         fits[name] = timeit(partial(selector.fit, haystack.target("tweets"), haystack.pool), number=1)
@@ -92,4 +116,4 @@ def start_up(options: Namespace) -> None:
 
 
 if __name__ == "__main__":
-    arguments(__doc__, whole_run, methods, embedding, start_up, sizes=["200", "1000"], methods=["ce-diff", "blend"])
+    arguments(__doc__, whole_run, sizes, methods, embedding, start_up)

@@ -6,4 +6,4 @@ source scripts/venv.sh
 use_venv .venv-test -e '.[test]'
 # KenLM builds from source. Without a compiler its tests are skipped, except in CI.
 python -c 'import kenlm' 2>/dev/null || python -m pip install --quiet kenlm || [ -z "${CI:-}" ]
-python -m pytest -n 2 "$@"
+python -m pytest -n 2 --dist loadgroup "$@"

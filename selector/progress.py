@@ -9,9 +9,9 @@ log = logging.getLogger("selector")
 
 
 @contextlib.contextmanager
-def progress(label: str, total: int | None, unit: str = "B") -> Iterator[Callable[[int], object]]:
+def progress(label: str | None, total: int | None, unit: str = "B") -> Iterator[Callable[[int], object]]:
     """Yields a function that advances the bar. Only a terminal gets one, and only once the work proves slow."""
-    if not (log.isEnabledFor(logging.INFO) and sys.stderr and sys.stderr.isatty()):
+    if not (label and log.isEnabledFor(logging.INFO) and sys.stderr and sys.stderr.isatty()):
         yield lambda amount: None
         return
     from tqdm import tqdm

@@ -1,9 +1,12 @@
 """Model files: a zip of NumPy arrays and one JSON document. Nothing in one is ever executed."""
 
 import dataclasses
+import hashlib
+import io
 import json
 import zipfile
 import zlib
+from collections.abc import Callable
 from typing import IO, Any, TypeVar
 
 import numpy as np
@@ -22,13 +25,10 @@ def storable(cls: Class) -> Class:
     return cls
 
 
-def dump(value: object, file: IO[bytes]) -> None:
-    arrays: dict[int, np.ndarray] = {}
-
+def _document(value: object, name_array: Callable[[np.ndarray], Any]) -> str:
     def describe(item: Any) -> Any:
         if isinstance(item, np.ndarray):
-            arrays.setdefault(id(item), item)
-            return {"$array": list(arrays).index(id(item))}
+            return {"$array": name_array(item)}
         if isinstance(item, np.generic):
             return item.item()
         if _CLASSES.get(type(item).__name__) is not type(item):
@@ -37,12 +37,24 @@ def dump(value: object, file: IO[bytes]) -> None:
         fields = {field.name: getattr(stored, field.name) for field in dataclasses.fields(stored)}
         return {"$class": type(item).__name__, **fields, **dict.fromkeys(LOCAL_FIELDS & fields.keys())}
 
-    document = json.dumps({"version": FORMAT_VERSION, "model": value}, default=describe, indent=1)
+    return json.dumps({"version": FORMAT_VERSION, "model": value}, default=describe, indent=1)
+
+
+def digest(value: object) -> str:
+    """The same for a value and for its copy from a file. Work directories depend on it."""
+    document = _document(value, lambda array: [array.shape, zlib.crc32(np.ascontiguousarray(array).ravel().data)])
+    return hashlib.sha256(document.encode()).hexdigest()[:16]
+
+
+def dumps(value: object) -> bytes:
+    arrays: dict[int, tuple[int, np.ndarray]] = {}
+    document, file = _document(value, lambda array: arrays.setdefault(id(array), (len(arrays), array))[0]), io.BytesIO()
     with zipfile.ZipFile(file, "w") as archive:
         archive.writestr(zipfile.ZipInfo("model.json"), document)  # undated, so that equal models are equal files
-        for number, array in enumerate(arrays.values()):
+        for number, array in arrays.values():
             with archive.open(zipfile.ZipInfo(f"{number}.npy"), "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, array, allow_pickle=False)
+    return file.getvalue()
 
 
 def load(file: IO[bytes], name: str, local: dict[str, Any]) -> Any:

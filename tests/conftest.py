@@ -8,6 +8,7 @@ from pathlib import Path
 # Kernels run with bounds checks here. Numba's cache knows neither that nor edits to inlined helpers, hence the digest.
 _sources = sorted((Path(__file__).parent.parent / "selector").rglob("*.py"))
 _digest = hashlib.sha256(b"".join(data for path in _sources if b"@inline" in (data := path.read_bytes()))).hexdigest()
+os.environ |= {"RAY_USAGE_STATS_ENABLED": "0", "HF_HUB_DISABLE_TELEMETRY": "1"}
 os.environ["NUMBA_BOUNDSCHECK"] = "1"
 os.environ["NUMBA_CACHE_DIR"] = os.path.join(tempfile.gettempdir(), f"selector-test-kernels-{_digest[:12]}")
 
@@ -79,3 +80,4 @@ def tiny_blocks(monkeypatch):
     monkeypatch.setattr("selector.corpus.spool.MEMORY_BYTES", 500)
     monkeypatch.setattr("selector.selection.rows.BLOCK_BYTES", 1500)
     monkeypatch.setattr("selector.selection.rows.SORT_BYTES", 4000)
+    monkeypatch.setattr("selector.corpus.extents.MIN_PIECE_BYTES", 2000)

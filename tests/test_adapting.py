@@ -87,7 +87,8 @@ def test_pruning_never_wipes_out_a_class():
 def test_quotas_lie_between_labelled_and_predicted_shares_and_hidden_labels_are_never_read():
     y, model = (X[:, 1] > 0.8).astype(int), LogisticRegression(C=0.001)  # so weak that it predicts only 0
     first, second = (
-        fit(np.where(UNLABELLED, hidden, y), None, model, bootstrap="standard", rounds=1).examples_ for hidden in (-1, 7)
+        fit(np.where(UNLABELLED, hidden, y), None, model, bootstrap="standard", rounds=1).examples_
+        for hidden in (-1, 7)
     )
     assert all((first[name] == second[name]).all() for name in first)
     labelled = (y[TARGET].sum() + 10 * y[SOURCE].mean()) / 50

@@ -109,7 +109,7 @@ def test_pairs_stay_together(cli, tiny_blocks):
         (f"{BOTH} --output-pair b.txt", 2, "needs --pool-pair"),
         ("--target target.txt", 2, "give a --pool"),
         ("--pool pool.txt", 2, "give a --target"),
-        ("--target --pool pool.txt", 2, "--target needs a path"),
+        ("--target --pool pool.txt", 2, "--target needs a value"),
         ("--frobnicate", 2, "No such option"),
     ],
 )

@@ -7,8 +7,8 @@ from samples import KITCHEN, POOL, TARGET, WANTED, sentences
 from selector import Corpus, DataError, Selector, UsageError
 from selector.amounts import read_count
 from selector.corpus.numbers import format_numbers
-from selector.corpus.sampling import draw_sample
-from selector.selection.budget import Budget
+from selector.corpus.sampling import Reservoir
+from selector.selection.budget import BINS, Budget, eligible, histogram
 from selector.selection.rows import Rows, best_first, column
 from selector.threads import ordered_map
 
@@ -22,10 +22,12 @@ def blocks(values, size):
 
 @given(scores, st.integers(1, 400), st.integers(1, 50), st.booleans())
 def test_a_cut_is_the_start_of_a_stable_sort(tiny_blocks, values, limit, size, by_tokens):
-    ranking = np.argsort(-np.array(values, np.float32), kind="stable")
+    ranking = np.argsort(-np.array(values, np.float32), kind="stable")[: len(values) - values.count(-np.inf)]
     expected = ranking[np.cumsum(ranking % 7 + 1) <= limit] if by_tokens else ranking[:limit]
     kept = (Budget(tokens=limit) if by_tokens else Budget(k=limit)).cut(blocks(values, size), lambda: len(values))
     assert column(best_first(kept), "index", np.int64).tolist() == expected.tolist()
+    totals = sum((histogram(eligible(block), by_tokens) for block in blocks(values, size)), np.zeros(BINS))
+    assert all(values[row] >= Budget(k=limit).lowest(totals, len(values)) for row in expected)
 
 
 @pytest.mark.parametrize("values", [[1.0] * 3000, [1.0] * 30_000 + [2.0], [2.0] * 30_000 + [1.0], list(range(3000))])
@@ -71,7 +73,7 @@ def test_the_sample_is_uniform_whatever_the_batches(monkeypatch):
     pool = ["same"] * 6000 + [f"line {n}" for n in range(14_000)]
 
     def sample(**limits):
-        return draw_sample(Corpus.of(pool).batches(""), 0, **limits).sides[0].texts()
+        return Reservoir(0, **limits).draw(Corpus.of(pool).batches("")).sides()[0].texts()
 
     by_count, by_size = sample(records=2000, nbytes=10**9), sample(records=10**9, nbytes=5000)
     assert len(by_count) == 2000 and 520 < by_count.count("same") < 680

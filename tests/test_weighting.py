@@ -60,5 +60,5 @@ def test_weights_stay_even_where_the_pool_cannot_reach_the_target():
     assert reach(NEAR + 20, FAR) == 0 and reach(np.append(NEAR + 20, NEAR - 20), FAR) == 0.5
     curve = calibrate(NEAR, FAR)
     whole, half = (fix_scale(curve, lambda: [FAR], Flattening(), reached).exponent for reached in (1, 0.5))
-    assert half == whole / 2 and fix_scale(curve, lambda: [FAR], Flattening(0), 0).exponent == 1
+    assert half == whole / 4 and fix_scale(curve, lambda: [FAR], Flattening(0), 0).exponent == 1
     assert Selector().fit(TARGET, sentences(COURT, 400, 1)).weights(POOL) == pytest.approx(1, abs=0.1)

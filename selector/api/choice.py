@@ -54,6 +54,11 @@ class Choice:
         value: Any = getattr(self, name)
         return value is not None and value is not False
 
+    @property
+    def needs_whole_pool(self) -> bool:
+        """Whether a record's fate depends on the others."""
+        return self.budget().is_size or any(map(self.has, ("dedup", "stratify", "sample", "cover", "use_scores")))
+
     def budget(self) -> Budget:
         k, fraction = self.top_k if self.k is None else self.k, self.fraction
         if self.k is not None and self.top_k is not None:

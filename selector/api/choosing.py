@@ -10,7 +10,6 @@ import numpy as np
 from selector.api.choice import Choice
 from selector.api.model import Mixture, Model
 from selector.api.picking import Picker
-from selector.api.tally import Tally
 from selector.corpus.corpus import Corpus
 from selector.corpus.score_files import read_numbers
 from selector.corpus.spool import Spool
@@ -18,8 +17,11 @@ from selector.errors import DataError, UsageError
 from selector.methods.ranker import Reranker
 from selector.ngrams.text import texts_of
 from selector.progress import log
-from selector.runners.scan import Scan, revisit, with_records
-from selector.selection.budget import Budget
+from selector.runners.runner import Runner
+from selector.runners.scan import Scan
+from selector.runners.scan import with_records as joined
+from selector.runners.tally import Tally
+from selector.selection.budget import Budget, eligible
 from selector.selection.cutoff import find_cutoff
 from selector.selection.duplicates import without_repeats
 from selector.selection.overlap import Overlap
@@ -29,10 +31,10 @@ from selector.selection.rows import Rows, best_first, regroup
 class Chooser:
     """One pass, or more, over a pool. `facts` fills as the rows are read."""
 
-    def __init__(self, model: Model, pool: Corpus, choice: Choice, workers: int, shortlist: int | None) -> None:
-        self.model, self.pool, self.choice, self.workers = model, pool, choice, workers
+    def __init__(self, model: Model, pool: Corpus, choice: Choice, runner: Runner, shortlist: int | None) -> None:
+        self.model, self.pool, self.choice, self.runner = model, pool, choice, runner
         self.budget = choice.budget()
-        self.tally = Tally(pool, [part.target_words for part in model.parts])
+        self.tally = Tally.of([part.target_words for part in model.parts], choice.min_tokens, choice.max_tokens)
         self._facts: dict[str, Any] = {}
         excluded = None if choice.exclude is None else texts_of(Corpus.of(choice.exclude), "reading the test set")
         overlap = None if excluded is None else Overlap.with_texts(excluded, choice.exclude_ngram)
@@ -50,65 +52,61 @@ class Chooser:
     def _fit_shortlist(self, reranker: Reranker, shortlist: Budget) -> None:
         """A pass with the first method alone finds the score at which the shortlist ends."""
         if shortlist.given:
-            tally = Tally(self.pool, [])
-            scanned = replace(self._scan, ranker=reranker.first).over(self.pool, self.workers, again=True)
-            listed = shortlist.cut(self._eligible(tally.count(scanned), tally), lambda: tally.counts["records"])
+            tally = replace(self.tally)
+            candidates = self._candidates(replace(self._scan, ranker=reranker.first), tally, shortlist, again=True)
+            listed = shortlist.cut(candidates, lambda: tally.counts["records"])
             floor = min((float(block["score"].min()) for block in listed if len(block)), default=reranker.floor)
             self.model = self.model.with_reranker(replace(reranker, floor=floor))
 
-    def scan(self, with_records: bool = False, again: bool = False) -> Iterator[Rows]:
+    def scan(self) -> Iterator[Rows]:
         """Every record of the pool."""
-        saved = self.choice.use_scores
-        scan = replace(self._scan, ranker=self.model.ranker if saved is None else None, with_records=with_records)
-        blocks = scan.over(self.pool, self.workers, again)
-        return self.tally.count(blocks if saved is None else _with_saved_scores(blocks, saved))
+        blocks = self.runner.scan(replace(self._scan, ranker=self.model.ranker), self.pool, again=False)
+        return self.tally.reported(map(self.tally.count, blocks), self.pool)
 
-    def candidates(self, with_records: bool, again: bool) -> Iterator[Rows]:
+    def chosen(self, picker: Picker, with_records: bool = True) -> Iterator[Rows]:
+        """Without records, the rows are for a folder, and so in pool order."""
         if not self.budget.given:
             cutoff = find_cutoff(self.model.target_scores, self.model.live_sample_scores)
             self._facts["cutoff"], self.budget = asdict(cutoff), Budget(threshold=cutoff.threshold)
-        return self.tally.count_copies(self._eligible(self.scan(with_records, again), self.tally))
-
-    def chosen(self, picker: Picker) -> Iterator[Rows]:
         # Where most records can be ruled out as they come, the rest ride along, and the pool is not read again.
         carried = picker.is_plain and self.budget.fraction is None and not self.choice.dedup
-        candidates = self.candidates(with_records=carried, again=not carried)
+        carried &= with_records and self.runner.carries_records
+        scan = replace(self._scan, ranker=self.model.ranker, with_records=carried)
+        candidates = self._candidates(scan, self.tally, self.budget if picker.is_plain else Budget(), again=not carried)
         chosen = picker.pick(candidates, self.budget, lambda: self.tally.counts["records"])
-        if not carried:
-            chosen = self.collect(chosen)
+        if with_records and not carried:
+            chosen = (joined(*both) for both in self.runner.revisit(Spool(regroup(chosen)), self.pool))
         order = self.choice.order or ("rank" if self.choice.threshold is None else "pool")
-        yield from self._check_size(best_first(chosen) if order == "rank" else chosen)
+        yield from self._check_size(best_first(chosen) if with_records and order == "rank" else chosen)
 
-    def collect(self, blocks: Iterable[Rows]) -> Iterator[Rows]:
-        return (with_records(*both) for both in revisit(Spool(regroup(blocks)), self.pool))
-
-    def _eligible(self, blocks: Iterable[Rows], tally: Tally) -> Iterator[Rows]:
-        def filtered(block: Rows) -> Rows:
-            block = block.where(block["score"] > -np.inf)
-            outside = (block["tokens"] < self.choice.min_tokens) | (
-                block["tokens"] > (self.choice.max_tokens or 2**31 - 1)
-            )
-            block = tally.drop(block.plus(key=block["score"]), outside, "outside_length_limits")
-            return tally.drop(block, block["overlaps"], "excluded") if self._scan.overlap else block
-
-        if not self.choice.dedup:
-            yield from map(filtered, blocks)
-            return
-        rows = Spool(regroup(map(filtered, blocks)))
-        tally.counts["repeats"] = rows.length
-        for block in without_repeats(rows):
-            tally.counts["repeats"] -= len(block)
-            yield block
+    def _candidates(self, scan: Scan, tally: Tally, budget: Budget, again: bool) -> Iterator[Rows]:
+        """At least the rows within the `budget`. Those that may not be chosen have a `key` of -inf."""
+        blocks: Iterator[Rows]
+        if (saved := self.choice.use_scores) is None:
+            blocks = self.runner.candidates(scan, self.pool, again, tally, Budget() if self.choice.dedup else budget)
+        else:
+            unscored = self.runner.scan(replace(scan, ranker=None), self.pool, again)
+            blocks = map(tally.sift, _with_saved_scores(unscored, saved))
+        blocks = tally.reported(blocks, self.pool)
+        return _without_repeats(blocks, tally) if self.choice.dedup else blocks
 
     def _check_size(self, blocks: Iterable[Rows]) -> Iterator[Rows]:
         kept = 0
         for block in blocks:
             kept += len(block)
             yield block
-        if not kept:
+        if not kept and self.pool.whole is self.pool:
             log.warning("no record was selected; loosen the budget or the filters")
         elif self.budget.k and kept < self.budget.k:
             log.warning(f"only {kept:,} records could be selected, not the {self.budget.k:,} asked for")
+
+
+def _without_repeats(blocks: Iterable[Rows], tally: Tally) -> Iterator[Rows]:
+    rows = Spool(regroup(map(eligible, blocks)))
+    tally.counts["repeats"] = rows.length
+    for block in without_repeats(rows):
+        tally.counts["repeats"] -= len(block)
+        yield block
 
 
 def _with_saved_scores(blocks: Iterable[Rows], saved: Any) -> Iterator[Rows]:

@@ -12,8 +12,8 @@ from selector.corpus.corpus import Corpus
 from selector.corpus.spool import Spool
 from selector.errors import UsageError
 from selector.ngrams.text import Text, texts_of
-from selector.runners.scan import revisit
-from selector.selection.budget import Budget, keep_best
+from selector.runners.runner import Runner
+from selector.selection.budget import Budget, eligible, keep_best
 from selector.selection.cover import cover
 from selector.selection.draws import all_arrivals, first_arrivals, with_residual_weights
 from selector.selection.rows import Rows, in_pool_order, regroup, without_rows
@@ -31,7 +31,7 @@ class Picker:
     choice: Choice
     seed: int
     flattening: Flattening
-    workers: int
+    runner: Runner
 
     def __post_init__(self) -> None:
         if self.choice.cover and not len(self.model.parts[0].target_words):
@@ -45,7 +45,7 @@ class Picker:
         """In pool order, with a `key` that gives the order of rank."""
         if self.is_plain:
             return budget.cut(candidates, population)
-        rows = Spool(regroup(candidates))
+        rows = Spool(regroup(map(eligible, candidates)))
         # A threshold says how many to take; the way of picking says which.
         limit = budget.limit(population()) if budget.is_size else sum(map(len, budget.cut(rows, population)))
         if not isinstance(self.model.ranker, Mixture):
@@ -93,7 +93,9 @@ class Picker:
             )
             return block.plus(words=Text(batch.texts()[0]).words, belief=belief.astype(np.float32))
 
-        shortlist = Spool(regroup(ordered_map(prepare, revisit(best, self.pool, again=True), self.workers)))
+        shortlist = Spool(
+            regroup(ordered_map(prepare, self.runner.revisit(best, self.pool, again=True), self.runner.workers))
+        )
         owned = () if self.choice.have is None else texts_of(Corpus.of(self.choice.have), "reading what you have")
         for block in cover(shortlist, model.target_words, (text.words for text in owned), limit, by_tokens, self.seed):
             yield block.without("words", "belief")

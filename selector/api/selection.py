@@ -9,21 +9,20 @@ import numpy as np
 
 from selector.api.choosing import Chooser
 from selector.api.model import NO_BETA
-from selector.corpus.batch import Chunk, Records
+from selector.api.shards import Folder, is_folder
+from selector.corpus.batch import Chunk
 from selector.corpus.corpus import Corpus
-from selector.corpus.detect import kind_named
 from selector.corpus.numbers import write_numbers
 from selector.corpus.outputs import Destination, Outputs
 from selector.corpus.spool import Spool
 from selector.corpus.strings import Strings
 from selector.errors import UsageError
-from selector.progress import log
 from selector.runners.scan import RECORD_COLUMNS
+from selector.runners.writing import ANNOTATIONS, write_records
 from selector.selection.duplicates import repeated_share
-from selector.selection.rows import Rows, column, regroup
+from selector.selection.rows import Rows, best_first, column, in_pool_order, regroup, sort
 from selector.weighting.flattening import Flattening, Scale
 
-ANNOTATIONS = ("score", "weight")
 MANY_REPEATS = 0.1
 
 
@@ -58,8 +57,8 @@ class Selection:
         if len(self) > before and not choice.replace and (share := repeated_share(self._numbers)) > MANY_REPEATS:
             self._pool.reading.warn_once("repeats", f"{share:.0%} of the subset repeats itself; --dedup drops repeats")
 
-    def _finish(self) -> "Selection":
-        for _ in self._stream(keep=True):
+    def _finish(self, keep: bool = True) -> "Selection":
+        for _ in self._stream(keep):
             pass
         return self
 
@@ -115,37 +114,49 @@ class Selection:
         scores: Destination | None = None,
         annotate: bool = False,
     ) -> None:
-        """Write the records in the pool's format. The files appear together and whole, or not at all."""
+        """Write the records in the pool's format. The files appear together and whole, or not at all.
+
+        An `output` that is a folder, or ends in a slash, gets a shard for each file of the pool.
+        """
         check_pair_output(self._pool, output_pair)
         with Outputs(self._inputs) as outputs:
-            first, second, weights_file, scores_file = (
-                None if path is None else outputs.open(path) for path in (output, output_pair, weights, scores)
+            others = {"output_pair": output_pair, "weights": weights, "scores": scores}
+            files = {name: outputs.open(path) for name, path in others.items() if path is not None}
+            self._write(open_subset(output, self._pool, outputs), annotate=annotate, **files)
+
+    def _write(
+        self,
+        output: IO[bytes] | Folder,
+        output_pair: IO[bytes] | None = None,
+        weights: IO[bytes] | None = None,
+        scores: IO[bytes] | None = None,
+        annotate: bool = False,
+    ) -> None:
+        def weighed(blocks: Iterable[Rows]) -> Iterable[Rows]:
+            return (block.plus(weight=self._weights_of(block)) for block in blocks) if annotate else blocks
+
+        numbers = self._numbers
+        if isinstance(output, Folder):
+            chooser, by_rank = self._finish(keep=False)._chooser, self._chooser.choice.order == "rank"
+            numbers = Spool(
+                sort(best_first(numbers), lambda block: block["file"]) if by_rank else in_pool_order(numbers)
             )
-            if second or annotate and not self._fixed_scale:
+            sizes = [chooser.tally.by_file[file] for file in range(len(self._pool.sources))]
+            output.write(weighed(numbers), sizes, chooser.runner, by_rank, annotate, self.summary)
+        else:
+            if output_pair or annotate and not self._fixed_scale:
                 self._finish()
-            for side, file in enumerate(filter(None, (first, second))):
+            for side, file in enumerate(filter(None, (output, output_pair))):
                 blocks = self._records if self._records.length else self._stream(keep=False)
-                self._write_side(side, iter(blocks), file, annotate)
-            if weights_file:
-                write_numbers(map(self._weights_of, self._numbers), weights_file)
-            if scores_file:
-                write_numbers((block["score"] for block in self._numbers), scores_file)
+                write_records(weighed(blocks), self._pool, side, file, annotate)
+        if weights:
+            write_numbers(map(self._weights_of, numbers), weights)
+        if scores:
+            write_numbers((block["score"] for block in numbers), scores)
 
-    def _write_side(self, side: int, blocks: Iterator[Rows], file: IO[bytes], annotate: bool) -> None:
-        first = list(itertools.islice(blocks, 1))  # the format is known once the pool has been read from
-        if not self._pool.formats:
-            return
-        format = self._pool.formats[side]
-        if (named := kind_named(str(getattr(file, "name", "")))) not in (None, format.kind):
-            log.warning(f"{file.name} is written as {format.kind}, the pool's format, and not as {named}")
 
-        def records(block: Rows) -> Records:
-            stored = block[RECORD_COLUMNS[side]]
-            if not annotate:
-                return stored
-            return format.annotate(stored, dict(zip(ANNOTATIONS, (block["score"], self._weights_of(block)))))
-
-        format.write(map(records, itertools.chain(first, blocks)), file, ANNOTATIONS if annotate else ())
+def open_subset(output: Any, pool: Corpus, outputs: Outputs) -> IO[bytes] | Folder:
+    return Folder(output, pool, outputs) if is_folder(output) else outputs.open(output)
 
 
 def check_annotations(pool: Corpus) -> None:

@@ -16,12 +16,14 @@ from selector.api.choosing import Chooser
 from selector.api.mistakes import warn_of_mistakes
 from selector.api.model import Model
 from selector.api.picking import Picker
+from selector.api.running import Running
 from selector.api.selection import Selection
 from selector.api.training import Trained, add_reranker, mix_targets
 from selector.corpus.compression import Decompressed, codec_of
 from selector.corpus.corpus import Corpus, Data
 from selector.corpus.outputs import Destination, Outputs
 from selector.corpus.reading import READING_OPTIONS, Fields, for_target
+from selector.corpus.sources import File
 from selector.corpus.spool import Spool
 from selector.corpus.strings import Strings
 from selector.errors import DataError, UsageError, check_range, flag
@@ -30,11 +32,13 @@ from selector.methods import DEFAULT_METHOD, make_methods, options_of
 from selector.methods.export import export_arpa
 from selector.ngrams.text import Text
 from selector.runners.excerpt import Excerpt, sample_limits
+from selector.runners.runner import Runner
 from selector.selection.rows import column, regroup
 from selector.selection.schedule import Schedule
 from selector.threads import usable_cores
 from selector.weighting.flattening import Flattening
 
+FILE_OPTIONS = {"target_lm", "pool_lm", "tokenizer"}
 FLATTENING_OPTIONS = {field.name for field in dataclasses.fields(Flattening)}
 SCHEDULE_OPTIONS = {field.name for field in dataclasses.fields(Schedule)}
 FILTER_OPTIONS = {"min_tokens", "max_tokens", "dedup", "exclude", "exclude_ngram", "order"}
@@ -62,6 +66,9 @@ class Selector:
         sample_size: int | str | None = None,
         rerank: str | None = None,
         shortlist: int | str | None = None,
+        ray: str | None = None,
+        work_dir: str | os.PathLike[str] | None = None,
+        shard: str | None = None,
         **options: Any,
     ) -> None:
         self._reading = pop_options(options, READING_OPTIONS)
@@ -73,9 +80,9 @@ class Selector:
             raise UsageError("--shortlist needs --rerank")
         self._sample_size = None if sample_size is None else read_count(sample_size)
         check_range("seed", seed, 0, 2**32 - 1)
-        check_range("workers", workers, 1, 1024)
         check_range("sample_size", self._sample_size, 2)
-        self.method, self.seed, self.workers = method, seed, workers or usable_cores()
+        self.method, self.seed, self.workers = method, seed, usable_cores() if workers is None else workers
+        self._running = Running(self.workers, ray, work_dir, shard)
         self._flattening = Flattening(min_ess, max_weight)
         self._fitted: Model | None = None
         self._own_options: dict[str, Any] = options | {
@@ -88,6 +95,16 @@ class Selector:
         self._trained: Trained | None = None
         self._inputs: list[os.stat_result] = []
         self._last_pool: tuple[Any, dict[str, Any], Corpus] | None = None
+
+    def close(self) -> None:
+        """Give up the work directory, and leave the Ray cluster. A `with` block does this at its end."""
+        self._running.close()
+
+    def __enter__(self) -> "Selector":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
 
     def fit(
         self,
@@ -118,7 +135,17 @@ class Selector:
 
         wanted = [Excerpt.read(corpus, "target", self.seed) for corpus in targets]
         given = Excerpt.read(general_corpus, "general text", self.seed) if general_corpus else None
-        return self._fit(wanted, pool_corpus, given, share)
+        work_dir = self._runner(pool_corpus).work_dir
+        if not (work_dir and pool_corpus and pool_corpus.is_files):
+            return self._fit(wanted, pool_corpus, given, share)
+        facts = {"the target": [each.digest() for each in wanted], "the general text": given and given.digest()}
+        facts |= self._given_settings(share) | pool_corpus.versions()
+        model = work_dir.fitted(facts, lambda: self._fit(wanted, pool_corpus, given, share)._model, self._own_options)
+        self._targets, self._fitted = (
+            wanted,
+            dataclasses.replace(model, settings=model.settings | vars(self._flattening)),
+        )
+        return self
 
     def _fit(
         self,
@@ -128,7 +155,7 @@ class Selector:
         share: Sequence[float] | None = None,
     ) -> "Selector":
         limits = sample_limits(self._methods[0], max(targets, key=len, default=None), self._sample_size)
-        sample = Excerpt.read(pool, "pool", self.seed, *limits) if pool else general
+        sample = Excerpt.read(pool, "pool", self.seed, *limits, runner=self._runner(pool)) if pool else general
         assert sample
         warn_of_mistakes(targets[0] if targets else None, sample, pool)
         models = [self._train(each, sample, general) for each in targets] or [self._train(None, sample, general)]
@@ -174,7 +201,7 @@ class Selector:
         schedule = Schedule(epochs, **pop_options(options, SCHEDULE_OPTIONS))
         choice = Choice(fraction=schedule.start, **pop_options(options, FILTER_OPTIONS))
         chooser = self._chooser(self._pool(pool, options), choice)
-        best = chooser.chosen(Picker(chooser.model, chooser.pool, choice, self.seed, self._flattening, self.workers))
+        best = chooser.chosen(Picker(chooser.model, chooser.pool, choice, self.seed, self._flattening, chooser.runner))
         rows = Spool(regroup(best))
         subsets = (schedule.subset(rows, epoch, chooser.tally.counts["records"], self.seed) for epoch in range(epochs))
         return [Selection(subset, chooser, self._flattening, False, self._inputs)._finish() for subset in subsets]
@@ -192,11 +219,8 @@ class Selector:
 
     def save(self, path: Destination) -> None:
         with Outputs(self._inputs) as outputs:
-            buffer = io.BytesIO()  # a zip is written differently where it cannot seek
-            storage.dump(
-                dataclasses.replace(self._model, settings=self._model.settings | vars(self._flattening)), buffer
-            )
-            outputs.open(path).write(buffer.getbuffer())
+            settings = self._model.settings | vars(self._flattening)
+            outputs.open(path).write(storage.dumps(dataclasses.replace(self._model, settings=settings)))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], **options: Any) -> "Selector":
@@ -210,7 +234,7 @@ class Selector:
         for name in (
             options.keys()
             - READING_OPTIONS
-            - {"workers", "seed", "shortlist", *FLATTENING_OPTIONS}
+            - {"workers", "ray", "work_dir", "shard", "seed", "shortlist", *FLATTENING_OPTIONS}
             - storage.LOCAL_FIELDS
         ):
             raise UsageError(f"{flag(name)} was fixed when {path} was fitted; leave it out, or fit again")
@@ -245,6 +269,17 @@ class Selector:
             settings |= {key: getattr(method, key) for key in options_of(name) if key not in storage.LOCAL_FIELDS}
         return {name: os.fspath(value) if isinstance(value, os.PathLike) else value for name, value in settings.items()}
 
+    def _given_settings(self, share: Sequence[float] | None) -> dict[str, Any]:
+        """What the user chose that a model depends on. Defaults may change between releases, so they are left out."""
+        given: dict[str, Any] = self._own_options | {"method": self.method, "share": share}
+        for name in given.keys() & FILE_OPTIONS:
+            if given[name] and os.path.isfile(given[name]):
+                given[name] = File(os.fspath(given[name])).version
+        return {flag(name): value for name, value in given.items() if name not in {"workers", *storage.LOCAL_FIELDS}}
+
+    def _runner(self, pool: Corpus | None) -> Runner:
+        return self._running.runner(pool, is_neural=any("encoder" in options_of(name) for name in self._names))
+
     def _pool(self, data: Data | Corpus, options: dict[str, Any]) -> Corpus:
         """A pool that is passed again keeps its options, and its copy on disk if it was a pipe or an iterator."""
         options = {name: value for name, value in options.items() if value is not None}
@@ -258,24 +293,34 @@ class Selector:
         options = last_options | options
         reading = self._reading | options
         corpus = Corpus.of(data, pair=reading.pop("pool_pair", None), **reading)
-        corpus.reading.warned |= earlier.reading.warned if earlier else set()
+        corpus.reading.warned |= earlier.reading.warned if earlier else {}
         self._last_pool = data, options, corpus
         return corpus
 
     def _chooser(self, pool: Corpus, choice: Choice | None = None) -> Chooser:
         reading = for_target(self._reading | {"pair_field": None}, None)
+        if self._running.shard and (self.shortlist or choice and choice.needs_whole_pool):
+            raise UsageError(
+                "a --shard can be cut only by a score; `selector score` the shards into one --work-dir, "
+                "and then select without --shard"
+            )
         choice = choice or Choice()
         others: Any = {
             name: Corpus.of(getattr(choice, name), **reading) for name in ("exclude", "have") if choice.has(name)
         }
         self._inputs += [file for corpus in others.values() for file in corpus.files]
         model = (self._fitted or Model.blank({"method": "saved scores"})) if choice.has("use_scores") else self._model
-        return Chooser(model, pool, dataclasses.replace(choice, **others), self.workers, self.shortlist)
+        runner = self._runner(pool)
+        if runner.work_dir and pool.is_files and not choice.has("use_scores"):
+            runner.work_dir.expect(pool, model.ranker)
+        return Chooser(
+            model, self._running.own_part(pool), dataclasses.replace(choice, **others), runner, self.shortlist
+        )
 
-    def _select(self, pool: Corpus, choice: Choice, fixed_scale: bool) -> Selection:
+    def _select(self, pool: Corpus, choice: Choice, fixed_scale: bool, with_records: bool = True) -> Selection:
         chooser = self._chooser(pool, choice)
-        picker = Picker(chooser.model, pool, chooser.choice, self.seed, self._flattening, self.workers)
-        return Selection(chooser.chosen(picker), chooser, self._flattening, fixed_scale, self._inputs)
+        picker = Picker(chooser.model, chooser.pool, chooser.choice, self.seed, self._flattening, chooser.runner)
+        return Selection(chooser.chosen(picker, with_records), chooser, self._flattening, fixed_scale, self._inputs)
 
 
 def _separate(target: Any, pair: Any, shares: Sequence[float] | None) -> list[tuple[Any, Any]]:

@@ -5,9 +5,9 @@ import stat
 import sys
 import time
 from collections.abc import Iterable
-from typing import IO, Any
+from typing import IO, Any, Self
 
-from selector.api.selector import Selector, pop_options
+from selector.api.selector import FILE_OPTIONS, Selector, pop_options
 from selector.cli.summary import describe
 from selector.cli.tables import as_json
 from selector.corpus.corpus import Corpus
@@ -16,8 +16,6 @@ from selector.corpus.reading import READING_OPTIONS, for_target
 from selector.corpus.sources import STDIN
 from selector.errors import UsageError, flag
 from selector.progress import log
-
-FILE_OPTIONS = ("model", "target_lm", "pool_lm", "tokenizer", "use_scores")
 
 
 class Inputs(Outputs):
@@ -40,8 +38,12 @@ class Inputs(Outputs):
         choice |= {role: found[0] for role, found in others.items() if found}
 
         corpora = [*self.targets, self.general, self._pool, *others["exclude"], *others["have"]]
-        files = [path for name in FILE_OPTIONS if os.path.isfile(path := (options | choice).get(name, ""))]
-        super().__init__(local_files(corpora) + [os.stat(path) for path in files])
+        files = [
+            path
+            for name in ("model", "use_scores", *FILE_OPTIONS)
+            if os.path.isfile(path := (options | choice).get(name, ""))
+        ]
+        super().__init__(local_files(corpora) + [os.stat(path) for path in files], options.get("work_dir"))
 
     @property
     def pool(self) -> Corpus:
@@ -68,6 +70,19 @@ class Job(Inputs):
         if self.has_model and (self.targets or self.general):
             raise UsageError("--model takes the place of --target and --general; give one or the other")
         self._selector = Selector.load(options.pop("model"), **options) if self.has_model else Selector(**options)
+
+    def __enter__(self) -> Self:
+        """Locks the work directory before any output is opened, since another run would share their hidden names."""
+        try:
+            self._selector._runner(self._pool)
+        except BaseException:
+            self._selector.close()
+            raise
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        with self._selector:
+            super().__exit__(*error)
 
     def selector(self) -> Selector:
         """Fitted or loaded. Open the outputs first."""

@@ -126,9 +126,15 @@ RUNNING = [
     *SEED,
     *QUIET,
 ]
+SCALING = section(
+    "Running",
+    option("--work-dir", "Keep the model and scores here, to resume from or to cut again.", "DIR"),
+    option("--ray", "Run on a Ray cluster: local starts one.", "ADDRESS"),
+    option("--shard", "Score only the I-th of N parts of the pool, from 1.", "I/N"),
+)
 SUMMARY = section("Running", option("--summary", "Write the run's summary as JSON.", "FILE"))
 JSON = section("Output", option("--json", "Print JSON."))
 REPORT = section("Output", option("--report", "Write a page of charts and examples.", "FILE.html"))
 ORDER = section("Output", option("--order", "[default: rank, best first; with --threshold, pool]", "rank|pool"))
 NUMBERS_OUTPUT = section("Output", option("-o --output", "A text or .npy file. [default: standard output]", "FILE"))
-SCORING = [*METHOD, *METHOD_OPTIONS, *READING, *RUNNING, *SUMMARY]
+SCORING = [*METHOD, *METHOD_OPTIONS, *READING, *RUNNING, *SCALING, *SUMMARY]

@@ -10,7 +10,11 @@ from selector.errors import UsageError
 
 OUTPUT = section(
     "Output",
-    option("-o --output", "The subset, in the pool's format. [default: standard output]", "FILE"),
+    option(
+        "-o --output",
+        "The subset, in the pool's format; DIR/ gets a shard per file. [default: standard output]",
+        "FILE",
+    ),
     option("--output-pair", "The subset's other language.", "FILE"),
     option("--weights", "One weight per selected record, in the subset's order.", "FILE"),
     option("--scores", "One score per selected record, likewise.", "FILE"),
@@ -44,8 +48,9 @@ def command(output: str = "-", annotate: bool = False, report: str | None = None
     from selector.api.choice import CHOICE_OPTIONS, Choice
     from selector.api.model import NO_BETA
     from selector.api.reporting import describe_selection, size_curves
-    from selector.api.selection import check_annotations, check_pair_output
+    from selector.api.selection import check_annotations, check_pair_output, open_subset
     from selector.api.selector import pop_options
+    from selector.api.shards import is_folder
     from selector.cli.job import Job
     from selector.evaluation.report import Page
 
@@ -59,12 +64,14 @@ def command(output: str = "-", annotate: bool = False, report: str | None = None
         check_pair_output(job.pool, others.get("output_pair"))
         if annotate:
             check_annotations(job.pool)
-        subset, files = job.open(output), {name: job.open(path) for name, path in others.items()}
+        subset, files = open_subset(output, job.pool, job), {name: job.open(path) for name, path in others.items()}
         page, page_file = (Page("Selection report"), job.open(report)) if report else (None, None)
         job.pool.keep = bool(report)
         selector = job.selector()
-        selection = selector._select(job.pool, choice, fixed_scale=job.has_model)
-        (selection._finish() if report else selection).write(subset, annotate=annotate, **files)
+        selection = selector._select(
+            job.pool, choice, job.has_model or "shard" in options, with_records=bool(report) or not is_folder(output)
+        )
+        (selection._finish() if report else selection)._write(subset, annotate=annotate, **files)
         if page and page_file:
             page.text("", describe(job.complete(selection.summary)), wide=True)
             describe_selection(page, selector, selection, size_curves(selector, selection))

@@ -1,57 +1,22 @@
 """A corpus: sources, and how to read them, as a stream of batches."""
 
+import copy
+import dataclasses
+import itertools
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from selector.corpus.batch import Batch, Chunk, Format
-from selector.corpus.detect import read_chunks
-from selector.corpus.formats.memory import InMemory
-from selector.corpus.paths import find_sources
+from selector.corpus.extents import windows
 from selector.corpus.reading import Reading
-from selector.corpus.remote import without_secrets
-from selector.corpus.sources import STDIN, Pipe, Source
-from selector.errors import DataError
+from selector.corpus.side import Data as Data
+from selector.corpus.side import Part, Side
+from selector.corpus.sources import Pipe, Source
+from selector.errors import DataError, flag
 from selector.progress import progress
-
-Data = str | os.PathLike[str] | Iterable[Any]
-
-
-class Side:
-    """The files, or the texts, of one language."""
-
-    def __init__(self, data: Data, reading: Reading) -> None:
-        self.reading = reading
-        if isinstance(data, str | os.PathLike):
-            data = [data]
-        elif not (isinstance(data, Sequence) and len(data) and isinstance(data[0], os.PathLike)):
-            self.sources: list[Source] = []
-            self.texts: InMemory | None = InMemory(data, reading)
-            return
-        self.sources, self.texts = find_sources(data), None
-        self._typed = [without_secrets(os.fspath(path)) for path in data]
-
-    @property
-    def name(self) -> str:
-        if self.texts:
-            return self.texts.name
-        first, *more = self._typed
-        return ("standard input" if first == STDIN else first) + (f" and {len(more)} more" if more else "")
-
-    def chunks(self, again: bool, whole_records: bool, advance: Callable[[int], object]) -> Iterator[tuple[int, Chunk]]:
-        """Each chunk, after the number of its file."""
-        if self.texts:
-            yield from ((0, chunk) for chunk in self.texts.chunks())
-        for number, source in enumerate(self.sources):
-            with source.open(again) as stream:
-                position = 0
-                for chunk in read_chunks(source.name, stream, self.reading, whole_records):
-                    advance(max(stream.tell() - position, 0))
-                    position = max(stream.tell(), position)
-                    yield number, chunk
-            source.check_unchanged()
 
 
 class Corpus:
@@ -74,9 +39,10 @@ class Corpus:
 
     def _open(self, data: Data, pair: Data | None, reading: dict[str, Any]) -> None:
         self.reading = Reading(**reading)
-        self.sides = [Side(side, self.reading) for side in (data, pair) if side is not None]
+        self.sides = [Side.of(side, self.reading) for side in (data, pair) if side is not None]
         self.keep = False  # copy pipes to disk even for a pass that would be the last
         self.formats: list[Format] = []  # of the first records read, per side
+        self._whole: Corpus | None = None
 
     @property
     def name(self) -> str:
@@ -94,7 +60,7 @@ class Corpus:
     @property
     def size(self) -> int | None:
         """Bytes as stored, if known."""
-        sizes = [source.size for source in self.sources]
+        sizes = [part.size for side in self.sides for part in side.parts]
         return None if None in sizes or not sizes else sum(filter(None, sizes))
 
     @property
@@ -103,30 +69,92 @@ class Corpus:
         iterators = any(side.texts and side.texts.is_one_shot for side in self.sides)
         return iterators or any(isinstance(source, Pipe) for source in self.sources)
 
-    def batches(self, label: str, *, again: bool = False, whole_records: bool = False) -> Iterator[Batch]:
+    @property
+    def is_files(self) -> bool:
+        """Whether any process can read it, at any time."""
+        return not self.is_one_shot and not any(side.texts for side in self.sides)
+
+    @property
+    def whole(self) -> "Corpus":
+        """What this is a shard of, or else itself."""
+        return self._whole or self
+
+    def versions(self) -> dict[str, Any]:
+        """What would differ if the records did, under names for the user."""
+        options = {flag(name): value for name, value in dataclasses.asdict(self.reading).items() if value}
+        options.pop("--max-record-size")
+        files = {f"{os.path.basename(s.name)} (file {n} of the pool)": s.version for n, s in enumerate(self.sources, 1)}
+        return {"the number of the pool's files": [len(side.sources) for side in self.sides]} | options | files
+
+    def _of_parts(self, parts: list[Part]) -> "Corpus":
+        other = copy.copy(self)
+        other.sides = [dataclasses.replace(side, parts=parts) for side in self.sides[: 1 if parts else None]]
+        other.formats, other._whole = [], None
+        return other
+
+    def by_file(self) -> list["Corpus"]:
+        return [self._of_parts([part]) for part in self.sides[0].parts]
+
+    def pieces(self) -> list["Corpus"]:
+        """Consecutive parts that can be read apart. A pair of files is one, since only counting aligns them."""
+        if len(self.sides) > 1:
+            return [self] if self.sources else []
+        total = self.whole.size or 0
+        return [self._of_parts([piece]) for part in self.sides[0].parts for piece in part.split(total)]
+
+    def windows(self, seed: int) -> list["Corpus"]:
+        """A bounded, seeded part of the files."""
+        parts = self.sides[0].parts
+        extents = windows([part.size or 0 for part in parts], seed)
+        return [self._of_parts([dataclasses.replace(parts[file], extent=own)]) for file, own in extents.items()]
+
+    def shard(self, number: int, count: int) -> "Corpus":
+        """One of `count` runs of pieces of about equal bytes, from 1."""
+        pieces = self.pieces()
+        starts = [0, *itertools.accumulate((piece.size or 0) + 1 for piece in pieces)]
+        own = [piece for piece, start in zip(pieces, starts) if start * count // starts[-1] == number - 1]
+        if own == [self]:
+            return self
+        shard = self._of_parts([piece.sides[0].parts[0] for piece in own])
+        shard._whole = self
+        return shard
+
+    def first_formats(self) -> list[Format]:
+        """Per side; none if there are no records."""
+        if not self.formats and self.is_files:
+            next(self.batches(None), None)
+        return self.formats
+
+    def batches(
+        self, label: str | None, *, again: bool = False, whole_records: bool = False, to_write: bool = False
+    ) -> Iterator[Batch]:
         """`label` is for the progress bar.
 
-        `again` says that the corpus will be read once more, and `whole_records` that its records will be written.
+        `again` says that the corpus will be read once more, `whole_records` that all fields are wanted, and
+        `to_write` that the records will share an output.
         """
         start = 0
         with progress(label, self.size) as advance:
-            streams = [side.chunks(again or self.keep, whole_records, advance) for side in self.sides]
+            streams = [
+                side.chunks(self.reading, again or self.keep, whole_records or to_write, advance) for side in self.sides
+            ]
             parts = ((file, (chunk,)) for file, chunk in streams[0]) if len(streams) == 1 else self._align(*streams)
             for file, chunks in parts:
-                if not start:
-                    self.formats = [chunk.format for chunk in chunks]
-                for first, chunk in zip(self.formats, chunks):
-                    self._check_alike(first, chunk.format, whole_records)
+                self.formats = self.formats if start else []
+                self.meet([chunk.format for chunk in chunks], to_write)
                 yield Batch(chunks, file, np.arange(start, start + len(chunks[0])))
                 start += len(chunks[0])
 
-    def _check_alike(self, first: Format, other: Format, to_write: bool) -> None:
-        kinds = f"{first.name} is {first.kind} but {other.name} is {other.kind}" if first.kind != other.kind else None
-        if to_write and first is not other and first.layout != other.layout:
-            difference = kinds or f"{first.name} and {other.name} differ in their columns, separators or line ends"
-            raise DataError(f"{difference}, so they cannot share an output; select from each, with one --model")
-        if kinds:
-            self.reading.warn_once("mixed", f"{kinds}; both are read")
+    def meet(self, formats: list[Format], to_write: bool) -> None:
+        """Keep the formats of the first records, and check later ones against them."""
+        self.formats = self.formats or formats
+        for first, other in zip(self.formats, formats):
+            kinds = f"{first.name} is {first.kind} but {other.name} is {other.kind}" * (first.kind != other.kind)
+            if to_write and first is not other and first.layout != other.layout:
+                difference = kinds or f"{first.name} and {other.name} differ in their columns, separators or line ends"
+                raise DataError(f"{difference}, so they cannot share an output; write to a folder, as in -o subset/")
+            if kinds:
+                self.reading.warn_once("mixed", f"{kinds}; both are read")
 
     def _align(self, *streams: Iterator[tuple[int, Chunk]]) -> Iterator[tuple[int, tuple[Chunk, ...]]]:
         heads = [next(stream, None) for stream in streams]

@@ -1,6 +1,7 @@
 """Work out from a file's name and first megabyte how it is stored, and read it."""
 
 import codecs
+import copy
 import os
 import re
 from collections.abc import Iterator
@@ -8,6 +9,7 @@ from typing import IO
 
 from selector.corpus.batch import Chunk
 from selector.corpus.compression import Decompressed, codec_named, codec_of
+from selector.corpus.extents import Extent, whole_lines
 from selector.corpus.formats.header import find_header
 from selector.corpus.formats.json_lines import JsonArray, JsonLines
 from selector.corpus.formats.lines import Lines
@@ -36,7 +38,9 @@ def kind_named(name: str) -> str | None:
     return SUFFIXES.get(os.path.splitext(stem)[1].lower())
 
 
-def read_chunks(name: str, raw: IO[bytes], reading: Reading, whole_records: bool = True) -> Iterator[Chunk]:
+def read_chunks(
+    name: str, raw: IO[bytes], reading: Reading, whole_records: bool = True, extent: Extent | None = None
+) -> Iterator[Chunk]:
     """Without `whole_records`, fields that hold no text may be left out."""
     stream, packed = Peekable(raw), False
     if codec_named(name) and len(stream.peek(10)) < 10:
@@ -44,35 +48,55 @@ def read_chunks(name: str, raw: IO[bytes], reading: Reading, whole_records: bool
     while codec := codec_of(stream.peek(10)):
         stream, packed = Peekable(Decompressed(stream, codec, name)), True
     forced = None if reading.for_target and kind_named(name) else reading.format
-    kind = forced or kind_named(name)
+    kind, direct = forced or kind_named(name), raw.seekable() and not packed
     if kind == "parquet" or re.match(rb"PAR1[\x00-\x1f](?<![\t\n\r])", stream.peek(10)):
-        return read_parquet(name, raw if raw.seekable() and not packed else stream, reading, whole_records)
+        return read_parquet(name, raw if direct else stream, reading, whole_records, extent)
 
     if encoding := wide_encoding(stream.peek(256), reading.encoding):
-        stream = Peekable(Transcoded(stream, encoding, name))
-    if stream.peek(3) == codecs.BOM_UTF8:
-        stream.skip(3)
-        encoding = "utf-8"
-    head = stream.peek(HEAD_BYTES)
+        stream, direct = Peekable(Transcoded(stream, encoding, name)), False
+    mark = len(codecs.BOM_UTF8) if stream.peek(3) == codecs.BOM_UTF8 else 0
+    stream.skip(mark)
+    own = None if mark or encoding or (reading.encoding or "utf-8").startswith("utf-8") else reading.encoding
+    format = _text_format(name, stream.peek(HEAD_BYTES), kind, bool(forced), reading, own)
+    if extent and direct and type(format) in (Lines, JsonLines):
+        return _lines_within(format, raw, extent, mark)
+    if extent and extent.spans[0][0] and not extent.rough:
+        return iter(())
+    chunks = format.chunks(stream)
+    return _up_to(chunks, raw, extent.size) if extent and extent.rough else chunks
+
+
+def _text_format(name: str, head: bytes, kind: str | None, forced: bool, reading: Reading, own: str | None) -> Lines:
     if not forced:
         _refuse_binary(name, head[:8192])
     newline = CR if b"\r" in head and b"\n" not in head else LF
-    own = None if encoding or (reading.encoding or "utf-8").startswith("utf-8") else reading.encoding
-
     if kind == "json" or (kind in (None, "jsonl") and not forced and ARRAY.match(head)):
         kind = "json" if head.lstrip().startswith(b"[") else "jsonl"
     if kind == "json":
-        return JsonArray(name, reading, LF, own).chunks(stream)
+        return JsonArray(name, reading, LF, own)
     if kind == "jsonl" or (not kind and OBJECT.match(head)):
-        return JsonLines(name, reading, newline, own).chunks(stream)
-    if forced != "text" and (header := find_header(name, head, kind, reading, own)):
-        stream.skip(header.end)
-        return Delimited(name, reading, header, own).chunks(stream, header.next_line)
+        return JsonLines(name, reading, newline, own)
+    if not (forced and kind == "text") and (header := find_header(name, head, kind, reading, own)):
+        return Delimited(name, reading, header, own)
     if OBJECT.match(head) or ARRAY.match(head):
         reading.warn_once(
             "json", f"{name} looks like JSON but is scored as plain text; --format jsonl or json reads it"
         )
-    return Lines(name, reading, newline, own).chunks(stream)
+    return Lines(name, reading, newline, own)
+
+
+def _lines_within(format: Lines, file: IO[bytes], extent: Extent, first: int) -> Iterator[Chunk]:
+    for start, stream in whole_lines(file, extent, format.newline, first):
+        own = copy.copy(format)
+        own.name += f" after byte {start}" * (start > first)  # the lines before have not been counted
+        yield from own.chunks(stream)
+
+
+def _up_to(chunks: Iterator[Chunk], file: IO[bytes], nbytes: int) -> Iterator[Chunk]:
+    for chunk in chunks:
+        yield chunk
+        if file.tell() >= nbytes:
+            return
 
 
 def _refuse_binary(name: str, start: bytes) -> None:

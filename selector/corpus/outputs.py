@@ -1,13 +1,14 @@
 """Outputs that appear together and whole, or not at all."""
 
 import contextlib
+import hashlib
 import io
 import os
 import secrets
 import shutil
 import stat
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from types import TracebackType
 from typing import IO, Any, Self
 
@@ -16,12 +17,16 @@ from selector.errors import UsageError
 
 Destination = str | os.PathLike[str] | IO[bytes]
 STDOUT = "-"
+PARTIAL = ".selector-{}.partial"
 
 
 class Outputs:
     """Files are written under hidden names, and renamed when the `with` block ends without an error."""
 
-    def __init__(self, inputs: Iterable[os.stat_result] = ()) -> None:
+    def __init__(self, inputs: Iterable[os.stat_result] = (), run: str | None = None) -> None:
+        """A `run` has the same hidden names each time, and so replaces those that it left when it was killed."""
+        self._run = run or secrets.token_hex()
+        self._seal: str | None = None
         self._inputs = {_identity(status) for status in inputs if stat.S_ISREG(status.st_mode)}
         self._claimed: set[str] = set()
         self._open = contextlib.ExitStack()
@@ -34,14 +39,22 @@ class Outputs:
             return destination
         path = os.fspath(destination)
         name = "standard output" if path == STDOUT else path
-        try:
+        with _naming(name):
             descriptor = self._create(path, name)
-        except OSError as error:
-            raise OSError(error.errno, error.strerror, name) from None
-        file = self._open.enter_context(io.BufferedWriter(_Named(descriptor, name), 1 << 16))
-        if codec := codec_named(path):
-            return self._open.enter_context(io.BufferedWriter(_Compressing(codec.writer(file), name), 1 << 16))
-        return file
+        return self._open.enter_context(_writer(descriptor, name))
+
+    def open_seal(self, path: str) -> IO[bytes]:
+        """A file that vouches for the others: an older one goes before they are renamed, and this one comes after."""
+        self._seal = os.path.realpath(path)
+        return self.open(path)
+
+    def reserve(self, path: str) -> str:
+        """The hidden name of an output that `open_reserved` will write, perhaps in another process."""
+        with _naming(path):
+            os.close(self._create(path, path))
+        if self._renames[-1][1] != os.path.realpath(path):
+            raise UsageError(f"{path} is not a regular file; remove it")
+        return self._renames[-1][0]
 
     def make_folder(self, path: str | os.PathLike[str]) -> None:
         if not os.path.isdir(path):
@@ -61,7 +74,10 @@ class Outputs:
             return os.dup(sys.stdout.fileno())
         if status and (not stat.S_ISREG(status.st_mode) or path.startswith(("/dev/std", "/dev/fd/", "/proc/"))):
             return os.open(path, os.O_WRONLY | os.O_APPEND)
-        partial = os.path.join(os.path.dirname(real), f".selector-{secrets.token_hex(6)}.partial")
+        tag = hashlib.sha256(os.fsencode(self._run + real)).hexdigest()[:16]
+        partial = os.path.join(os.path.dirname(real), PARTIAL.format(tag))
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(partial)
         self._renames.append((partial, real))
         descriptor = os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0), 0o666)
         if status:
@@ -70,6 +86,10 @@ class Outputs:
 
     def commit(self) -> None:
         self._open.close()
+        if self._seal and self._renames:
+            self._renames.sort(key=lambda names: names[1] != self._seal)
+            with contextlib.suppress(FileNotFoundError):
+                os.unlink(self._seal)
         while self._renames:
             os.replace(*self._renames[-1])
             self._renames.pop()
@@ -92,6 +112,27 @@ class Outputs:
                 self._open.close()
 
 
+def open_reserved(partial: str, name: str) -> contextlib.AbstractContextManager[IO[bytes]]:
+    return _writer(os.open(partial, os.O_WRONLY | os.O_TRUNC), name)
+
+
+@contextlib.contextmanager
+def _writer(descriptor: int, name: str) -> Iterator[IO[bytes]]:
+    with contextlib.ExitStack() as stack:
+        file: Any = stack.enter_context(io.BufferedWriter(_Named(descriptor, name), 1 << 16))
+        if codec := codec_named(name):
+            file = stack.enter_context(io.BufferedWriter(_Compressing(codec.writer(file), name), 1 << 16))
+        yield file
+
+
+@contextlib.contextmanager
+def _naming(name: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, name) from None
+
+
 class _Named(io.FileIO):
     """Says which file a failed write was for."""
 
@@ -100,10 +141,8 @@ class _Named(io.FileIO):
         self.name = name
 
     def write(self, data: Any) -> int:
-        try:
+        with _naming(self.name):
             return super().write(data)
-        except OSError as error:
-            raise OSError(error.errno, error.strerror, self.name) from None
 
 
 class _Compressing(io.RawIOBase):

@@ -35,7 +35,7 @@ class Reading:
             except LookupError:
                 raise UsageError(f"there is no encoding '{self.encoding}'; try utf-8, utf-16 or cp1252") from None
             self.encoding = codecs.lookup(self.encoding).name
-        self.warned: set[str] = set()
+        self.warned: dict[str, str] = {}
 
     @property
     def sides(self) -> list[list[str]]:
@@ -44,7 +44,7 @@ class Reading:
 
     def warn_once(self, kind: str, message: str) -> None:
         if kind not in self.warned:
-            self.warned.add(kind)
+            self.warned[kind] = message
             log.warning(message)
 
 

@@ -13,16 +13,13 @@ from selector.errors import DataError, SelectorError
 class Remote(Source):
     def __init__(self, filesystem: Any, path: str, name: str) -> None:
         self._filesystem, self._path, self.name = filesystem, path, name
-        self._version = self._look()
-        self.size = self._version[0]
+        self.version = self.current_version()
+        self.size = self.version[0]
 
-    def _look(self) -> tuple[Any, ...]:
+    def current_version(self) -> tuple[Any, ...]:
         with _explained(self.name):
             info = self._filesystem.info(self._path)
         return tuple(info.get(key) for key in ("size", "ETag", "mtime"))
-
-    def has_changed(self) -> bool:
-        return self._look() != self._version
 
     def open(self, again: bool) -> IO[bytes]:
         streaming = {"block_size": 0} if "http" in self._filesystem.protocol else {}  # servers need not allow ranges

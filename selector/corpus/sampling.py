@@ -1,7 +1,7 @@
 """A uniform sample of a corpus, which depends only on its records and the seed."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -9,36 +9,7 @@ from selector.corpus.batch import Batch
 from selector.corpus.strings import Strings
 from selector.native import random_keys
 
-
-@dataclass(frozen=True)
-class Sample:
-    sides: list[Strings]  # in corpus order
-    population: int
-    skipped: int  # bad records among those that were decoded
-
-
-def draw_sample(batches: Iterable[Batch], seed: int, records: int, nbytes: int, excerpt: int = 2**62) -> Sample:
-    """Give each record a random key, and keep the lowest keys until either limit is reached.
-
-    Only records that may still get in are decoded. Texts are cut to `excerpt` bytes.
-    """
-    parts: list[_Drawn] = []
-    ceiling = np.uint64(2**64 - 1)
-    population = skipped = held_records = held_bytes = 0
-    for batch in batches:
-        population += len(batch)
-        keys = random_keys(batch.indices, seed, b"sample")
-        rows = np.flatnonzero(keys <= ceiling)
-        if len(rows):
-            drawn = batch if len(rows) == len(batch) else batch.take(rows)
-            texts = drawn.texts()
-            skipped += int(drawn.skipped().sum())
-            parts.append(_Drawn(keys[rows], [strings.shorten(excerpt) for strings in texts]))
-            held_records, held_bytes = held_records + len(rows), held_bytes + parts[-1].sizes.sum()
-        if held_records > 1.5 * records or held_bytes > 1.5 * nbytes:
-            parts = [_lowest(parts, records, nbytes)]
-            ceiling, held_records, held_bytes = parts[0].keys.max(), len(parts[0].keys), parts[0].sizes.sum()
-    return Sample(_lowest(parts, records, nbytes).sides if parts else [], population, skipped)
+ALL = 2**62
 
 
 @dataclass(frozen=True)
@@ -52,9 +23,61 @@ class _Drawn:
         return np.sum([side.sizes - side.ends_in_crlf() for side in self.sides], axis=0)
 
 
-def _lowest(parts: list[_Drawn], records: int, nbytes: int) -> _Drawn:
-    keys = np.concatenate([part.keys for part in parts])
-    order = np.argsort(keys)[:records]
-    fitting = np.searchsorted(np.cumsum(np.concatenate([part.sizes for part in parts])[order]), nbytes) + 1
-    rows = np.sort(order[:fitting])
-    return _Drawn(keys[rows], [Strings.concat(side).take(rows) for side in zip(*(part.sides for part in parts))])
+@dataclass
+class Reservoir:
+    """Gives each record a random key, and keeps the lowest keys until either limit is reached.
+
+    Only records that may still get in are decoded. Texts are cut to `excerpt` bytes.
+    """
+
+    seed: int
+    records: int
+    nbytes: int
+    excerpt: int = ALL
+    ceiling: int = 2**64 - 1
+    population: int = field(default=0, init=False)
+    skipped: int = field(default=0, init=False)  # bad records among those that were decoded
+
+    def __post_init__(self) -> None:
+        self._parts: list[_Drawn] = []
+        self._held = np.zeros(2, np.int64)  # records and bytes
+
+    def expect(self, population: int) -> None:
+        """Rule out at once the keys that are all but certain to be too high."""
+        self.ceiling = min(self.ceiling, 2**64 * (self.records * 5 // 4 + 200) // max(population, 1))
+
+    def draw(self, batches: Iterable[Batch], start: int = 0) -> "Reservoir":
+        """`start` is added to the records' numbers."""
+        for batch in batches:
+            self.population += len(batch)
+            keys = random_keys(batch.indices + start, self.seed, b"sample")
+            if len(rows := np.flatnonzero(keys <= np.uint64(self.ceiling))):
+                drawn = batch if len(rows) == len(batch) else batch.take(rows)
+                self._hold(_Drawn(keys[rows], [strings.shorten(self.excerpt) for strings in drawn.texts()]))
+                self.skipped += int(drawn.skipped().sum())
+        return self
+
+    def merge(self, later: "Reservoir") -> None:
+        self.population, self.skipped = self.population + later.population, self.skipped + later.skipped
+        for part in later._parts:
+            self._hold(part)
+
+    def sides(self) -> list[Strings]:
+        """The sample in corpus order; nothing if there were no records."""
+        return self._lowest().sides if self._parts else []
+
+    def _hold(self, part: _Drawn) -> None:
+        self._parts.append(part)
+        self._held += len(part.keys), part.sizes.sum()
+        if self._held[0] > 1.5 * self.records or self._held[1] > 1.5 * self.nbytes:
+            kept = self._lowest()
+            self._parts, self.ceiling = [kept], int(kept.keys.max())
+            self._held[:] = len(kept.keys), kept.sizes.sum()
+
+    def _lowest(self) -> _Drawn:
+        keys = np.concatenate([part.keys for part in self._parts])
+        order = np.argsort(keys)[: self.records]
+        sizes = np.concatenate([part.sizes for part in self._parts])
+        rows = np.sort(order[: np.searchsorted(np.cumsum(sizes[order]), self.nbytes) + 1])
+        sides = zip(*(part.sides for part in self._parts))
+        return _Drawn(keys[rows], [Strings.concat(side).take(rows) for side in sides])

@@ -19,31 +19,33 @@ class Source(ABC):
     name: str
     size: int | None = None
     status: os.stat_result | None = None
+    version: tuple[Any, ...] = ()
 
     @abstractmethod
     def open(self, again: bool) -> IO[bytes]:
         """`again` says that the source will be opened once more."""
 
     def check_unchanged(self) -> None:
-        if self.has_changed():
+        if self.current_version() != self.version:
             raise DataError(f"{self.name} changed while it was being read; run again once it is complete")
 
-    def has_changed(self) -> bool:
-        return False
+    def current_version(self) -> tuple[Any, ...]:
+        return ()
 
 
 class File(Source):
     def __init__(self, name: str) -> None:
         self.name, self.status = name, os.stat(name)
-        self.size, self.modified = self.status.st_size, self.status.st_mtime_ns
+        self._path = os.path.join(os.getcwd(), name)  # a cluster's workers start in other folders
+        self.size, self.version = self.status.st_size, self.current_version()
 
     def open(self, again: bool) -> IO[bytes]:
         self.check_unchanged()
-        return open(self.name, "rb", buffering=0)
+        return open(self._path, "rb", buffering=0)
 
-    def has_changed(self) -> bool:
-        now = os.stat(self.name)
-        return (now.st_size, now.st_mtime_ns) != (self.size, self.modified)
+    def current_version(self) -> tuple[Any, ...]:
+        now = os.stat(self._path)
+        return now.st_size, now.st_mtime_ns
 
 
 class Pipe(Source):

@@ -34,6 +34,9 @@ class Spool(Generic[Block]):
         self.nbytes = self._file.tell()
         self.length += len(block)
 
+    def __reduce__(self) -> tuple[type, tuple[list[Block]]]:
+        return Spool, (list(self),)
+
     def __iter__(self) -> Iterator[Block]:
         position = 0
         while position < self.nbytes:

@@ -22,7 +22,7 @@ class Encoder:
 
     @classmethod
     def named(cls, name: str | os.PathLike[str], device: str | None, cache: str | os.PathLike[str] | None) -> "Encoder":
-        return cls(Network(locate(name), device=device).load(), cache and os.fspath(cache))  # type: ignore[arg-type]
+        return cls(Network(locate(name), device=device).load(), cache and os.path.abspath(cache))  # type: ignore[arg-type]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Encoder, (self.network, self.cache)

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from selector.api.selection import ANNOTATIONS
 from selector.api.selector import Selector
 from selector.corpus.reading import Fields
 from selector.errors import UsageError
+from selector.runners.writing import ANNOTATIONS
 
 
 def add_scores(dataset: Any, selector: Selector, field: Fields = None) -> Any:

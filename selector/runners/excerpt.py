@@ -4,13 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from selector import storage
 from selector.corpus.corpus import Corpus
-from selector.corpus.sampling import draw_sample
+from selector.corpus.sampling import ALL, Reservoir
 from selector.errors import DataError
 from selector.methods.base import Method
 from selector.methods.ranker import has_tokens
 from selector.ngrams.text import Text
 from selector.progress import log
+from selector.runners.runner import Runner
 
 WHOLE_BYTES = 64 << 20  # of a target or general text
 SAMPLE_BYTES_PER_RECORD = 300  # bounds the sample where records are documents
@@ -33,15 +35,18 @@ class Excerpt:
     def nbytes(self) -> int:
         return sum(len(side.strings.data) for side in self.sides)
 
+    def digest(self) -> str:
+        return storage.digest([side.strings.data for side in self.sides])
+
     def take(self, rows: np.ndarray) -> "Excerpt":
         return Excerpt([side.take(rows) for side in self.sides], self.blank * len(rows) // len(self), self.population)
 
     @classmethod
-    def read(cls, corpus: Corpus, role: str, seed: int, *limits: int) -> "Excerpt":
+    def read(cls, corpus: Corpus, role: str, seed: int, *limits: int, runner: Runner | None = None) -> "Excerpt":
         """Without `limits` (records, bytes and perhaps bytes per record), all of a corpus that is not very large."""
-        batches = corpus.batches(f"sampling the {role}", again=True)
-        sample = draw_sample(batches, seed, *((*limits, EXCERPT_BYTES)[:3] if limits else (2**62, WHOLE_BYTES)))
-        sides = [Text(strings) for strings in sample.sides]
+        reservoir = Reservoir(seed, *((*limits, EXCERPT_BYTES)[:3] if limits else (ALL, WHOLE_BYTES)))
+        sample = (runner or Runner()).sample(corpus, reservoir, f"sampling the {role}")
+        sides = [Text(strings) for strings in sample.sides()]
         if not sides:
             raise DataError(f"the {role} is empty: {corpus.name} has no records")
         if not limits and len(sides[0]) < sample.population:

@@ -30,7 +30,7 @@ class Scan:
     label: str | None = None
 
     def __call__(self, batch: Batch) -> Rows:
-        groups = {"group": self._groups(batch)} if self.label else {}
+        groups = self._groups(batch)  # first, since a record with a bad label is skipped
         sides = [Text(strings) for strings in batch.texts()]
         unscored = {"score": np.where(has_tokens(sides), np.float32(0), np.float32(-np.inf))} if not self.ranker else {}
         hashes = [side.fingerprints for side in sides]
@@ -44,39 +44,59 @@ class Scan:
             **groups,
             **self.ranker.columns(sides) if self.ranker else unscored,
         )
+        return self._completed(rows, batch, sides)
+
+    @property
+    def has_extras(self) -> bool:
+        return bool(self.with_records or self.overlap or self.label)
+
+    def with_extras(self, rows: Rows, batch: Batch) -> Rows:
+        """For rows that a scan with the ranker alone gave."""
+        rows = rows.plus(**self._groups(batch))
+        rows = rows.plus(
+            skipped=rows["skipped"] | batch.skipped(), score=np.where(batch.skipped(), -np.inf, rows["score"])
+        )
+        return self._completed(rows, batch, [Text(strings) for strings in batch.texts()] if self.overlap else [])
+
+    def _completed(self, rows: Rows, batch: Batch, sides: list[Text]) -> Rows:
         if self.overlap:
             rows = rows.plus(overlaps=np.any([self.overlap.found_in(side) for side in sides], axis=0))
         return with_records(rows, batch) if self.with_records else rows
 
-    def _groups(self, batch: Batch) -> np.ndarray:
+    def _groups(self, batch: Batch) -> dict[str, np.ndarray]:
+        if not self.label:
+            return {}
         chunk = batch.chunks[0]
         if chunk.format.kind == "text":
             raise UsageError(f"--stratify needs records with fields, but {chunk.format.name} is plain text")
-        return WHITESPACE.split(chunk.text([str(self.label)])).tokens().fingerprints()
+        return {"group": WHITESPACE.split(chunk.text([self.label])).tokens().fingerprints()}
 
     def over(self, corpus: Corpus, workers: int, again: bool) -> Iterator[Rows]:
-        return ordered_map(
-            self, corpus.batches("scoring", again=again, whole_records=self.with_records or bool(self.label)), workers
-        )
+        batches = corpus.batches("scoring", again=again, whole_records=bool(self.label), to_write=self.with_records)
+        return ordered_map(self, batches, workers)
 
 
 def with_records(rows: Rows, batch: Batch) -> Rows:
     return rows.plus(**{name: chunk.records for name, chunk in zip(RECORD_COLUMNS, batch.chunks)})
 
 
-def revisit(blocks: Iterable[Rows], corpus: Corpus, again: bool = False) -> Iterator[tuple[Rows, Batch]]:
-    """Read the corpus once more, and give rows that are in pool order with their records."""
-    batches = corpus.batches("collecting", again=again, whole_records=True)
+def revisit(
+    blocks: Iterable[Rows], corpus: Corpus, again: bool = False, start: int = 0, to_write: bool = True
+) -> Iterator[tuple[Rows, Batch]]:
+    """Read the corpus once more, and give rows that are in pool order with their records.
+
+    `start` is the `index` of the corpus's first record.
+    """
+    batches = corpus.batches("collecting" if to_write else None, again=again, whole_records=True, to_write=to_write)
     batch = None
     for block in blocks:
-        done = 0
+        done, indices = 0, block["index"] - start
         while done < len(block):
-            while not batch or batch.indices[-1] < block["index"][done]:
+            while not batch or batch.indices[-1] < indices[done]:
                 if not (batch := next(batches, None)):
                     raise DataError(f"{corpus.name} got shorter while it was being read; run again")
-            end = int(np.searchsorted(block["index"], batch.indices[-1], "right"))
-            rows = block.take(np.arange(done, end))
-            yield rows, batch.take(rows["index"] - batch.indices[0])
+            end = int(np.searchsorted(indices, batch.indices[-1], "right"))
+            yield block.take(np.arange(done, end)), batch.take(indices[done:end] - batch.indices[0])
             done = end
     for source in corpus.sources:
         source.check_unchanged()

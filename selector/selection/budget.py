@@ -11,6 +11,7 @@ from selector.errors import UsageError, check_range
 from selector.selection.rows import Rows, regroup
 
 BINS = 1 << 16
+LARGEST = np.finfo(np.float32).max
 
 
 @dataclass(frozen=True)
@@ -52,10 +53,25 @@ class Budget:
     def cut(self, blocks: Iterable[Rows], population: Callable[[], int]) -> Iterator[Rows]:
         """The rows to keep, in the order given. `population` is asked once all have been read."""
         if self.threshold is not None:
-            with np.errstate(over="ignore"):
-                threshold = np.float32(self.threshold)
-            return (block.where(block["score"] >= threshold) for block in blocks)
+            return (block.where(block["key"] >= self._lowest_key) for block in blocks)
         return keep_best(blocks, lambda: self.limit(population()), bool(self.tokens), self.fraction is None)
+
+    @property
+    def _lowest_key(self) -> np.float32:
+        return np.float32(np.clip(-np.inf if self.threshold is None else self.threshold, -LARGEST, LARGEST))
+
+    def lowest(self, totals: np.ndarray, population: int) -> float:
+        """No key below this can be kept, given the `histogram` of all the rows."""
+        return float(_lowest_in(_boundary(totals, self.limit(population))[0]) if self.is_size else self._lowest_key)
+
+
+def eligible(block: Rows) -> Rows:
+    return block.where(block["key"] > -np.inf)
+
+
+def histogram(block: Rows, by_tokens: bool) -> np.ndarray:
+    """The rows' costs by the high half of their keys' bits, best first."""
+    return np.bincount(_places(block) >> 16, costs(block, by_tokens), BINS)
 
 
 def costs(block: Rows, by_tokens: bool) -> np.ndarray:
@@ -63,19 +79,19 @@ def costs(block: Rows, by_tokens: bool) -> np.ndarray:
 
 
 def keep_best(blocks: Iterable[Rows], limit: Callable[[], int], by_tokens: bool, prune: bool) -> Iterator[Rows]:
-    """The longest start of the ranking that fits the limit; ties go to the earlier row.
+    """The longest start of the ranking that fits the limit; ties go to the earlier row, and -inf is never kept.
 
     Two histograms, over the high and the low half of the keys' bits, find the last key without sorting. If the limit
     is known at the start (`prune`), rows that the first histogram has already ruled out are dropped as they come.
     """
 
     spool: Spool[Rows] = Spool()
-    coarse, worst = np.zeros(BINS), BINS
-    for block in regroup(block.where(_places(block) >> 16 <= worst) for block in blocks):
+    coarse, lowest = np.zeros(BINS), -LARGEST
+    for block in regroup(block.where(block["key"] >= lowest) for block in blocks):
         spool.append(block)
-        coarse += np.bincount(_places(block) >> 16, costs(block, by_tokens), BINS)
+        coarse += histogram(block, by_tokens)
         if prune:
-            worst, _ = _boundary(coarse, limit())
+            lowest = _lowest_in(_boundary(coarse, limit())[0])
     high, left = _boundary(coarse, limit())
 
     fine = np.zeros(BINS)
@@ -96,6 +112,12 @@ def _places(block: Rows) -> np.ndarray:
     """Integers that rise as the float32 keys fall."""
     bits = (block["key"] + np.float32(0)).view(np.int32)  # adding 0 turns -0 into 0
     return (bits ^ (~bits >> 31 & 0x7FFFFFFF)).view(np.uint32)
+
+
+def _lowest_in(bin: int) -> np.float32:
+    """The lowest finite key that falls in this bin of the histogram."""
+    bits = np.array([min(bin, BINS - 1) << 16 | 0xFFFF], np.uint32).view(np.int32)
+    return np.fmax((bits ^ (~bits >> 31 & 0x7FFFFFFF)).view(np.float32)[0], -LARGEST)
 
 
 def _boundary(histogram: np.ndarray, limit: float) -> tuple[int, float]:

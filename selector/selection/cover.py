@@ -5,7 +5,6 @@ A record is worth the fall in the target's cross-entropy that its words and pair
 """
 
 import heapq
-import itertools
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -15,7 +14,7 @@ from selector.corpus.spool import Spool
 from selector.native import chain, kernel, random_keys
 from selector.ngrams.tokens import END, Tokens
 from selector.selection.budget import costs
-from selector.selection.rows import Rows, sort
+from selector.selection.rows import Rows, sort, split_at
 
 ORDERS, BITS = 2, 22
 SMOOTHING = np.array([0.002, 0.02])  # ε for words and for pairs; small, so that a first sighting is worth most
@@ -57,16 +56,12 @@ def cover(
 
 
 def _deal(rows: Spool[Rows], rounds: int, seed: int) -> Iterator[Rows]:
-    def round_of(block: Rows) -> np.ndarray:
-        return random_keys(block["index"], seed, b"cover") % np.uint64(rounds)
-
-    pieces = (
-        (int(number), block.where(round_of(block) == number))
-        for block in sort(rows, round_of)
-        for number in np.unique(round_of(block))
+    dealt = (
+        block.plus(round=(random_keys(block["index"], seed, b"cover") % np.uint64(rounds)).astype(int))
+        for block in rows
     )
-    for _, group in itertools.groupby(pieces, lambda piece: piece[0]):
-        yield Rows.concat([block for _, block in group])
+    for _, group in split_at(sort(dealt, lambda block: block["round"]), range(rounds), "round"):
+        yield Rows.concat(list(group)).without("round")
 
 
 @kernel

@@ -1,6 +1,8 @@
 """Blocks of scored records, and sorting more of them than memory holds."""
 
+import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -87,6 +89,23 @@ def without_rows(blocks: Iterable[Rows], taken: Iterable[Rows]) -> Iterator[Rows
             indices = np.append(indices, more["index"])
         yield block.where(~np.isin(block["index"], indices))
         indices = indices[indices > block["index"][-1]]
+
+
+def split_at(
+    blocks: Iterable[Rows], starts: Sequence[int], name: str = "index"
+) -> Iterator[tuple[int, Iterator[Rows]]]:
+    """Rows that rise in a column, grouped by the last of `starts` that they reach."""
+
+    def runs(block: Rows) -> Iterator[tuple[int, Rows]]:
+        numbers = np.searchsorted(edges, block[name], "right") - 1
+        for rows in np.split(np.arange(len(block)), np.flatnonzero(np.diff(numbers)) + 1):
+            yield int(numbers[rows[0]]), block if len(rows) == len(block) else block.take(rows)
+
+    edges = np.asarray(starts)
+    for number, group in itertools.groupby(
+        (run for block in filter(len, blocks) for run in runs(block)), itemgetter(0)
+    ):
+        yield number, map(itemgetter(1), group)
 
 
 def sort(blocks: Iterable[Rows], key: Callable[[Rows], np.ndarray]) -> Iterator[Rows]:

@@ -89,7 +89,7 @@ def fix_scale(
         return rows / (counts @ weights) * MARGIN <= (flattening.max_weight or np.inf)
 
     # Weights cost effective records, and gain nothing for the part of the target that the pool cannot reach.
-    exponent = _largest(is_effective, 0.0, 1.0) * reached ** min(2 * flattening.min_ess, 1)
+    exponent = _largest(is_effective, 0.0, 1.0) * reached ** min(4 * flattening.min_ess, 2)
     ceiling = np.inf if is_low(0.0) else _largest(is_low, below[0] - width, 0.0)
     _warn_if_concentrated(np.exp(exponent * np.minimum(below, ceiling)), counts)
 

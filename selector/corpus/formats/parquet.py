@@ -9,6 +9,7 @@ from typing import IO, Any
 import numpy as np
 
 from selector.corpus.batch import Chunk, Format
+from selector.corpus.extents import Extent
 from selector.corpus.formats import lines
 from selector.corpus.formats.fields import BadField, field_of, find_column, text_of
 from selector.corpus.reading import Reading
@@ -22,9 +23,9 @@ class Parquet(Format):
     kind = "parquet"
     unit = "row"
 
-    def __init__(self, name: str, reading: Reading, schema: Any) -> None:
+    def __init__(self, name: str, reading: Reading, schema: Any, row_bytes: int) -> None:
         super().__init__(name, reading)
-        self.schema = schema
+        self.schema, self.row_bytes = schema, row_bytes
 
     @property
     def layout(self) -> object:
@@ -71,15 +72,15 @@ class Parquet(Format):
 
         schema = pa.schema([*self.schema, *(pa.field(name, pa.float32()) for name in added)], self.schema.metadata)
         with pyarrow.parquet.ParquetWriter(file, schema, compression="zstd") as writer:
-            group: list[Any] = []
-            size = 0
+            # Groups have a fixed number of rows, so that the bytes do not depend on how the rows came.
+            rows, waiting = int(np.clip(ROW_GROUP_BYTES // self.row_bytes, 1, 1 << 16)), schema.empty_table()
             for table in blocks:
-                group.append(table)
-                if (size := size + table.nbytes) >= ROW_GROUP_BYTES:
-                    writer.write_table(pa.concat_tables(group))
-                    group, size = [], 0
-            if group:
-                writer.write_table(pa.concat_tables(group))
+                waiting = pa.concat_tables([waiting, table])
+                while len(waiting) >= rows:
+                    writer.write_table(waiting[:rows].combine_chunks())
+                    waiting = waiting[rows:]
+            if len(waiting):
+                writer.write_table(waiting.combine_chunks())
 
 
 def _from_arrow(values: Any, offset_type: type) -> Strings:
@@ -99,7 +100,9 @@ def _text(chunk: Chunk, row: int, value: Any, path: str) -> str:
         return ""
 
 
-def read_parquet(name: str, stream: Any, reading: Reading, whole_records: bool) -> Iterator[Chunk]:
+def read_parquet(
+    name: str, stream: Any, reading: Reading, whole_records: bool, extent: Extent | None
+) -> Iterator[Chunk]:
     pa, parquet = import_extra("pyarrow", "parquet"), import_extra("pyarrow.parquet", "parquet")
     with contextlib.ExitStack() as stack:
         if not stream.seekable():  # the index is at the end of the file
@@ -108,16 +111,31 @@ def read_parquet(name: str, stream: Any, reading: Reading, whole_records: bool) 
             stream = copy
         try:
             file = parquet.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True)
-            format = Parquet(name, reading, file.schema_arrow)
-            needed = list({format.locate(field)[0] for side in reading.sides for field in side})
-            first = 1
-            for number in range(file.num_row_groups):
-                group = file.metadata.row_group(number)
-                rows = min(lines.CHUNK_BYTES * group.num_rows // max(group.total_byte_size, 1) + 1, 1 << 14)
-                for batch in file.iter_batches(rows, [number], None if whole_records else needed, use_threads=False):
-                    if len(batch):
+            groups = [file.metadata.row_group(number) for number in range(file.num_row_groups)]
+            starts = np.cumsum([0, *(group.num_rows for group in groups)])
+            row_bytes = sum(group.total_byte_size for group in groups) // max(starts[-1], 1) + 1
+            format = Parquet(name, reading, file.schema_arrow, row_bytes)
+            needed = None if whole_records else list({format.locate(f)[0] for side in reading.sides for f in side})
+            for number, count in enumerate(_rows_wanted(starts, extent)):
+                group, first, end = groups[number], starts[number] + 1, starts[number] + 1 + count
+                rows = min(lines.CHUNK_BYTES * group.num_rows // max(group.total_byte_size, 1) + 1, 1 << 14, count)
+                for batch in file.iter_batches(rows, [number], needed, use_threads=False) if count else ():
+                    if len(batch := batch[: end - first]):
                         yield Chunk(format, pa.Table.from_batches([batch]), np.arange(first, first + len(batch)))
-                    first += len(batch)
+                    if (first := first + len(batch)) == end:
+                        break
         except (pa.ArrowException, OSError, UnicodeError) as error:
             reason = " ".join(str(error).split())[:120]
             raise DataError(f"{name} is truncated, corrupt or not Parquet ({reason}); get a new copy") from error
+
+
+def _rows_wanted(starts: np.ndarray, extent: Extent | None) -> list[int]:
+    """From the start of each row group. Rows count as spread evenly over the file's bytes."""
+    total, counts = int(starts[-1]), np.diff(starts)
+    if not extent:
+        return counts.tolist()
+    wanted = np.zeros(len(counts), int)
+    for span in extent.spans:
+        low, high = (at * total // max(extent.file_size, 1) for at in span)
+        wanted += np.diff(starts.clip(low, high)) if extent.rough else counts * ((low <= starts) & (starts < high))[:-1]
+    return wanted.tolist()

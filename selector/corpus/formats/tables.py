@@ -1,6 +1,6 @@
 """CSV and TSV."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import IO, Any
 
 import numpy as np
@@ -30,6 +30,10 @@ class Delimited(Lines):
     @property
     def layout(self) -> object:
         return super().layout, self.header.separator, bool(self.header.line), tuple(map(plain_name, self.header.names))
+
+    def chunks(self, stream: Any, line: int = 1) -> Iterator[Chunk]:
+        stream.skip(self.header.end)
+        return super().chunks(stream, self.header.next_line)
 
     def split(self, data: np.ndarray, first_line: int) -> tuple[Chunk, int, int]:
         chunk, used, lines = super().split(data, first_line)

@@ -1,0 +1,216 @@
+"""Runs the passes over a pool as Ray tasks, one for each piece.
+
+Scored rows stay in Ray's object store. The driver gets each piece's counts and a histogram of its scores, works out
+how low a chosen score can be, and fetches only the rows above that.
+"""
+
+import collections
+import functools
+import itertools
+import logging
+import pickle
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from selector.corpus.batch import Batch, Format
+from selector.corpus.corpus import Corpus
+from selector.corpus.sampling import Reservoir
+from selector.errors import DataError
+from selector.progress import log, progress
+from selector.runners.ray_setup import connect
+from selector.runners.resuming import resumed
+from selector.runners.runner import Runner
+from selector.runners.scan import Scan, revisit
+from selector.runners.tally import Tally
+from selector.runners.workdir import Shelf, WorkDir
+from selector.selection.budget import BINS, Budget, eligible, histogram
+from selector.selection.rows import Rows, split_at
+
+RETRIES = 5
+TASKS_PER_CORE = 3  # under way at once, where results wait for the driver
+
+
+class Cluster(Runner):
+    """Corpora that are not files stay on this machine."""
+
+    def __init__(self, address: str, workers: int, work_dir: WorkDir | None, is_neural: bool) -> None:
+        super().__init__(workers, work_dir)
+        self._ray, self._is_ours = connect(address, workers)
+        self._gpus = int(is_neural and self._ray.cluster_resources().get("GPU", 0) >= 1)
+        self._starts: list[int] = []  # of the pieces of the last scan
+
+    def close(self) -> None:
+        if self._is_ours:
+            self._ray.shutdown()
+        super().close()
+
+    @property
+    def carries_records(self) -> bool:
+        return False
+
+    def _remote(self, function: Callable[..., Any], **options: Any) -> Any:
+        return self._ray.remote(max_retries=RETRIES, max_calls=0, **options)(function).remote
+
+    def _get(self, reference: Any) -> Any:
+        try:
+            return pickle.loads(self._ray.get(reference))
+        except self._ray.exceptions.RayTaskError as error:
+            raise error.cause from None
+        except self._ray.exceptions.RayError as error:
+            raise DataError(f"Ray gave up on a task ({' '.join(str(error).split())[:200]}); run again") from error
+
+    def _in_order(self, references: Iterable[Any]) -> Iterator[Any]:
+        """Tasks start as their references are taken, a few ahead of the results."""
+        ahead = TASKS_PER_CORE * max(int(self._ray.cluster_resources().get("CPU", 1)), 1)
+        waiting: collections.deque[Any] = collections.deque()
+        try:
+            for reference in references:
+                waiting.append(reference)
+                if len(waiting) > ahead:
+                    yield self._get(waiting.popleft())
+            while waiting:
+                yield self._get(waiting.popleft())
+        finally:  # after a failure, none may go on writing
+            for reference in waiting if self._ray.is_initialized() else ():
+                self._ray.cancel(reference, force=True)
+
+    def map(self, function: Callable[[Corpus, Any], Any], jobs: Iterable[tuple[Corpus, Any]]) -> Iterator[Any]:
+        start, (mine, theirs) = self._remote(_call), itertools.tee(jobs)
+        for (result, warnings), (part, _) in zip(
+            self._in_order(start(_packed((function, *job))) for job in theirs), mine
+        ):
+            _repeat(warnings, part)
+            yield result
+
+    def _sample_whole(self, corpus: Corpus, reservoir: Reservoir, label: str) -> Reservoir:
+        """A record's key comes from its number in the whole corpus, so the pieces are counted first."""
+        if not corpus.is_files:
+            return super()._sample_whole(corpus, reservoir, label)
+        pieces = corpus.pieces()
+        starts = [0, *itertools.accumulate(self.map(_count, ((piece, None) for piece in pieces)))]
+        reservoir.expect(starts[-1])
+        return self._merged(pieces, starts, reservoir)
+
+    def _scoring(self, scan: Scan, pool: Corpus, tally: Tally | None, by_tokens: bool) -> Iterator[tuple[Any, Any]]:
+        """Starts a task for each piece, and gives references to its summary and its rows."""
+        shelf = self.work_dir.shelf(scan.ranker) if self.work_dir and scan.ranker else None
+        work = [self._ray.put(_packed(_Work(scan, shelf, tally, by_tokens)))]  # in a list, Ray passes the reference
+        start = self._remote(_score, num_returns=2, num_gpus=self._gpus if scan.ranker else 0)
+        return (start(work, _packed(piece)) for piece in pool.pieces())
+
+    def scan(self, scan: Scan, pool: Corpus, again: bool) -> Iterator[Rows]:
+        if not pool.is_files:
+            yield from super().scan(scan, pool, again)
+            return
+        results = self._in_order(itertools.chain.from_iterable(self._scoring(scan, pool, None, False)))
+        for start, (_, blocks) in self._summed(pool, ((summary, next(results)) for summary in results)):
+            yield from (block.plus(index=block["index"] + start) for block in blocks)
+
+    def candidates(self, scan: Scan, pool: Corpus, again: bool, tally: Tally, budget: Budget) -> Iterator[Rows]:
+        if not pool.is_files:
+            yield from super().candidates(scan, pool, again, tally, budget)
+            return
+        tasks, totals = list(self._scoring(scan, pool, tally, bool(budget.tokens))), np.zeros(BINS)
+        for _, (summary, _) in self._summed(pool, ((self._get(summary), None) for summary, _ in tasks)):
+            tally.add(summary.tally)
+            totals[summary.bins] += summary.amounts
+        narrow, lowest = self._remote(_narrow), budget.lowest(totals, tally.counts["records"])
+        for start, blocks in zip(self._starts, self._in_order(narrow(rows, lowest) for _, rows in tasks)):
+            yield from (block.plus(index=block["index"] + start) for block in blocks)
+
+    def _summed(self, pool: Corpus, results: Iterable[tuple[Any, Any]]) -> Iterator[tuple[int, tuple[Any, Any]]]:
+        """Each piece's result, which opens with its summary, after the number of its first record."""
+        self._starts = [0]
+        with progress("scoring", pool.size) as advance:
+            for result, piece in zip(results, pool.pieces()):
+                _repeat(result[0].warnings, pool)
+                pool.meet(result[0].formats, to_write=False)
+                advance(piece.size or 0)
+                self._starts.append(self._starts[-1] + result[0].records)
+                yield self._starts[-2], result
+
+    def revisit(self, blocks: Iterable[Rows], pool: Corpus, again: bool = False) -> Iterator[tuple[Rows, Batch]]:
+        if not pool.is_files:
+            yield from super().revisit(blocks, pool, again)
+            return
+        pieces, starts = pool.pieces(), self._starts
+        jobs = ((pieces[number], (list(own), starts[number])) for number, own in split_at(blocks, starts))
+        for rows, batch in itertools.chain.from_iterable(self.map(_fetch, jobs)):
+            pool.meet([chunk.format for chunk in batch.chunks], to_write=True)
+            yield rows, batch
+
+
+def _packed(value: Any) -> bytes:
+    """Arrays that Ray unpacks itself are read-only, and Numba would compile every kernel again for them."""
+    return pickle.dumps(value, protocol=4)
+
+
+def _repeat(warnings: dict[str, str], corpus: Corpus) -> None:
+    for kind, message in warnings.items():
+        corpus.reading.warn_once(kind, message)
+
+
+# What follows runs on the workers.
+
+
+@dataclass(frozen=True)
+class _Work:
+    scan: Scan
+    shelf: Shelf | None
+    tally: Tally | None
+    by_tokens: bool
+
+
+@dataclass(frozen=True)
+class _Summary:
+    records: int
+    formats: list[Format]
+    warnings: dict[str, str]
+    tally: Tally | None
+    bins: np.ndarray
+    amounts: np.ndarray
+
+
+@functools.lru_cache(maxsize=1)
+def _unpacked(reference: Any) -> _Work:
+    """Once per worker, since a model may take seconds to load."""
+    import ray
+
+    return pickle.loads(ray.get(reference))
+
+
+def _call(job: bytes) -> bytes:
+    log.setLevel(logging.ERROR)  # the driver gives the warnings
+    function, part, argument = pickle.loads(job)
+    return _packed((function(part, argument), part.reading.warned))
+
+
+def _score(shared: list[Any], packed: bytes) -> tuple[bytes, bytes]:
+    log.setLevel(logging.ERROR)
+    work, piece = _unpacked(shared[0]), pickle.loads(packed)
+    blocks = list(resumed(work.scan, piece, work.shelf, 1) if work.shelf else work.scan.over(piece, 1, False))
+    records, tally, totals = sum(map(len, blocks)), work.tally and replace(work.tally), np.zeros(BINS)
+    if tally:
+        blocks = [Rows.concat([eligible(tally.sift(block)) for block in blocks])] if blocks else []
+        totals += sum(histogram(block, work.by_tokens) for block in blocks)
+        tally.target = None  # type: ignore[assignment]  # the driver has it
+    bins = np.flatnonzero(totals)
+    return _packed(_Summary(records, piece.first_formats(), piece.reading.warned, tally, bins, totals[bins])), _packed(
+        blocks
+    )
+
+
+def _narrow(packed: bytes, lowest: float) -> bytes:
+    return _packed([block.where(block["key"] >= np.float32(lowest)) for block in pickle.loads(packed)])
+
+
+def _count(piece: Corpus, _: None) -> int:
+    return sum(map(len, piece.batches(None)))
+
+
+def _fetch(piece: Corpus, job: tuple[list[Rows], int]) -> list[tuple[Rows, Batch]]:
+    blocks, start = job
+    return list(revisit(blocks, piece, start=start))

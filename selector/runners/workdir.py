@@ -1,0 +1,130 @@
+"""A work directory: the fitted model and the scores so far, kept so that a run can go on where it stopped."""
+
+import contextlib
+import json
+import os
+import zipfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from selector import storage
+from selector.corpus.corpus import Corpus
+from selector.corpus.outputs import PARTIAL, Outputs
+from selector.errors import DataError, UsageError
+from selector.progress import log
+from selector.selection.rows import Rows
+
+FORMAT_VERSION = 1
+LOCK = "selector.lock"
+
+
+class WorkDir:
+    """Locked until it is closed or its process ends. Only jobs for different shards may use it together."""
+
+    def __init__(self, path: str | os.PathLike[str], shard: tuple[int, int] | None) -> None:
+        self.name, self.path, self._locks = os.fspath(path), Path(path).absolute(), contextlib.ExitStack()
+        self.path.mkdir(parents=True, exist_ok=True)
+        if (names := os.listdir(self.path)) and LOCK not in names:
+            raise UsageError(f"{self.name} holds other files; give a new or empty folder as --work-dir")
+        self._lock(LOCK, shared=bool(shard))
+        if shard:
+            self._lock("shard-{}-of-{}.lock".format(*shard), shared=False)
+            return
+        for litter in self.path.rglob(PARTIAL.format("*")):
+            litter.unlink()
+
+    def _lock(self, name: str, shared: bool) -> None:
+        import fcntl
+
+        try:
+            file = self._locks.enter_context(open(self.path / name, "a+b"))
+            fcntl.flock(file, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+        except BlockingIOError:
+            self.close()
+            raise DataError(f"another run is using {self.name}; wait for it, or give another --work-dir") from None
+
+    def close(self) -> None:
+        self._locks.close()
+
+    def _claim(self, stage: str, facts: dict[str, Any]) -> None:
+        """Record what a stage depends on, or check that it is what was recorded."""
+        text, path = json.dumps({"version": FORMAT_VERSION, "facts": facts}, default=str), self.path / f"{stage}.json"
+        if not path.exists():
+            with Outputs() as outputs:
+                outputs.open(path).write(text.encode())
+        try:
+            stored, facts = json.loads(path.read_bytes()), json.loads(text)["facts"]
+            if stored["version"] > FORMAT_VERSION:
+                raise DataError(f"{self.name} was made by a newer selector; upgrade it")
+            changed = [name for name in facts | stored["facts"] if facts.get(name) != stored["facts"].get(name)]
+        except (ValueError, KeyError, TypeError):
+            raise DataError(f"{path} is damaged; delete {self.name} to start afresh") from None
+        if changed:
+            raise DataError(
+                f"{changed[0]} has changed since {self.name} was begun; delete that folder, or give another --work-dir"
+            )
+
+    def fitted(self, facts: dict[str, Any], fit: Callable[[], Any], local: dict[str, Any]) -> Any:
+        """The model that was fitted here before, or else a new one."""
+        path = self.path / "model"
+        if not path.exists():  # nothing depends on an attempt that failed
+            (self.path / "fit.json").unlink(missing_ok=True)
+        else:
+            self._claim("fit", facts)
+            log.info(f"Going on from the work in {self.name}.")
+            with path.open("rb") as file:
+                return storage.load(file, str(path), local)
+        model = fit()
+        self._claim("fit", facts)
+        with Outputs() as outputs:
+            outputs.open(path).write(storage.dumps(model))
+        return model
+
+    def expect(self, pool: Corpus, ranker: Any) -> None:
+        """Scores here are of this pool, and of this ranker or its parts."""
+        self._claim("scan", pool.whole.versions() | {"the model": storage.digest(ranker)})
+
+    def shelf(self, ranker: Any) -> "Shelf":
+        folder = self.path / f"scores-{storage.digest(ranker)}"
+        folder.mkdir(exist_ok=True)
+        return Shelf(folder)
+
+
+@dataclass(frozen=True)
+class Shelf:
+    """One ranker's rows. Each file holds a run of a piece's rows, and is named by the piece and its first row."""
+
+    folder: Path
+
+    def _path(self, piece: Corpus, first: int) -> Path:
+        part = piece.sides[0].parts[0]
+        start, end = part.extent.spans[0] if part.extent else (0, "end")
+        return self.folder / f"{part.file:06}-{start}-{end}-{first}.npz"
+
+    def saved(self, piece: Corpus) -> Iterator[Rows | None]:
+        """The runs, up to one that is missing or damaged; and then None if they are all of the piece."""
+        done = 0
+        while True:
+            try:
+                with np.load(self._path(piece, done)) as file:
+                    table, last = file["rows"], file["last"]
+            except (FileNotFoundError, zipfile.BadZipFile, EOFError, ValueError, KeyError):
+                return
+            if len(table):
+                yield Rows(
+                    **{name: table[name].copy() for name in table.dtype.names}, index=done + np.arange(len(table))
+                )
+                done += len(table)
+            if last:
+                yield None
+                return
+
+    def save(self, piece: Corpus, first: int, blocks: list[Rows], last: bool) -> None:
+        columns = Rows.concat(blocks).without("index").columns if blocks else {}
+        table = np.rec.fromarrays(list(columns.values()), names=list(columns)) if blocks else np.empty(0)
+        with Outputs() as outputs:
+            np.savez(outputs.open(self._path(piece, first)), rows=table, last=last)
