@@ -12,11 +12,14 @@ import numpy as np
 from llvmlite import ir
 from numba import types, uint64
 from numba.core import cgutils
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 BLOCK = 64
+STAGE = 1024  # items that go through each step together, so that the steps vectorise and cache misses overlap
 ONE = np.uint64(1)
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 SCRAMBLE = np.uint64(0xD6E8FEB86659FD93)
@@ -26,9 +29,23 @@ SCRAMBLE = np.uint64(0xD6E8FEB86659FD93)
 np.empty(16 << 20, np.uint8)
 
 
+class _QuickCache(FunctionCache):
+    """Numba's own sets up the whole compiler before it loads machine code, which nearly doubles start-up."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        try:
+            return self._load_overload(signature, context)
+        except OSError:
+            return None
+
+
 def kernel(function: Function) -> Function:
     """Compile on first use, keep the code on disk, and run without the GIL."""
-    return cast(Function, numba.njit(nogil=True, cache=True, error_model="numpy")(function))
+    compiled = numba.njit(nogil=True, cache=True, error_model="numpy")(function)
+    if type(getattr(compiled, "_cache", None)) is FunctionCache and hasattr(FunctionCache, "_load_overload"):
+        compiled._cache.__class__ = _QuickCache
+    return cast(Function, compiled)
 
 
 def inline(function: Function) -> Function:
@@ -117,6 +134,22 @@ def match(data: np.ndarray, at: int, bits: int, value: int) -> np.uint64:
     for i in range(len(data) - at):
         mask |= uint64(data[at + i] & bits == value) << uint64(i)
     return mask
+
+
+@inline
+def write_positions(mask: np.uint64, base: int, out: np.ndarray, at: int, usual: int) -> int:
+    """Writes base + each set bit's position from out[at], and returns where they end.
+
+    It writes `usual` at a time, past the last bit: most masks need one round, which the processor predicts.
+    """
+    end = at + count_bits(mask)
+    while True:
+        for i in range(usual):
+            out[uint64(at + i)] = base + lowest_bit(mask)
+            mask &= mask - ONE
+        at += usual
+        if at >= end:
+            return end
 
 
 @inline

@@ -1,5 +1,6 @@
 """The entry points, and the one place where failures become messages and exit codes."""
 
+import gc
 import logging
 import os
 import signal
@@ -103,7 +104,10 @@ def main(*command: str) -> NoReturn:
     signal.signal(signal.SIGTERM, _terminate)
     # The scan has its own threads; a BLAS pool beside them only spins.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    sys.exit(run([*command, *sys.argv[1:]]))
+    gc.set_threshold(100_000)  # imports make many objects and no garbage
+    status = run([*command, *sys.argv[1:]])
+    gc.freeze()
+    sys.exit(status)
 
 
 def main_select() -> NoReturn:

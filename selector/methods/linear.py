@@ -27,16 +27,17 @@ class LinearScorer:
     Evidence grows with length only up to `longest` tokens, or whole documents would be ranked by their size.
     """
 
-    weights: np.ndarray
+    weights: np.ndarray  # in steps, a byte each: the scan's speed depends on how many stay in the cache
+    step: float
     prior: float
     longest: float
 
     def token_weights(self, text: Text) -> np.ndarray:
-        return token_weights(text, self.weights)
+        return token_weights(text, self.weights) * np.float32(self.step)
 
     def score(self, text: Text) -> np.ndarray:
         lengths = np.diff(text.words.offsets)
-        sums = sum_runs(self.token_weights(text), text.words.offsets)
+        sums = sum_runs(token_weights(text, self.weights), text.words.offsets) * self.step
         return standardise(sums, lengths, self.prior, self.longest)
 
 
@@ -46,16 +47,22 @@ def standardise(sums: np.ndarray, lengths: np.ndarray, prior: float, longest: fl
 
 @dataclass(frozen=True)
 class Examples:
-    """The target's records and then the pool's."""
+    """The target's records and then the pool's.
+
+    Their features are numbered afresh as they appear, which packs the frequent ones into the cache; `used` has each
+    one's place among a scorer's weights.
+    """
 
     features: Features
+    used: np.ndarray
     identities: np.ndarray
     targets: int
 
     @classmethod
     def of(cls, target: Text, pool: Text) -> "Examples":
         text = Text(Strings.concat([target.strings, pool.strings]))
-        return cls(Features.of(text), text.identities, len(target))
+        features = Features.of(text)
+        return cls(features, _renumber(features.indices.ravel()), text.identities, len(target))
 
     @property
     def is_target(self) -> np.ndarray:
@@ -69,7 +76,11 @@ class Examples:
         return float(np.quantile(self.features.lengths, 0.99))
 
     def scorer(self, weights: np.ndarray) -> LinearScorer:
-        return LinearScorer(weights, self.prior(weights), self.longest)
+        step = float(np.abs(weights).max()) / 127 or 1.0
+        steps = np.rint(weights / np.float32(step))
+        placed = np.zeros(SIZE, np.int8)
+        placed[self.used] = steps
+        return LinearScorer(placed, step, self.prior(steps) * step, self.longest)
 
     def prior(self, weights: np.ndarray) -> float:
         """The pool's mean weight per token."""
@@ -92,7 +103,7 @@ class Examples:
         Manning 2012).
         """
         indices, offsets = self.features.indices, self.features.offsets
-        ratios, rates = _log_ratios(indices, offsets, rows, labels)
+        ratios, rates = _log_ratios(indices, offsets, rows, labels, len(self.used))
         targets = self.is_target[rows].sum()  # together they weigh a third of the pool
         importance = np.where(self.is_target, np.clip((len(rows) - targets) / max(3 * targets, 1), 1, 100), 1.0)
         rng, epochs = np.random.default_rng(seed), int(np.clip(MIN_STEPS // max(len(rows), 1), EPOCHS, 20))
@@ -128,6 +139,18 @@ def _cut(text: Text, size: int) -> Text:
 
 
 @kernel
+def _renumber(indices: np.ndarray) -> np.ndarray:
+    """In place. Returns what each new number was."""
+    numbers, used, count = np.zeros(SIZE, np.uint32), np.empty(SIZE, np.uint32), 0
+    for i, index in enumerate(indices):
+        if not numbers[index]:
+            used[count], count = index, count + 1
+            numbers[index] = count
+        indices[i] = numbers[index] - 1
+    return used[:count]
+
+
+@kernel
 def _sums(indices: np.ndarray, offsets: np.ndarray, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
     sums = np.empty(len(rows))
     for n in range(len(rows)):
@@ -143,10 +166,10 @@ def _sums(indices: np.ndarray, offsets: np.ndarray, rows: np.ndarray, weights: n
 
 @kernel
 def _log_ratios(
-    indices: np.ndarray, offsets: np.ndarray, rows: np.ndarray, labels: np.ndarray
+    indices: np.ndarray, offsets: np.ndarray, rows: np.ndarray, labels: np.ndarray, size: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """log p(feature | target) / p(feature | pool), the target smoothed toward the pool; and each learning rate."""
-    counts = np.zeros((SIZE, 2), np.float32)
+    counts = np.zeros((size, 2), np.float32)
     inside = outside = 1.0
     for row in rows:
         share, rest = float32(labels[row]), float32(1 - labels[row])
@@ -155,10 +178,10 @@ def _log_ratios(
         for index in indices[offsets[row] : offsets[row + 1]].ravel():
             counts[index, 0] += share
             counts[index, 1] += rest
-    ratios, rates = np.zeros(SIZE, np.float32), np.zeros(SIZE, np.float32)
+    ratios, rates = np.zeros(size, np.float32), np.zeros(size, np.float32)
     scale = outside / inside
     unseen = 1 + 0.1 * scale  # a pool record's worth, and a tenth of a target record's
-    for index in range(SIZE):
+    for index in range(size):
         wanted, other = counts[index, 0], counts[index, 1]
         if wanted + other > 1.5:
             ratios[index] = np.log(float32((wanted * scale + 0.05 * other + unseen) / (other + unseen)))
@@ -176,7 +199,7 @@ def _descend(
     rates: np.ndarray,
 ) -> np.ndarray:
     """AdaGrad on the logistic loss, a record's features being divided by the root of its length."""
-    weights, squares = np.zeros(SIZE, np.float32), np.ones(SIZE, np.float32)
+    weights, squares = np.zeros_like(rates), np.ones_like(rates)
     bias = -2.0
     for row in order:
         scale, total = 1 / np.sqrt(offsets[row + 1] - offsets[row]), 0.0

@@ -9,8 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from numba import int64, uint64
 
-from selector.native import GOLDEN, SCRAMBLE, inline, kernel
-from selector.ngrams.table import STAGE
+from selector.native import GOLDEN, SCRAMBLE, STAGE, inline, kernel
 from selector.ngrams.text import Text
 from selector.ngrams.tokens import ALONE, END, first_bytes
 
@@ -42,7 +41,7 @@ class Features:
 
 
 def token_weights(text: Text, weights: np.ndarray) -> np.ndarray:
-    """weights[Features.of(text).indices].sum(axis=1), without the array between."""
+    """weights[Features.of(text).indices].sum(axis=1), without the array between. The weights are integers."""
     spans = text.spans
     return _token_weights(spans.folded, spans.kinds, spans.starts, spans.ends, text.words.hashes, weights)
 
@@ -131,7 +130,7 @@ def _token_weights(
     for first in range(0, len(hashes), STAGE):
         sums = out[first:]
         for i in range(_fill_stage(folded, kinds, starts, ends, hashes, first, work, stage)):
-            total = np.float32(0)
+            total = 0
             for template in range(TEMPLATES):
                 total += weights[stage[template, i]]
             sums[i] = total

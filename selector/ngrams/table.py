@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from numba import uint32, uint64
 
-from selector.native import GOLDEN, SCRAMBLE, chain, inline, kernel
+from selector.native import GOLDEN, SCRAMBLE, STAGE, chain, inline, kernel
 from selector.ngrams.tokens import END, Tokens
 from selector.storage import storable
 
@@ -18,7 +18,6 @@ ABSENT = np.uint32(2**32 - 1)
 HALF = np.uint64(32)
 KEYS_PER_PILOT = 2.5
 LOAD = 0.8
-STAGE = 1024  # keys that go through each step together, so that the steps vectorise and cache misses overlap
 
 
 @storable

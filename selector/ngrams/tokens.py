@@ -16,6 +16,7 @@ from selector.native import (
     BLOCK,
     GOLDEN,
     ONE,
+    STAGE,
     chain,
     count_bits,
     inline,
@@ -24,6 +25,7 @@ from selector.native import (
     lowest_bit,
     match,
     match_block,
+    write_positions,
 )
 from selector.storage import storable
 
@@ -49,7 +51,7 @@ class Tokens:
     @property
     def counts(self) -> np.ndarray:
         """Tokens per record, without END."""
-        return np.diff(self.offsets) - 1
+        return self.offsets[1:] - self.offsets[:-1] - 1
 
     @property
     def nbytes(self) -> int:
@@ -176,18 +178,6 @@ def _classify(
     return folded, kinds
 
 
-@inline
-def _write_positions(mask: np.uint64, base: int, out: np.ndarray, at: int) -> int:
-    """Writes in rounds of 20, past the last bit: most blocks need one round, which the processor predicts."""
-    end = at + count_bits(mask)
-    while at < end:
-        for i in range(20):
-            out[uint64(at + i)] = base + lowest_bit(mask)
-            mask &= mask - ONE
-        at += 20
-    return end
-
-
 @kernel
 def _find_spans(kinds: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     blocks = len(kinds) // BLOCK
@@ -206,8 +196,8 @@ def _find_spans(kinds: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.
     starts, ends = np.empty(total + 20, np.uint32), np.empty(total + 20, np.uint32)
     closed = 0
     for block in range(blocks):
-        _write_positions(opening[block], block * BLOCK, starts, before[block])
-        closed = _write_positions(closing[block], block * BLOCK, ends, closed)
+        write_positions(opening[block], block * BLOCK, starts, before[block], 20)
+        closed = write_positions(closing[block], block * BLOCK, ends, closed, 20)
 
     first_tokens = np.empty(len(offsets), np.int64)
     for row in range(len(offsets)):
@@ -222,18 +212,29 @@ def first_bytes(data: np.ndarray, at: int, size: int) -> np.uint64:
     return load_word(data, at) & ALL_BITS >> uint64(64 - 8 * min(size, 8))
 
 
+@inline
+def _mixed(head: np.uint64, tail: np.uint64, size: int) -> np.uint64:
+    return chain((head ^ head >> uint64(32)) + uint64(size), tail)
+
+
 @kernel
 def _hash_spans(data: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
-    hashes = np.empty(len(starts), np.uint64)
-    for i in range(len(starts)):
-        start, end = int64(starts[i]), int64(ends[i])
-        size = end - start
-        head = first_bytes(data, start, size) * GOLDEN
-        while end - start > 16:
-            start += 8
-            head = chain(head, load_word(data, start))
-        tail = first_bytes(data, max(end - 8, start), size)
-        hashes[i] = chain((head ^ head >> uint64(32)) + uint64(size), tail)
+    hashes, heads, tails = np.empty(len(starts), np.uint64), np.empty(STAGE, np.uint64), np.empty(STAGE, np.uint64)
+    for first in range(0, len(starts), STAGE):
+        lows, highs, out = starts[first : first + STAGE], ends[first : first + STAGE], hashes[first : first + STAGE]
+        for i in range(len(out)):  # the loads are kept apart from the arithmetic, which then vectorises
+            heads[i], tails[i] = load_word(data, lows[i]), load_word(data, max(int64(highs[i]) - 8, int64(lows[i])))
+        longest = 0
+        for i in range(len(out)):
+            size = int64(highs[i]) - int64(lows[i])
+            kept, longest = ALL_BITS >> uint64(64 - 8 * min(size, 8)), max(longest, size)
+            out[i] = _mixed((heads[i] & kept) * GOLDEN, tails[i] & kept, size)
+        for i in range(len(out) if longest > 16 else 0):
+            if highs[i] - lows[i] > 16:
+                head = heads[i] * GOLDEN
+                for at in range(int64(lows[i]) + 8, int64(highs[i]) - 8, 8):
+                    head = chain(head, load_word(data, at))
+                out[i] = _mixed(head, tails[i], highs[i] - lows[i])
     return hashes
 
 

@@ -125,6 +125,10 @@ class Shelf:
 
     def save(self, piece: Corpus, first: int, blocks: list[Rows], last: bool) -> None:
         columns = Rows.concat(blocks).without("index").columns if blocks else {}
-        table = np.rec.fromarrays(list(columns.values()), names=list(columns)) if blocks else np.empty(0)
+        table = (
+            np.rec.fromarrays(list(columns.values()), [(name, c.dtype) for name, c in columns.items()])
+            if blocks
+            else np.empty(0)
+        )
         with Outputs() as outputs:
             np.savez(outputs.open(self._path(piece, first)), rows=table, last=last)

@@ -9,7 +9,7 @@ from selector.corpus.batch import Chunk, Format
 from selector.corpus.reading import Reading
 from selector.corpus.strings import LF, Strings, encode
 from selector.errors import DataError
-from selector.native import BLOCK, ONE, count_bits, kernel, lowest_bit, match
+from selector.native import BLOCK, count_bits, kernel, match, write_positions
 
 CHUNK_BYTES = 1 << 20
 
@@ -96,20 +96,12 @@ def _any_other(data: np.ndarray, offsets: np.ndarray, is_blank: np.ndarray) -> n
 @kernel
 def find_lines(data: np.ndarray, newline: int) -> np.ndarray:
     """0, and then the position after each line end."""
-    masks = np.empty((len(data) + BLOCK - 1) // BLOCK, np.uint64)
-    occupied = np.empty(len(masks) + 1, np.int32)
-    blocks = count = 0
+    masks, count = np.empty((len(data) + BLOCK - 1) // BLOCK, np.uint64), 0
     for block in range(len(masks)):
         masks[block] = mask = match(data, block * BLOCK, 0xFF, newline)
-        occupied[blocks] = block  # kept only if it holds a line end; this spares an unpredictable branch
-        blocks += mask != 0
         count += count_bits(mask)
-    offsets = np.zeros(count + 1, np.int64)
-    count = 0
-    for block in occupied[:blocks]:
-        mask = masks[block]
-        while mask:
-            count += 1
-            offsets[count] = block * BLOCK + lowest_bit(mask) + 1
-            mask &= mask - ONE
-    return offsets
+    offsets, at = np.empty(count + 4, np.int64), 1
+    offsets[0] = 0
+    for block in range(len(masks)):
+        at = write_positions(masks[block], block * BLOCK + 1, offsets, at, 3)
+    return offsets[: count + 1]
