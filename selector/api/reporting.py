@@ -29,7 +29,7 @@ def size_curves(selector: Selector, selection: Selection) -> dict[str, list[dict
         trial = None
     if not trial:
         return {}
-    again = {selector.method: Selector(selector.method, **selector._own_options), "random": Selector("random")}
+    again = {selector.method: Selector(**selector._recipe.keywords()), "random": Selector("random")}
     return {name: trial.curve(trial.rank(each, CURVE_TOKENS)[1]) for name, each in again.items()}
 
 

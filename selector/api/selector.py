@@ -16,29 +16,28 @@ from selector.api.choosing import Chooser
 from selector.api.mistakes import warn_of_mistakes
 from selector.api.model import Model
 from selector.api.picking import Picker
+from selector.api.recipe import Recipe
 from selector.api.running import Running
 from selector.api.selection import Selection
-from selector.api.training import Trained, add_reranker, mix_targets
+from selector.api.training import Trained
 from selector.corpus.compression import Decompressed, codec_of
 from selector.corpus.corpus import Corpus, Data
 from selector.corpus.outputs import Destination, Outputs
 from selector.corpus.reading import READING_OPTIONS, Fields, for_target
-from selector.corpus.sources import File
 from selector.corpus.spool import Spool
 from selector.corpus.strings import Strings
 from selector.errors import DataError, UsageError, check_range, flag
 from selector.evaluation.explanation import Explanation, explain
-from selector.methods import DEFAULT_METHOD, make_methods, options_of
+from selector.methods import DEFAULT_METHOD
 from selector.methods.export import export_arpa
 from selector.ngrams.text import Text
-from selector.runners.excerpt import Excerpt, sample_limits
+from selector.runners.excerpt import Excerpt
 from selector.runners.runner import Runner
 from selector.selection.rows import column, regroup
 from selector.selection.schedule import Schedule
 from selector.threads import usable_cores
 from selector.weighting.flattening import Flattening
 
-FILE_OPTIONS = {"target_lm", "pool_lm", "tokenizer"}
 FLATTENING_OPTIONS = {field.name for field in dataclasses.fields(Flattening)}
 SCHEDULE_OPTIONS = {field.name for field in dataclasses.fields(Schedule)}
 FILTER_OPTIONS = {"min_tokens", "max_tokens", "dedup", "exclude", "exclude_ngram", "order"}
@@ -72,25 +71,12 @@ class Selector:
         **options: Any,
     ) -> None:
         self._reading = pop_options(options, READING_OPTIONS)
-        self._names = [method, rerank] if rerank else [method]
-        self._methods = make_methods(self._names, options)
-        self.shortlist = None if shortlist is None else read_count(shortlist)
-        check_range("shortlist", self.shortlist, 1)
-        if self.shortlist and not rerank:
-            raise UsageError("--shortlist needs --rerank")
-        self._sample_size = None if sample_size is None else read_count(sample_size)
-        check_range("seed", seed, 0, 2**32 - 1)
-        check_range("sample_size", self._sample_size, 2)
-        self.method, self.seed, self.workers = method, seed, usable_cores() if workers is None else workers
-        self._running = Running(self.workers, ray, work_dir, shard)
+        listed, sampled = (None if size is None else read_count(size) for size in (shortlist, sample_size))
+        self._recipe = Recipe(method, rerank, listed, seed, sampled, options)
+        self._running = Running(usable_cores() if workers is None else workers, ray, work_dir, shard)
         self._flattening = Flattening(min_ess, max_weight)
+        self.method, self.seed = method, seed
         self._fitted: Model | None = None
-        self._own_options: dict[str, Any] = options | {
-            "seed": seed,
-            "workers": workers,
-            "sample_size": sample_size,
-            "rerank": rerank,
-        }
         self._targets: list[Excerpt] = []
         self._trained: Trained | None = None
         self._inputs: list[os.stat_result] = []
@@ -123,7 +109,7 @@ class Selector:
 
         With `share`, `target` and `target_pair` are lists with one entry per share, and the targets stay separate.
         """
-        if target is None and any(method.needs_target for method in self._methods):
+        if target is None and any(method.needs_target for method in self._recipe.methods):
             raise UsageError("give a --target, or a --model that `selector fit` made")
         if pool is None and general is None:
             raise UsageError("give a --pool, or pipe one in")
@@ -138,13 +124,15 @@ class Selector:
         work_dir = self._runner(pool_corpus).work_dir
         if not (work_dir and pool_corpus and pool_corpus.is_files):
             return self._fit(wanted, pool_corpus, given, share)
-        facts = {"the target": [each.digest() for each in wanted], "the general text": given and given.digest()}
-        facts |= self._given_settings(share) | pool_corpus.versions()
-        model = work_dir.fitted(facts, lambda: self._fit(wanted, pool_corpus, given, share)._model, self._own_options)
-        self._targets, self._fitted = (
-            wanted,
-            dataclasses.replace(model, settings=model.settings | vars(self._flattening)),
+        facts: dict[str, Any] = {
+            "the target": [each.digest() for each in wanted],
+            "the general text": given and given.digest(),
+        }
+        facts |= self._recipe.versions() | {"--share": share} | pool_corpus.versions()
+        self._fitted = work_dir.fitted(
+            facts, lambda: self._fit(wanted, pool_corpus, given, share)._model, self._recipe.options
         )
+        self._targets = wanted
         return self
 
     def _fit(
@@ -154,26 +142,13 @@ class Selector:
         general: Excerpt | None = None,
         share: Sequence[float] | None = None,
     ) -> "Selector":
-        limits = sample_limits(self._methods[0], max(targets, key=len, default=None), self._sample_size)
+        limits = self._recipe.sample_limits(targets)
         sample = Excerpt.read(pool, "pool", self.seed, *limits, runner=self._runner(pool)) if pool else general
         assert sample
         warn_of_mistakes(targets[0] if targets else None, sample, pool)
-        models = [self._train(each, sample, general) for each in targets] or [self._train(None, sample, general)]
+        self._fitted, self._trained = self._recipe.train(targets, sample, general, share, self._running.workers)
         self._targets = targets
-        self._fitted = (
-            models[0] if share is None or len(models) == 1 else mix_targets(models, [*map(float, share)], sample)
-        )
         return self
-
-    def _train(self, target: Excerpt | None, sample: Excerpt, general: Excerpt | None) -> Model:
-        first = self._trained = Trained.of(self._methods[0], target, sample, general, self.seed, self.workers)
-        first.warn_if_slow(1, f"--method blend --rerank {self.method} would run it on a shortlist only")
-        model = first.model(self._settings())
-        for method in self._methods[1:]:
-            model, second = add_reranker(model, first, method, target, self.workers)
-            share = min(self.shortlist / sample.population, 1) if self.shortlist else 0.1
-            second.warn_if_slow(share, f"that is for a shortlist of {share:.1%} of the pool, which --shortlist sets")
-        return model
 
     def score(self, pool: Data | Corpus, **reading: Any) -> np.ndarray:
         """One score per record. Higher is closer to the target; a record without tokens gets -inf."""
@@ -219,8 +194,7 @@ class Selector:
 
     def save(self, path: Destination) -> None:
         with Outputs(self._inputs) as outputs:
-            settings = self._model.settings | vars(self._flattening)
-            outputs.open(path).write(storage.dumps(dataclasses.replace(self._model, settings=settings)))
+            outputs.open(path).write(storage.dumps(self._model))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], **options: Any) -> "Selector":
@@ -256,29 +230,10 @@ class Selector:
     def _model(self) -> Model:
         if not self._fitted:
             raise UsageError("the selector is not fitted yet; call fit(target, pool) or Selector.load(path)")
-        return self._fitted
-
-    def _settings(self) -> dict[str, Any]:
-        settings: dict[str, Any] = {
-            "method": self.method,
-            "rerank": next(iter(self._names[1:]), None),
-            "seed": self.seed,
-        }
-        settings |= vars(self._flattening) | {"sample_size": self._sample_size}
-        for name, method in zip(self._names, self._methods):
-            settings |= {key: getattr(method, key) for key in options_of(name) if key not in storage.LOCAL_FIELDS}
-        return {name: os.fspath(value) if isinstance(value, os.PathLike) else value for name, value in settings.items()}
-
-    def _given_settings(self, share: Sequence[float] | None) -> dict[str, Any]:
-        """What the user chose that a model depends on. Defaults may change between releases, so they are left out."""
-        given: dict[str, Any] = self._own_options | {"method": self.method, "share": share}
-        for name in given.keys() & FILE_OPTIONS:
-            if given[name] and os.path.isfile(given[name]):
-                given[name] = File(os.fspath(given[name])).version
-        return {flag(name): value for name, value in given.items() if name not in {"workers", *storage.LOCAL_FIELDS}}
+        return dataclasses.replace(self._fitted, settings=self._fitted.settings | vars(self._flattening))
 
     def _runner(self, pool: Corpus | None) -> Runner:
-        return self._running.runner(pool, is_neural=any("encoder" in options_of(name) for name in self._names))
+        return self._running.runner(pool, self._recipe.is_neural)
 
     def _pool(self, data: Data | Corpus, options: dict[str, Any]) -> Corpus:
         """A pool that is passed again keeps its options, and its copy on disk if it was a pipe or an iterator."""
@@ -299,7 +254,7 @@ class Selector:
 
     def _chooser(self, pool: Corpus, choice: Choice | None = None) -> Chooser:
         reading = for_target(self._reading | {"pair_field": None}, None)
-        if self._running.shard and (self.shortlist or choice and choice.needs_whole_pool):
+        if self._running.shard and (self._recipe.shortlist or choice and choice.needs_whole_pool):
             raise UsageError(
                 "a --shard can be cut only by a score; `selector score` the shards into one --work-dir, "
                 "and then select without --shard"
@@ -309,12 +264,14 @@ class Selector:
             name: Corpus.of(getattr(choice, name), **reading) for name in ("exclude", "have") if choice.has(name)
         }
         self._inputs += [file for corpus in others.values() for file in corpus.files]
-        model = (self._fitted or Model.blank({"method": "saved scores"})) if choice.has("use_scores") else self._model
+        model = (
+            Model.blank({"method": "saved scores"}) if choice.has("use_scores") and not self._fitted else self._model
+        )
         runner = self._runner(pool)
         if runner.work_dir and pool.is_files and not choice.has("use_scores"):
             runner.work_dir.expect(pool, model.ranker)
         return Chooser(
-            model, self._running.own_part(pool), dataclasses.replace(choice, **others), runner, self.shortlist
+            model, self._running.own_part(pool), dataclasses.replace(choice, **others), runner, self._recipe.shortlist
         )
 
     def _select(self, pool: Corpus, choice: Choice, fixed_scale: bool, with_records: bool = True) -> Selection:

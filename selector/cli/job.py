@@ -7,7 +7,8 @@ import time
 from collections.abc import Iterable
 from typing import IO, Any, Self
 
-from selector.api.selector import FILE_OPTIONS, Selector, pop_options
+from selector.api.recipe import FILE_OPTIONS
+from selector.api.selector import Selector, pop_options
 from selector.cli.summary import describe
 from selector.cli.tables import as_json
 from selector.corpus.corpus import Corpus

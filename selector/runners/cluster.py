@@ -26,11 +26,11 @@ from selector.runners.runner import Runner
 from selector.runners.scan import Scan, revisit
 from selector.runners.tally import Tally
 from selector.runners.workdir import Shelf, WorkDir
-from selector.selection.budget import BINS, Budget, eligible, histogram
-from selector.selection.rows import Rows, split_at
+from selector.selection.budget import BINS, Budget, histogram
+from selector.selection.rows import Rows, regroup, split_at
 
 RETRIES = 5
-TASKS_PER_CORE = 3  # under way at once, where results wait for the driver
+TASKS_PER_CORE = 4  # under way at once
 
 
 class Cluster(Runner):
@@ -94,43 +94,51 @@ class Cluster(Runner):
         reservoir.expect(starts[-1])
         return self._merged(pieces, starts, reservoir)
 
-    def _scoring(self, scan: Scan, pool: Corpus, tally: Tally | None, by_tokens: bool) -> Iterator[tuple[Any, Any]]:
-        """Starts a task for each piece, and gives references to its summary and its rows."""
+    def _scorer(self, scan: Scan, tally: Tally, budget: Budget | None) -> Callable[[Corpus, float], tuple[Any, Any]]:
+        """Starts a piece's task, which gives a summary and the rows whose key is at least the number given."""
         shelf = self.work_dir.shelf(scan.ranker) if self.work_dir and scan.ranker else None
-        work = [self._ray.put(_packed(_Work(scan, shelf, tally, by_tokens)))]  # in a list, Ray passes the reference
+        work = [self._ray.put(_packed(_Work(scan, shelf, tally, budget)))]  # in a list, Ray passes the reference
         start = self._remote(_score, num_returns=2, num_gpus=self._gpus if scan.ranker else 0)
-        return (start(work, _packed(piece)) for piece in pool.pieces())
+        return lambda piece, lowest: start(work, _packed(piece), lowest)
+
+    def _summaries(self, pool: Corpus, start: Callable[[Corpus], Any], rows: list[Any]) -> Iterator["_Summary"]:
+        """Of each piece in turn. References to their rows go into `rows`."""
+
+        def summary_of(piece: Corpus) -> Any:
+            summary, own = start(piece)
+            rows.append(own)
+            return summary
+
+        self._starts, pieces = [0], pool.pieces()
+        with progress("scoring", pool.size) as advance:
+            for summary, piece in zip(self._in_order(map(summary_of, pieces)), pieces):
+                _repeat(summary.warnings, pool)
+                pool.meet(summary.formats, to_write=False)
+                self._starts.append(self._starts[-1] + summary.counts["records"])
+                advance(piece.size or 0)
+                yield summary
 
     def scan(self, scan: Scan, pool: Corpus, again: bool) -> Iterator[Rows]:
         if not pool.is_files:
             yield from super().scan(scan, pool, again)
             return
-        results = self._in_order(itertools.chain.from_iterable(self._scoring(scan, pool, None, False)))
-        for start, (_, blocks) in self._summed(pool, ((summary, next(results)) for summary in results)):
-            yield from (block.plus(index=block["index"] + start) for block in blocks)
+        score, rows = self._scorer(scan, Tally.of([], 1, None), None), list[Any]()
+        for _ in self._summaries(pool, lambda piece: score(piece, -np.inf), rows):
+            yield from _moved(self._get(rows.pop(0)), self._starts[-2])
 
     def candidates(self, scan: Scan, pool: Corpus, again: bool, tally: Tally, budget: Budget) -> Iterator[Rows]:
         if not pool.is_files:
             yield from super().candidates(scan, pool, again, tally, budget)
             return
-        tasks, totals = list(self._scoring(scan, pool, tally, bool(budget.tokens))), np.zeros(BINS)
-        for _, (summary, _) in self._summed(pool, ((self._get(summary), None) for summary, _ in tasks)):
-            tally.add(summary.tally)
+        score, rows, totals = self._scorer(scan, tally, budget), list[Any](), np.zeros(BINS)
+        early = Budget() if budget.fraction else budget  # a fraction's size is known only at the end
+        for summary in self._summaries(pool, lambda piece: score(piece, early.lowest(totals, 0)), rows):
+            tally.counts.update(summary.counts)
+            tally.by_file.update(summary.by_file)
             totals[summary.bins] += summary.amounts
         narrow, lowest = self._remote(_narrow), budget.lowest(totals, tally.counts["records"])
-        for start, blocks in zip(self._starts, self._in_order(narrow(rows, lowest) for _, rows in tasks)):
-            yield from (block.plus(index=block["index"] + start) for block in blocks)
-
-    def _summed(self, pool: Corpus, results: Iterable[tuple[Any, Any]]) -> Iterator[tuple[int, tuple[Any, Any]]]:
-        """Each piece's result, which opens with its summary, after the number of its first record."""
-        self._starts = [0]
-        with progress("scoring", pool.size) as advance:
-            for result, piece in zip(results, pool.pieces()):
-                _repeat(result[0].warnings, pool)
-                pool.meet(result[0].formats, to_write=False)
-                advance(piece.size or 0)
-                self._starts.append(self._starts[-1] + result[0].records)
-                yield self._starts[-2], result
+        for start, blocks in zip(self._starts, self._in_order(narrow(own, lowest) for own in rows)):
+            yield from _moved(blocks, start)
 
     def revisit(self, blocks: Iterable[Rows], pool: Corpus, again: bool = False) -> Iterator[tuple[Rows, Batch]]:
         if not pool.is_files:
@@ -148,6 +156,10 @@ def _packed(value: Any) -> bytes:
     return pickle.dumps(value, protocol=4)
 
 
+def _moved(blocks: list[Rows], start: int) -> Iterator[Rows]:
+    return (block.plus(index=block["index"] + start) for block in blocks)
+
+
 def _repeat(warnings: dict[str, str], corpus: Corpus) -> None:
     for kind, message in warnings.items():
         corpus.reading.warn_once(kind, message)
@@ -160,16 +172,16 @@ def _repeat(warnings: dict[str, str], corpus: Corpus) -> None:
 class _Work:
     scan: Scan
     shelf: Shelf | None
-    tally: Tally | None
-    by_tokens: bool
+    tally: Tally
+    budget: Budget | None  # without one, all rows are wanted
 
 
 @dataclass(frozen=True)
 class _Summary:
-    records: int
+    counts: collections.Counter[str]
+    by_file: collections.Counter[int]
     formats: list[Format]
     warnings: dict[str, str]
-    tally: Tally | None
     bins: np.ndarray
     amounts: np.ndarray
 
@@ -188,23 +200,28 @@ def _call(job: bytes) -> bytes:
     return _packed((function(part, argument), part.reading.warned))
 
 
-def _score(shared: list[Any], packed: bytes) -> tuple[bytes, bytes]:
+def _score(shared: list[Any], packed: bytes, lowest: float) -> tuple[bytes, bytes]:
     log.setLevel(logging.ERROR)
     work, piece = _unpacked(shared[0]), pickle.loads(packed)
-    blocks = list(resumed(work.scan, piece, work.shelf, 1) if work.shelf else work.scan.over(piece, 1, False))
-    records, tally, totals = sum(map(len, blocks)), work.tally and replace(work.tally), np.zeros(BINS)
-    if tally:
-        blocks = [Rows.concat([eligible(tally.sift(block)) for block in blocks])] if blocks else []
-        totals += sum(histogram(block, work.by_tokens) for block in blocks)
-        tally.target = None  # type: ignore[assignment]  # the driver has it
-    bins = np.flatnonzero(totals)
-    return _packed(_Summary(records, piece.first_formats(), piece.reading.warned, tally, bins, totals[bins])), _packed(
-        blocks
+    scanned = resumed(work.scan, piece, work.shelf, 1) if work.shelf else work.scan.over(piece, 1, False)
+    tally = replace(work.tally)
+    blocks = list(regroup(_above(map(tally.sift, scanned), lowest)) if work.budget else map(tally.count, scanned))
+    totals = (
+        sum((histogram(block, bool(work.budget.tokens)) for block in blocks), np.zeros(BINS))
+        if work.budget
+        else np.zeros(0)
     )
+    bins = np.flatnonzero(totals)
+    summary = _Summary(tally.counts, tally.by_file, piece.first_formats(), piece.reading.warned, bins, totals[bins])
+    return _packed(summary), _packed(blocks)
+
+
+def _above(blocks: Iterable[Rows], lowest: float) -> Iterator[Rows]:
+    return (block.where(block["key"] >= np.float32(lowest)) for block in blocks)
 
 
 def _narrow(packed: bytes, lowest: float) -> bytes:
-    return _packed([block.where(block["key"] >= np.float32(lowest)) for block in pickle.loads(packed)])
+    return _packed(list(_above(pickle.loads(packed), lowest)))
 
 
 def _count(piece: Corpus, _: None) -> int:

@@ -55,10 +55,6 @@ class Tally:
         keys = np.where(left, block["score"], np.float32(-np.inf))
         return block.without("skipped", "first_hash", "overlaps").plus(key=keys)
 
-    def add(self, other: "Tally") -> None:
-        self.counts.update(other.counts)
-        self.by_file.update(other.by_file)
-
     def reported(self, blocks: Iterable[Rows], pool: Corpus) -> Iterator[Rows]:
         """The blocks, and at their end whatever there is to say about the counts."""
         yield from blocks

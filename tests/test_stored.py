@@ -1,0 +1,41 @@
+"""Model files, caches and work directories of every format version open, and give what they gave."""
+
+import importlib.util
+import tarfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from selector import Selector
+from selector.encoders.encoder import Encoder
+from selector.runners.scan import Scan
+
+
+@pytest.fixture(params=sorted(Path(__file__).parent.glob("stored/v*.tar.xz")), ids=lambda path: path.name)
+def stored(request, folder):
+    with tarfile.open(request.param) as archive:
+        archive.extractall(filter="data")
+
+
+def test_models_give_the_scores_and_weights_that_they_gave(stored):
+    models = [path for path in Path().glob("*.model") if path.stem != "own" or importlib.util.find_spec("kenlm")]
+    assert len(models) >= 15
+    for path in models:
+        selector, expected = Selector.load(path), np.load(path.with_suffix(".npy"))
+        tolerance = 1e-3 if "bert" in path.stem else 1e-6
+        got = [selector.score("pool.txt"), selector.weights("pool.txt")]
+        np.testing.assert_allclose(got, expected, rtol=tolerance, atol=tolerance, err_msg=path.stem)
+
+
+def test_a_cache_spares_all_embedding(stored, monkeypatch):
+    monkeypatch.setattr(Encoder, "_embed", None)
+    scores = Selector.load("bert-cosine.model", cache="cache").score("pool.txt")
+    assert scores == pytest.approx(np.load("bert-cosine.npy")[0], abs=1e-5)
+
+
+def test_a_work_directory_spares_fitting_and_scoring(stored, monkeypatch):
+    monkeypatch.setattr(Scan, "__call__", None)
+    monkeypatch.setattr(Selector, "_fit", None)
+    with Selector("ce-diff", work_dir="work").fit("target.txt", "pool.txt") as selector:
+        assert (selector.score("pool.txt") == np.load("ce-diff.npy")[0]).all()
