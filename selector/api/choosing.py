@@ -39,10 +39,6 @@ class Chooser:
         excluded = None if choice.exclude is None else texts_of(Corpus.of(choice.exclude), "reading the test set")
         overlap = None if excluded is None else Overlap.with_texts(excluded, choice.exclude_ngram)
         self._scan = Scan(None, overlap=overlap, label=None if choice.stratify is None else str(choice.stratify))
-        if isinstance(model.ranker, Mixture) and (
-            not self.budget.is_size or choice.replace or choice.has("use_scores")
-        ):
-            raise UsageError("--share needs -k, --fraction or --tokens, and takes neither --replace nor --use-scores")
         if isinstance(model.ranker, Reranker) and not choice.has("use_scores"):
             self._fit_shortlist(model.ranker, Budget(k=shortlist) if shortlist else self.budget.times(2))
 
@@ -65,6 +61,10 @@ class Chooser:
 
     def chosen(self, picker: Picker, with_records: bool = True) -> Iterator[Rows]:
         """Without records, the rows are for a folder, and so in pool order."""
+        if isinstance(self.model.ranker, Mixture) and (
+            not self.budget.is_size or self.choice.replace or self.choice.has("use_scores")
+        ):
+            raise UsageError("--share needs -k, --fraction or --tokens, and takes neither --replace nor --use-scores")
         if not self.budget.given:
             cutoff = find_cutoff(self.model.target_scores, self.model.live_sample_scores)
             self._facts["cutoff"], self.budget = asdict(cutoff), Budget(threshold=cutoff.threshold)

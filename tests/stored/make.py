@@ -36,4 +36,4 @@ with tempfile.TemporaryDirectory() as folder:
         np.save(f"{name}.npy", [selector.score(pool), selector.weights(pool)])
     with tarfile.open(HERE / f"v{sys.argv[1]}.tar.xz", "x:xz") as archive:
         for name in sorted(os.listdir()):
-            archive.add(name, filter=lambda member: member.replace(uid=0, gid=0, uname="", gname=""))
+            archive.add(name, filter=lambda member: member.replace(uid=0, gid=0, uname="", gname="", deep=False))
