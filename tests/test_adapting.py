@@ -97,7 +97,7 @@ def test_quotas_lie_between_labelled_and_predicted_shares_and_hidden_labels_are_
 
 def test_cross_validation_takes_a_heuristic_only_where_it_helps():
     model = InstanceWeighting(LogisticRegression())
-    assert model.fit(X, Y, ORIGIN).chosen_ == PLAIN
+    assert model.fit(X, np.where(TARGET & (np.arange(340) % 3 == 0), 1 - Y, Y), ORIGIN).chosen_["bootstrap"] == "none"
     assert model.fit(X, np.where(SOURCE, 1 - Y, Y), ORIGIN).score(X, Y) > 0.95 > 0.05 > model.trials_[0]["accuracy"]
 
 
@@ -125,6 +125,7 @@ def test_folds_test_each_labelled_target_row_once_and_nothing_else():
         ({"estimator": KNeighborsClassifier()}, "takes no sample_weight"),
         ({"data": {"beta": np.ones(200)}}, "beta has 200 rows but y has 340"),
         ({"data": {"beta": -np.ones(340)}}, "not negative"),
+        ({"quotas": "no"}, "True or False"),
         ({"prune": 0.5}, "--prune must be"),
         ({"target_weight": "heavy"}, "--target-weight must be"),
         ({"lambdas": (0, 0, 1)}, "no example has any weight"),
@@ -186,3 +187,18 @@ def test_skipped_records_leave_the_rest_aligned(cli, labelled):
     outcome = cli("adapt --source old.jsonl --target-labelled bad.jsonl --on-error skip -o t.jsonl")
     assert "left out 2 bad records" in outcome.err
     assert [{"text": row["text"], "label": row["label"]} for row in read_objects("t.jsonl")[300:]] == FEW[:2]
+
+
+def test_the_text_and_label_written_are_those_used_and_no_field_is_lost():
+    source = [{"d": each, "text": "title", "label": "keep"} for each in OLD]
+    target = [{"body": each["text"], "text": "title"} for each in NEW]
+    rows = adapt(source, target=target, field="d.text", label_field="d.label", target_field="body").rows
+    assert [row["text"] for row in rows] == [each["text"] for each in OLD + NEW]
+    assert [(row["label"], row["original_label"]) for row in rows[:300]] == [(each["label"], "keep") for each in OLD]
+    assert {row["original_text"] for row in rows} == {"title"}
+
+
+def test_records_without_tokens_weigh_nothing_and_get_no_pseudo_label():
+    rows = adapt([{"text": " ", "label": 1}, *OLD], target=[{"text": None}, *NEW]).rows
+    assert [(row["label"], row["weight"]) for row in (rows[0], rows[301])] == [(1, 0), (None, 0)]
+    assert [row["text"] for row in rows[302:]] == [each["text"] for each in NEW]

@@ -174,3 +174,11 @@ def test_a_terminal_gets_a_progress_bar_with_a_rate(cli):
 def test_help_has_examples_and_imports_nothing_heavy():
     code = "import sys; from selector.cli.main import run; run(['select', '--help']); assert 'numpy' not in sys.modules"
     assert b"Examples:" in subprocess.check_output([sys.executable, "-c", code])
+
+
+def test_ctrl_c_inside_a_kernel_is_still_ctrl_c(cli, monkeypatch):
+    def interrupted(*arguments):
+        raise SystemError("returned a result with an exception set") from KeyboardInterrupt()
+
+    monkeypatch.setattr("selector.corpus.formats.lines.find_lines", interrupted)
+    assert not cli("score --target target.txt --pool pool.txt", status=130).err

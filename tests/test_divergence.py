@@ -174,6 +174,7 @@ def test_size_and_record_length_do_not_move_a_value():
     [
         (lambda: divergence.coral(X, Y[:, :2]), "equal width"),
         (lambda: divergence.cosine(X * np.nan, Y), "NaN"),
+        (lambda: divergence.cluster(X), "not arrays"),
         (lambda: divergence.js([1, 2], [0, 0]), "not all 0"),
         (lambda: divergence.table(X, [Y], ["js"]), "by vector measures"),
         (lambda: divergence.table(TARGET, "pool.txt"), "as a list"),
@@ -200,7 +201,7 @@ def test_the_command_gives_one_result_in_every_form(cli, sources):
     assert [float(row["value"]) for row in rows] == [value for each in results for value in each["measures"].values()]
     assert rows[2]["source"] == "'=near$x$.txt"
     assert len(cli(*command, "--matrix", "--heatmap", "map.svg").lines) == 11
-    assert "<!-- =near" in Path("map.svg").read_text() and "Oblique" not in Path("map.svg").read_text()
+    assert "<!-- 3 =near" in Path("map.svg").read_text() and "Oblique" not in Path("map.svg").read_text()
     assert "is too small" in cli(*command, write_lines("one.txt", ["a b"]), status=1).err
     assert "too few words" in cli(*command, write_lines("stop.txt", [" ".join(COMMON)] * 50), status=1).err
 
@@ -214,6 +215,14 @@ def test_each_corpus_is_embedded_once(cli, sources, monkeypatch):
         cli("divergence --target target.txt --vectors 20 --json --measure mmd-rq coral --source", *sources).out
     )
     assert [each["rank"] for each in results] == [3, 1, 2] and len(seen) == 4 * 40
+
+
+def test_repeats_do_not_lower_the_floor_and_shared_text_gets_a_warning(caplog):
+    rare = [" ".join(f"w{n}" for n in RNG.zipf(1.3, 12)) for _ in range(400)]
+    once, twice = (divergence.table(each, [rare[200:]], ["perplexity"])[0] for each in (rare[:200], rare[:100] * 2))
+    assert twice["floor"]["perplexity"] > 0.8 * once["floor"]["perplexity"] and "in common" not in caplog.text
+    divergence.js(rare, rare[::-1])
+    assert "100% of their text in common" in caplog.text
 
 
 def test_the_line_agrees_with_scipy():
@@ -238,6 +247,7 @@ def test_a_drop_is_predicted_unless_scores_have_nothing_to_do_with_divergence(cl
     result = json.loads(good.out)
     assert result["drop_interval"][0] < 10 < result["drop_interval"][1] < 14 and not result["weak"] and not good.err
     assert "too weak to use" in predict([80, 95, 80, 95]).err
+    assert "the score rises" in predict([98, 102, 108, 115]).err
 
 
 def test_clusters_recover_planted_domains(cli):

@@ -42,7 +42,7 @@ def examples(folder):
         shard.write_bytes(zstd.compress(shard.read_bytes()))
 
 
-@pytest.mark.parametrize("page", filter(blocks, PAGES))
+@pytest.mark.parametrize("page", list(filter(blocks, PAGES)))
 def test_the_page_runs(page, examples):
     names, path = {}, os.path.dirname(sys.executable) + os.pathsep + os.environ["PATH"]
     for language, code in blocks(page):

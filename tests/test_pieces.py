@@ -104,8 +104,28 @@ def test_shards_outputs_join_into_the_whole(cli, tiny_blocks, command):
 
 
 def test_a_shard_refuses_what_needs_the_whole_pool(cli):
-    for options in ("-k 5 --shard 1/2", "--dedup --shard 1/2", "--shard 0/2", "--shard 3"):
-        assert "--shard" in cli(f"select {FIT} pool.txt {options}", status=2).err
+    cli(f"fit {FIT} pool.txt -o model")
+    for options in ("1/2 -k 5", "1/2", "1/2 --threshold 0 --dedup", "0/2 --threshold 0", "3 --threshold 0"):
+        assert "--shard" in cli(f"select --model model --pool pool.txt --shard {options}", status=2).err
+    assert "needs a --model" in cli(f"weights {FIT} pool.txt --shard 1/2", status=2).err
+
+
+def test_a_file_or_shard_without_records_gives_a_readable_output(cli):
+    pq.write_table(pa.table({"text": pa.array([], pa.string())}), "0.parquet")
+    cli(f"fit {FIT} pool.txt -o model")
+    cli(
+        "select --model model -k 9 -o out/ --pool 0.parquet", store("a.parquet", POOL), write_lines("b.csv", ["n,text"])
+    )
+    cli("select --model model --threshold 0 --shard 9/9 -o none.parquet --pool a.parquet")
+    assert [len(pq.read_table(name)) for name in ("out/0.parquet", "out/a.parquet", "none.parquet")] == [0, 9, 0]
+    assert read_lines("out/b.csv") == ["n,text"]
+
+
+def test_windows_take_as_much_of_a_file_that_cannot_be_split(folder, monkeypatch):
+    monkeypatch.setattr("selector.corpus.extents.WINDOWS", 10)
+    monkeypatch.setattr("selector.corpus.extents.WINDOW_BYTES", 1000)
+    lines, table = (len(texts(part)) for part in Corpus([store("a.txt", POOL), store("a.csv", POOL)]).windows(0))
+    assert table == pytest.approx(lines, rel=0.4)
 
 
 @pytest.mark.parametrize("order", ["pool", "rank"])

@@ -1,3 +1,4 @@
+import json
 import os
 import random
 import signal
@@ -81,17 +82,29 @@ def test_a_change_is_noticed_and_named(cli):
     command = f"{SELECT} -k 5 --work-dir work"
     cli(command)
     cli(command, "--workers", 1, "--min-ess", 0.2)
-    for option, value in {"--seed": 1, "--ngram-order": 3, "--on-error": "skip"}.items():
+    for option, value in {"--seed": 1, "--ngram-order": 3, "--format": "text"}.items():
         assert f"{option} has changed" in cli(command, option, value, status=1).err
     cli("fit --method tvo --target target.txt --pool pool.txt -o model")
     assert "the model has changed" in cli("score --model model --pool pool.txt --work-dir work", status=1).err
     write_lines("target.txt", TARGET[1:])
     assert "the target has changed" in cli(command, status=1).err
     write_lines("target.txt", TARGET)
+    assert "--header has changed" in cli(command, "--no-header", status=1).err
+    before = os.stat("pool.txt")
     write_lines("pool.txt", POOL[::-1])
-    os.utime("pool.txt", (1, 1))
+    os.utime("pool.txt", ns=(before.st_atime_ns, before.st_mtime_ns))
     assert "pool.txt (file 1 of the pool) has changed" in cli(command, status=1).err
     assert "holds other files" in cli(f"{SELECT} --work-dir .", status=2).err
+
+
+def test_a_run_goes_on_once_its_error_is_remedied(cli, scored):
+    write_lines("bad.jsonl", [*(json.dumps({"body": text}) for text in POOL), "{"])
+    cli("fit --method ce-diff --target target.txt --pool pool.txt -o model")
+    command = "score --model model --pool bad.jsonl --workers 1 --work-dir work"
+    assert "no field 'text'" in cli(command, status=1).err
+    assert "broken JSON" in cli(command, "--field", "body", status=1).err
+    assert len(cli(command, "--field", "body", "--on-error", "skip").lines) == 501 and sum(scored) < 560
+    assert "1 bad records" in cli(command, "--field", "body", status=1).err
 
 
 def test_only_different_shards_share_a_directory(cli):
@@ -99,7 +112,7 @@ def test_only_different_shards_share_a_directory(cli):
         for shard in (None, "1/2"):
             with pytest.raises(DataError, match="another run is using work"):
                 Selector("ce-diff", work_dir="work", shard=shard).fit("target.txt", "pool.txt")
-        cli("score --method ce-diff --target target.txt --pool pool.txt --work-dir work --shard 2/2")
+        Selector("ce-diff", work_dir="work", shard="2/2").fit("target.txt", "pool.txt").close()
     cli(f"{SELECT} --work-dir work")
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from selector.api.labelled import Labelled, class_name, key_of
+from selector.api.labelled import ADDED, Columns, Labelled, class_name
 from selector.api.selector import Selector, pop_options
 from selector.corpus.corpus import Corpus, Data
 from selector.corpus.objects import Object, write_objects
@@ -20,11 +20,12 @@ from selector.evaluation.classifier import Featurizer, classifier, judge
 from selector.ngrams.text import Text
 from selector.progress import log
 from selector.weighting.estimator import InstanceWeighting
+from selector.weighting.flattening import warn_if_concentrated
 from selector.weighting.heuristics import AUTO, Heuristics
 from selector.weighting.objective import ORIGINS
 from selector.weighting.tuning import CANDIDATES, MIN_LABELLED
 
-ADDED = ("origin", "alpha", "beta", "weight")
+LEAKED = 0.05  # of a test set; a smaller share is stock phrases
 HEURISTIC_OPTIONS = {field.name for field in dataclasses.fields(Heuristics)}
 MAX_CLASSES = 200
 PLAIN = {name: values[0] for name, values in CANDIDATES.items()}
@@ -65,32 +66,51 @@ def adapt(
     roles = {"source": label_field, "labelled target": label_field, "target": None, "test set": label_field}
     *parts, held = (Labelled.read(corpus, *role) for corpus, role in zip(corpora, roles.items()))
     classes = _classes(parts[0], parts[1], held)
-    for name in {name for part in parts for each in part.objects for name in each} & set(ADDED):
-        raise DataError(f"the records already have a field '{name}', which would be overwritten; rename it")
+    columns = Columns.of(parts[0].objects[0], origin.reading.sides[0], label_field)
+    columns.check(record for part in parts for record in part.objects)
 
-    words = Text.of(text for part in parts for text in part.texts).words
-    featurize, labels = Featurizer(words), np.array([class_name(label) for part in parts for label in part.labels])
-    data = {"X": featurize(words), "y": labels, "origin": np.repeat(ORIGINS, list(map(len, parts)))}
+    text = Text.of(text for part in parts for text in part.texts)
+    origins, live = np.repeat(ORIGINS, list(map(len, parts))), np.flatnonzero(text.words.counts)
+    featurize, labels = (
+        Featurizer(text.words),
+        np.array(["" if each is None else class_name(each) for part in parts for each in part.labels]),
+    )
+    data = {"X": featurize(text.words)[live], "y": labels[live], "origin": origins[live]}
     if asked.get("use_beta", AUTO):
         beta = selector.fit(parts[1].texts + parts[2].texts, parts[0].texts).weights(parts[0].texts)
-        data["beta"] = np.append(beta, np.ones(len(labels) - len(beta)))
+        data["beta"] = np.append(beta, np.ones(len(labels) - len(beta)))[live]
     model = InstanceWeighting(classifier(len(classes), selector.seed), random_state=selector.seed, **asked).fit(**data)
+    _warn_of_choices(model, asked)
+
+    examples = {"label": labels.astype(object), "origin": origins}
+    examples |= {"alpha": np.ones(len(labels)), "beta": np.ones(len(labels)), "weight": np.zeros(len(labels))}
+    for name, column in examples.items():
+        column[live] = model.examples_[name]
+    summary = {"chosen": model.chosen_, "trials": model.trials_, "origins": _by_origin(examples)}
+    if len(held):
+        if (seen := len(set(held.texts) & {*parts[0].texts, *parts[1].texts})) > LEAKED * len(held):
+            log.warning(f"{seen:,} texts of the test set are in the labelled training data, which flatters the table")
+        features, truth = featurize(Text.of(held.texts).words), np.array(list(map(class_name, held.labels)))
+        variants = [*_variants(model, data), ("as written", model)]
+        summary["test"] = [{"training": name, **judge(each, features, truth)} for name, each in variants]
+    records = (both for part in parts for both in zip(part.objects, part.texts))
+    rows = [
+        columns.row(record, own, classes.get(label), *added)
+        for (record, own), label, *added in zip(records, *(examples[name] for name in ("label", *ADDED)))
+    ]
+    return Adaptation(rows, summary, [file for corpus in corpora if corpus for file in corpus.files])
+
+
+def _warn_of_choices(model: InstanceWeighting, asked: dict[str, Any]) -> None:
     if "bootstrap" not in asked and model.chosen_["bootstrap"] != "none" and not model.trials_:
         log.warning(
             f"bootstrapping can hurt, and it takes {MIN_LABELLED} records of --target-labelled to check; "
             "--bootstrap none turns it off"
         )
-
-    summary = {"chosen": model.chosen_, "trials": model.trials_, "origins": _by_origin(model.examples_)}
-    if len(held):
-        features, truth = featurize(Text.of(held.texts).words), np.array(list(map(class_name, held.labels)))
-        variants = [*_variants(model, data), ("as written", model)]
-        summary["test"] = [{"training": name, **judge(each, features, truth)} for name, each in variants]
-    fields = origin.reading.sides[0]
-    text_key = (len(fields) == 1 and key_of(parts[0].objects[0], fields[0])) or "text"
-    keys = text_key, key_of(parts[0].objects[0], label_field) or "label"
-    rows = list(_rows(parts, model.examples_, classes, *keys))
-    return Adaptation(rows, summary, [file for corpus in corpora if corpus for file in corpus.files])
+    if asked.get("use_beta") is True and not model.chosen_["use_beta"]:
+        log.warning("β is the same for all records, since none of the source is like the target; try --min-ess 0")
+    weights = model.examples_["weight"]
+    warn_if_concentrated(*np.unique(weights[weights > 0], return_counts=True), "try a lower --target-weight")
 
 
 def _classes(source: Labelled, *others: Labelled) -> dict[str, Any]:
@@ -133,14 +153,3 @@ def _variants(model: InstanceWeighting, data: dict[str, Any]) -> Iterator[tuple[
         settings |= {f"{kind} bootstrap": {"bootstrap": kind} for kind in ("standard", "balanced")}
     for name, own in settings.items():
         yield name, clone(model).set_params(**PLAIN | {"lambdas": None} | own).fit(**data)
-
-
-def _rows(
-    parts: list[Labelled], examples: dict[str, np.ndarray], classes: dict[str, Any], text_key: str, label_key: str
-) -> Iterator[Object]:
-    """Every record with its own fields, and with its text and label under the source's names for them."""
-    records = (both for part in parts for both in zip(part.objects, part.texts))
-    for (record, text), label, origin, *numbers in zip(records, *(examples[name] for name in ("label", *ADDED))):
-        spelled = {key_of(record, key): key for key in (text_key, label_key)}
-        row = {text_key: text} | {spelled.get(name, name): value for name, value in record.items()}
-        yield row | dict(zip((label_key, *ADDED), (classes[label], str(origin), *(float(f"{n:.7g}") for n in numbers))))

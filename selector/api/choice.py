@@ -56,8 +56,9 @@ class Choice:
 
     @property
     def needs_whole_pool(self) -> bool:
-        """Whether a record's fate depends on the others."""
-        return self.budget().is_size or any(map(self.has, ("dedup", "stratify", "sample", "cover", "use_scores")))
+        """Whether a record's fate or place depends on the others."""
+        picks = any(map(self.has, ("dedup", "stratify", "sample", "cover", "use_scores")))
+        return picks or self.threshold is None or self.order == "rank"
 
     def budget(self) -> Budget:
         k, fraction = self.top_k if self.k is None else self.k, self.fraction

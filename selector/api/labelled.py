@@ -1,16 +1,20 @@
-"""A labelled data set, whole and in memory."""
+"""Labelled data sets, whole and in memory, and the rows that are written for their records."""
 
 import contextlib
+import unicodedata
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 from selector.corpus.corpus import Corpus
-from selector.corpus.formats.fields import BadField, field_of, find_column
+from selector.corpus.formats.fields import BadField, field_of, find_column, text_of
 from selector.corpus.objects import Object
 from selector.errors import DataError
 from selector.progress import log
 
 MAX_BYTES = 256 << 20
+ADDED = ("origin", "alpha", "beta", "weight")
+KEPT = "original_"
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,40 @@ class Labelled:
         return found
 
 
+@dataclass(frozen=True)
+class Columns:
+    """The names under which every row has its text and its label: the source's, if they are plain."""
+
+    text: str
+    label: str
+
+    @classmethod
+    def of(cls, first: Object, fields: list[str], label_field: str) -> "Columns":
+        return cls((len(fields) == 1 and key_of(first, fields[0])) or "text", key_of(first, label_field) or "label")
+
+    def check(self, records: Iterable[Object]) -> None:
+        added = {*ADDED, KEPT + self.text, KEPT + self.label}
+        for name in added.intersection(name for record in records for name in record):
+            raise DataError(f"the records already have a field '{name}', which would be overwritten; rename it")
+
+    def row(self, record: Object, text: str, label: Any, origin: str, *numbers: float) -> Object:
+        """A field of one of those names that holds something else is kept under another."""
+        spelled = {key_of(record, key): key for key in (self.text, self.label)}
+        own = {spelled.get(name, name): value for name, value in record.items()}
+        row = {self.text: text} | own | {self.label: label}
+        if self.text in own and not _reads_as(own[self.text], text):
+            row |= {self.text: text, KEPT + self.text: own[self.text]}
+        if self.label in own and (origin == "unlabelled" or class_name(own[self.label]) != class_name(label)):
+            row[KEPT + self.label] = own[self.label]
+        return row | dict(zip(ADDED, (str(origin), *(float(f"{number:.7g}") for number in numbers))))
+
+
+def _reads_as(value: Any, text: str) -> bool:
+    with contextlib.suppress(BadField):
+        return unicodedata.normalize("NFC", text_of(value)).rstrip("\r\n") == text.rstrip("\r\n")
+    return False
+
+
 def key_of(record: Object, field: str) -> str | None:
     """How this record spells a field that is not nested."""
     with contextlib.suppress(BadField):
@@ -59,7 +97,7 @@ def key_of(record: Object, field: str) -> str | None:
 
 def _label(record: Object, field: str) -> Any:
     label = record[key] if (key := key_of(record, field)) else field_of(record, field)
-    if isinstance(label, list | dict) or class_name(label) in ("", "None", "nan"):
+    if isinstance(label, list | dict) or not text_of(label).strip():
         raise BadField(f"'{field}' must hold one label; give the record one")
     return label
 

@@ -256,7 +256,7 @@ class Selector:
         reading = for_target(self._reading | {"pair_field": None}, None)
         if self._running.shard and (self._recipe.shortlist or choice and choice.needs_whole_pool):
             raise UsageError(
-                "a --shard can be cut only by a score; `selector score` the shards into one --work-dir, "
+                "a --shard can be cut only by --threshold; `selector score` the shards into one --work-dir, "
                 "and then select without --shard"
             )
         choice = choice or Choice()

@@ -4,12 +4,13 @@ import json
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from selector.corpus.corpus import Corpus
-from selector.corpus.outputs import Outputs, open_reserved
+from selector.corpus.outputs import PARTIAL, Outputs, open_reserved
 from selector.corpus.sources import is_data
 from selector.corpus.spool import Spool
 from selector.errors import UsageError
@@ -45,6 +46,9 @@ class Folder:
         outputs.make_folder(path)
         for other in sorted(set(filter(is_data, os.listdir(path))) - set(self._names))[:1]:
             raise UsageError(f"{os.fspath(path)} holds other files, such as {other}; give a new or empty folder")
+        for litter in Path(path).glob(PARTIAL.format("*")):  # of a run that was killed
+            if not outputs.owns(litter):
+                litter.unlink()
         self._manifest = outputs.open_seal(os.path.join(path, MANIFEST))
         self._reserved = [outputs.reserve(os.path.join(path, name)) for name in self._names]
 

@@ -29,7 +29,12 @@ OUTPUT = section(
 )
 HEURISTICS = section(
     "Heuristics (by default chosen by cross-validation on --target-labelled)",
-    option("--use-beta", "Weigh the source by β, from --method.", "yes|no", type=bool),
+    option(
+        "--use-beta",
+        "Weigh the source by β, from --method; --min-ess and --max-weight shape β alone.",
+        "yes|no",
+        type=bool,
+    ),
     option("--target-weight", "Count a labelled target record N times.", "N|balanced", type=_number_or_word),
     option("--prune", "Drop source records that the target contradicts.", "N|all", type=_number_or_word),
     option("--bootstrap", "Give the target pseudo-labels.", "none|standard|balanced"),
@@ -71,10 +76,12 @@ def _describe(summary: dict[str, Any]) -> Iterator[str]:
     words = {True: "yes", False: "no"}
     chosen = summary["chosen"] | {"use_beta": words[summary["chosen"]["use_beta"]]}
     yield "Used " + " ".join(f"--{name.replace('_', '-')} {value}" for name, value in chosen.items()) + "."
-    if accuracies := [trial["accuracy"] for trial in summary["trials"]]:
+    if trials := summary["trials"]:
+        best = min(trials, key=lambda trial: trial["error"])
         yield (
-            f"That was the best of {len(accuracies)} settings in cross-validation, with accuracy {max(accuracies):.1%} "
-            f"against {accuracies[0]:.1%} for the plainest."
+            f"That was the best of {len(trials)} settings in cross-validation: Brier error {best['error']:.3f} and "
+            f"accuracy {best['accuracy']:.1%}, against {trials[0]['error']:.3f} and {trials[0]['accuracy']:.1%} "
+            "for the plainest."
         )
     for origin, own in summary["origins"].items():
         yield f"{origin.title()}: {own['used']:,} of {own['records']:,} records, {own['lambda']:.0%} of the weight."

@@ -56,7 +56,9 @@ def command(
         names = [corpus.name for corpus in corpora]
         grids = {name: tables.grid_of(results, name, len(names) if matrix else None) for name in results[0]["measures"]}
         if picture:
-            rows = tables.short_names(names) + ([] if matrix else ["floor"])
+            rows = [f"{n} {name}" for n, name in enumerate(tables.short_names(names), 1)] + (
+                [] if matrix else ["floor"]
+            )
             columns = rows if matrix else [os.path.basename(results[0]["target"])]
             picture.heat_maps({name: grid[..., 0] for name, grid in grids.items()}, results[0]["closer"], rows, columns)
         if json or csv:

@@ -44,7 +44,10 @@ class Inputs(Outputs):
             for name in ("model", "use_scores", *FILE_OPTIONS)
             if os.path.isfile(path := (options | choice).get(name, ""))
         ]
-        super().__init__(local_files(corpora) + [os.stat(path) for path in files], options.get("work_dir"))
+        super().__init__(
+            local_files(corpora) + [os.stat(path) for path in files],
+            options.get("work_dir") and options["work_dir"] + options.get("shard", ""),
+        )
 
     @property
     def pool(self) -> Corpus:
@@ -68,6 +71,8 @@ class Job(Inputs):
         self._summary_path = options.pop("summary", None)
         self.has_model = "model" in options
         self._needs_fit = not self.has_model and (bool(self.targets) or "use_scores" not in (choice or {}))
+        if "shard" in options and not self.has_model:
+            raise UsageError("--shard needs a --model, so that all jobs share it; make one with `selector fit`")
         if self.has_model and (self.targets or self.general):
             raise UsageError("--model takes the place of --target and --general; give one or the other")
         self._selector = Selector.load(options.pop("model"), **options) if self.has_model else Selector(**options)

@@ -88,6 +88,13 @@ def run(arguments: list[str]) -> int:
         return _fail(1, "out of memory; try fewer --workers or a smaller --sample-size")
     except KeyboardInterrupt:
         return 130
+    except SystemError as error:  # Numba wraps what a signal handler raises during a call
+        cause: BaseException | None = error
+        while isinstance(cause, SystemError):
+            cause = cause.__cause__ or cause.__context__
+        if not isinstance(cause, KeyboardInterrupt | SystemExit):
+            raise
+        return 130 if isinstance(cause, KeyboardInterrupt) else 128 + signal.SIGTERM
     return 0
 
 

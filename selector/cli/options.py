@@ -130,7 +130,7 @@ SCALING = section(
     "Running",
     option("--work-dir", "Keep the model and scores here, to resume from or to cut again.", "DIR"),
     option("--ray", "Run on a Ray cluster: local starts one.", "ADDRESS"),
-    option("--shard", "Score only the I-th of N parts of the pool, from 1.", "I/N"),
+    option("--shard", "With --model: score only the I-th of N parts of the pool, from 1.", "I/N"),
 )
 SUMMARY = section("Running", option("--summary", "Write the run's summary as JSON.", "FILE"))
 JSON = section("Output", option("--json", "Print JSON."))

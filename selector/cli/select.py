@@ -57,8 +57,8 @@ def command(output: str = "-", annotate: bool = False, report: str | None = None
     chosen, others = pop_options(options, CHOICE_OPTIONS), pop_options(options, {"output_pair", "weights", "scores"})
     if "use_scores" in chosen and (annotate or "weights" in others):
         raise UsageError(NO_BETA)
-    if report and ("use_scores" in chosen or "share" in options):
-        raise UsageError("--report is for one target and a method: no --share or --use-scores")
+    if report and ("use_scores" in chosen or options.keys() & {"share", "shard"}):
+        raise UsageError("--report is for one target and a method: no --share, --shard or --use-scores")
     with Job(options, chosen) as job:
         choice = Choice(**chosen)
         check_pair_output(job.pool, others.get("output_pair"))
@@ -69,7 +69,7 @@ def command(output: str = "-", annotate: bool = False, report: str | None = None
         job.pool.keep = bool(report)
         selector = job.selector()
         selection = selector._select(
-            job.pool, choice, job.has_model or "shard" in options, with_records=bool(report) or not is_folder(output)
+            job.pool, choice, job.has_model, with_records=bool(report) or not is_folder(output)
         )
         (selection._finish() if report else selection)._write(subset, annotate=annotate, **files)
         if page and page_file:

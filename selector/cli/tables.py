@@ -5,6 +5,7 @@ import io
 import json
 import math
 import shlex
+import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -20,8 +21,14 @@ def printable(text: str) -> str:
 
 def as_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     cells = [[printable(str(cell)) for cell in row] for row in (header, *rows)]
-    widths = [max(map(len, column)) for column in zip(*cells)]
-    return "\n".join("  ".join(cell.ljust(width) for cell, width in zip(row, widths)).rstrip() for row in cells)
+    widths = [max(map(_width, column)) for column in zip(*cells)]
+    return "\n".join(
+        "  ".join(cell + " " * (width - _width(cell)) for cell, width in zip(row, widths)).rstrip() for row in cells
+    )
+
+
+def _width(text: str) -> int:
+    return sum(1 + (unicodedata.east_asian_width(character) in "WF") for character in text)
 
 
 def as_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

@@ -29,8 +29,7 @@ def command(output: str = "-", **options: Any) -> None:
         selector = job.selector()
         chooser = selector._chooser(pool)
         scanned = (block["score"] for block in chooser.scan())
-        fixed = job.has_model or "shard" in options
-        scores = scanned if fixed else Spool(scanned)
-        scale = chooser.model.scale(selector._flattening, None if fixed else lambda: scores)
+        scores = scanned if job.has_model else Spool(scanned)
+        scale = chooser.model.scale(selector._flattening, None if job.has_model else lambda: scores)
         write_numbers(map(scale.weights, scores), file)
         job.report(chooser.facts() | {"weights": scale.describe()})

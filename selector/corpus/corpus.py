@@ -81,9 +81,12 @@ class Corpus:
 
     def versions(self) -> dict[str, Any]:
         """What would differ if the records did, under names for the user."""
-        options = {flag(name): value for name, value in dataclasses.asdict(self.reading).items() if value}
-        options.pop("--max-record-size")
-        files = {f"{os.path.basename(s.name)} (file {n} of the pool)": s.version for n, s in enumerate(self.sources, 1)}
+        options = {
+            flag(name): getattr(self.reading, name) for name in ("field", "pair_field", "format", "encoding", "header")
+        }
+        files = {
+            f"{os.path.basename(s.name)} (file {n} of the pool)": s.identity() for n, s in enumerate(self.sources, 1)
+        }
         return {"the number of the pool's files": [len(side.sources) for side in self.sides]} | options | files
 
     def _of_parts(self, parts: list[Part]) -> "Corpus":
@@ -120,9 +123,9 @@ class Corpus:
         return shard
 
     def first_formats(self) -> list[Format]:
-        """Per side; none if there are no records."""
-        if not self.formats and self.is_files:
-            next(self.batches(None), None)
+        """Per side. A file without records may have a format too, and its header is worth writing."""
+        if not self.formats and self.is_files and not next(self.batches(None), None):
+            return [side.first_format(self.reading) for side in self.whole.sides]
         return self.formats
 
     def batches(

@@ -4,10 +4,12 @@ import codecs
 import copy
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import IO
 
-from selector.corpus.batch import Chunk
+import numpy as np
+
+from selector.corpus.batch import Chunk, Format
 from selector.corpus.compression import Decompressed, codec_named, codec_of
 from selector.corpus.extents import Extent, whole_lines
 from selector.corpus.formats.header import find_header
@@ -39,7 +41,12 @@ def kind_named(name: str) -> str | None:
 
 
 def read_chunks(
-    name: str, raw: IO[bytes], reading: Reading, whole_records: bool = True, extent: Extent | None = None
+    name: str,
+    raw: IO[bytes],
+    reading: Reading,
+    whole_records: bool = True,
+    extent: Extent | None = None,
+    on_format: Callable[[Format], None] = lambda format: None,
 ) -> Iterator[Chunk]:
     """Without `whole_records`, fields that hold no text may be left out."""
     stream, packed = Peekable(raw), False
@@ -50,7 +57,7 @@ def read_chunks(
     forced = None if reading.for_target and kind_named(name) else reading.format
     kind, direct = forced or kind_named(name), raw.seekable() and not packed
     if kind == "parquet" or re.match(rb"PAR1[\x00-\x1f](?<![\t\n\r])", stream.peek(10)):
-        return read_parquet(name, raw if direct else stream, reading, whole_records, extent)
+        return read_parquet(name, raw if direct else stream, reading, whole_records, extent, on_format)
 
     if encoding := wide_encoding(stream.peek(256), reading.encoding):
         stream, direct = Peekable(Transcoded(stream, encoding, name)), False
@@ -58,12 +65,13 @@ def read_chunks(
     stream.skip(mark)
     own = None if mark or encoding or (reading.encoding or "utf-8").startswith("utf-8") else reading.encoding
     format = _text_format(name, stream.peek(HEAD_BYTES), kind, bool(forced), reading, own)
+    on_format(format)
     if extent and direct and type(format) in (Lines, JsonLines):
         return _lines_within(format, raw, extent, mark)
     if extent and extent.spans[0][0] and not extent.rough:
         return iter(())
     chunks = format.chunks(stream)
-    return _up_to(chunks, raw, extent.size) if extent and extent.rough else chunks
+    return _up_to(chunks, raw, extent.size) if extent and extent.rough and extent.size < extent.file_size else chunks
 
 
 def _text_format(name: str, head: bytes, kind: str | None, forced: bool, reading: Reading, own: str | None) -> Lines:
@@ -93,10 +101,13 @@ def _lines_within(format: Lines, file: IO[bytes], extent: Extent, first: int) ->
 
 
 def _up_to(chunks: Iterator[Chunk], file: IO[bytes], nbytes: int) -> Iterator[Chunk]:
+    before = 0
     for chunk in chunks:
-        yield chunk
-        if file.tell() >= nbytes:
+        if (after := file.tell()) >= nbytes:
+            yield chunk.take(np.arange(max(len(chunk) * (nbytes - before) // max(after - before, 1), 1)))
             return
+        before = after
+        yield chunk
 
 
 def _refuse_binary(name: str, start: bytes) -> None:

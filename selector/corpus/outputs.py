@@ -39,6 +39,8 @@ class Outputs:
             return destination
         path = os.fspath(destination)
         name = "standard output" if path == STDOUT else path
+        if path.endswith("/"):
+            raise UsageError(f"{path} names a folder, but this output is one file")
         with _naming(name):
             descriptor = self._create(path, name)
         return self._open.enter_context(_writer(descriptor, name))
@@ -55,6 +57,9 @@ class Outputs:
         if self._renames[-1][1] != os.path.realpath(path):
             raise UsageError(f"{path} is not a regular file; remove it")
         return self._renames[-1][0]
+
+    def owns(self, hidden: os.PathLike[str]) -> bool:
+        return any(partial == os.path.realpath(hidden) for partial, _ in self._renames)
 
     def make_folder(self, path: str | os.PathLike[str]) -> None:
         if not os.path.isdir(path):

@@ -19,7 +19,7 @@ class Remote(Source):
     def current_version(self) -> tuple[Any, ...]:
         with _explained(self.name):
             info = self._filesystem.info(self._path)
-        return tuple(info.get(key) for key in ("size", "ETag", "mtime"))
+        return tuple(info.get(key) for key in ("size", "ETag", "etag", "mtime", "Last-Modified"))
 
     def open(self, again: bool) -> IO[bytes]:
         streaming = {"block_size": 0} if "http" in self._filesystem.protocol else {}  # servers need not allow ranges

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from selector.corpus.batch import Chunk
+from selector.corpus.batch import Chunk, Format
 from selector.corpus.compression import codec_named
 from selector.corpus.detect import read_chunks
 from selector.corpus.extents import Extent, cut
@@ -58,6 +58,12 @@ class Side:
     @property
     def sources(self) -> list[Source]:
         return list({part.file: part.source for part in self.parts}.values())
+
+    def first_format(self, reading: Reading) -> Format:
+        source, found = self.parts[0].source, list[Format]()
+        with source.open(again=True) as stream:
+            next(read_chunks(source.name, stream, reading, on_format=found.append), None)
+        return found[0]
 
     def chunks(
         self, reading: Reading, again: bool, whole_records: bool, advance: Callable[[int], object]

@@ -6,6 +6,7 @@ import select
 import shutil
 import sys
 import tempfile
+import zlib
 from abc import ABC, abstractmethod
 from typing import IO, Any
 
@@ -32,6 +33,10 @@ class Source(ABC):
     def current_version(self) -> tuple[Any, ...]:
         return ()
 
+    def identity(self) -> tuple[Any, ...]:
+        """What tells it from another source of the same name."""
+        return self.version
+
 
 class File(Source):
     def __init__(self, name: str) -> None:
@@ -46,6 +51,12 @@ class File(Source):
     def current_version(self) -> tuple[Any, ...]:
         now = os.stat(self._path)
         return now.st_size, now.st_mtime_ns
+
+    def identity(self) -> tuple[Any, ...]:
+        with self.open(again=True) as file:
+            start = file.read(4096)
+            file.seek(max(self.version[0] - 4096, 0))
+            return *self.version, zlib.crc32(start + file.read(4096))
 
 
 class Pipe(Source):

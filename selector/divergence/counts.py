@@ -3,12 +3,15 @@
 import numpy as np
 from scipy.special import rel_entr
 
+from selector.errors import check_range
+
 SMOOTHING = 0.1
 ALPHA = 0.99
 LEAST_OVERLAP = 1e-9  # keeps the distance between disjoint texts finite
 
 
 def _shares(counts: np.ndarray, smoothing: float = 0) -> np.ndarray:
+    check_range("smoothing", smoothing, 0)
     return (counts + smoothing) / (counts + smoothing).sum()
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.special import stdtrit
 
+from selector.divergence.measures import MEASURES
 from selector.divergence.options import Options
 from selector.divergence.samples import name_of, named
 from selector.divergence.study import study
@@ -81,6 +82,8 @@ def predict_drop(
             f"the fit is too weak to use: with a domain left out it errs by {error:.3g}, and the mean score by "
             f"{baseline:.3g}; add domains, or try another --measure"
         )
+    if not weak and line.slope * (1 if MEASURES[measure].closer == "lower" else -1) > 0:
+        log.warning("the score rises on more distant text; unless it is a loss or an error rate, distrust the fit")
     if beyond:
         log.warning("the target's divergence is outside the known domains' range, so the prediction extrapolates")
 

@@ -42,7 +42,7 @@ class WordSpace:
 
     def half(self, corpus: int, draw: int, second: bool) -> "WordHalf":
         words = self.texts[corpus].words
-        order = shuffled(self.samples[corpus].records[: len(words)], np.random.default_rng([self.seed, draw]))
+        order = shuffled(self.samples[corpus].groups[: len(words)], np.random.default_rng([self.seed, draw]))
         order = order[::-1] if second else order
         taken = exactly(words.take(order), self.tokens)
         return WordHalf(self, corpus, order[: len(taken)], taken)
@@ -79,7 +79,7 @@ class WordHalf:
 
 class VectorSpace:
     def __init__(self, sets: list[np.ndarray], records: list[np.ndarray], seed: int) -> None:
-        """The sets are of equal size. `records` has, for each vector, the record that it is from."""
+        """The sets are of equal size. `records` has, for each vector, its group, which stays in one half."""
         self.sets, self.records, self.seed, self.size = sets, records, seed, len(sets[0]) // 2
         self.bandwidth, self.span = vectors.median_distance(*sets), vectors.span_of(*sets)
 

@@ -10,7 +10,7 @@ from selector.amounts import read_count
 from selector.corpus.corpus import Corpus
 from selector.corpus.reading import READING_OPTIONS, Fields, for_target
 from selector.divergence.counts import SMOOTHING
-from selector.divergence.samples import MIN_PIECES, Sample
+from selector.divergence.samples import MIN_PIECES, Sample, is_numbers
 from selector.encoders.encoder import DEFAULT_ENCODER, Encoder
 from selector.errors import UsageError, check_range
 from selector.ngrams.text import Text
@@ -50,6 +50,8 @@ class Options:
 
     def read(self, corpora: list[tuple[str, Any]], targets: int, tokens: int) -> list[Sample]:
         """The first `targets` are read as targets are."""
+        if any(is_numbers(data) for _, data in corpora):
+            raise UsageError("this takes corpora of text, not arrays of numbers")
         like_target = for_target(self.reading, self.target_field)
         opened = [Corpus.of(d, **like_target if n < targets else self.reading) for n, (_, d) in enumerate(corpora)]
 

@@ -11,9 +11,11 @@ from selector.corpus.corpus import Corpus
 from selector.corpus.remote import without_secrets
 from selector.corpus.strings import Strings
 from selector.errors import DataError, UsageError
+from selector.ngrams.counting import distinct
 from selector.ngrams.text import Text
 from selector.ngrams.tokens import END, Tokens
 from selector.runners.excerpt import Excerpt
+from selector.runners.tally import MIN_COPY_TOKENS
 
 PIECE_TOKENS = 200
 BYTES_PER_TOKEN = 8
@@ -29,6 +31,7 @@ class Sample:
     name: str
     text: Text
     records: np.ndarray  # the one that each piece is from
+    groups: np.ndarray  # the same for pieces of one record, or of its repeats
     population: int
 
     @classmethod
@@ -42,8 +45,18 @@ class Sample:
             raise DataError(
                 f"{corpus.name} is too small; give {MIN_PIECES} records, or {MIN_PIECES * PIECE_TOKENS} tokens"
             )
+        whole = excerpt.sides[0]
+        found = distinct(whole.identities)
+        groups = np.where(whole.words.counts >= MIN_COPY_TOKENS, found.firsts[found.ids], np.arange(len(whole)))[
+            records
+        ]
         order = shuffled(records, np.random.default_rng(seed))
-        return cls(corpus.name, text.take(order), records[order], excerpt.population)
+        return cls(corpus.name, text.take(order), records[order], groups[order], excerpt.population)
+
+    def share_in(self, other: "Sample") -> float:
+        """Of the pieces that are too long to be equal by chance."""
+        own = self.text.identities[self.text.words.counts >= MIN_COPY_TOKENS]
+        return float(np.isin(own, other.text.identities).mean()) if len(own) else 0.0
 
     @property
     def tokens(self) -> int:
@@ -59,10 +72,10 @@ class Sample:
 
 def shuffled(records: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """An order of the pieces. Where there are many records, each stays together, as its pieces are alike."""
-    distinct, numbers = np.unique(records, return_inverse=True)
-    if len(distinct) < MANY_RECORDS:
+    kinds, numbers = np.unique(records, return_inverse=True)
+    if len(kinds) < MANY_RECORDS:
         return rng.permutation(len(records))
-    return np.argsort(rng.permutation(len(distinct))[numbers], kind="stable")
+    return np.argsort(rng.permutation(len(kinds))[numbers], kind="stable")
 
 
 def exactly(words: Tokens, tokens: int) -> Tokens:

@@ -25,6 +25,7 @@ from selector.threads import ordered_map
 Pair = tuple[int, int]  # a source and a target; a corpus with itself stands for its floor
 Result = dict[str, Any]
 FEW_TOKENS = 2000
+SHARED_TEXT = 0.2
 TOKENS_PER_VECTOR = 100
 
 
@@ -94,13 +95,16 @@ def _text_spaces(corpora: list[tuple[str, Any]], targets: int, kinds: set[bool],
     smallest, spaces = min(samples, key=lambda sample: sample.tokens), dict[bool, Any]()
     if smallest.tokens < min(FEW_TOKENS, options.tokens):
         log.warning(f"{smallest.name} has only {smallest.tokens:,} tokens; all corpora are cut to that, and noisy")
+    for one, other in itertools.combinations(samples, 2):
+        if (share := max(one.share_in(other), other.share_in(one))) > SHARED_TEXT:
+            log.warning(f"{one.name} and {other.name} have {share:.0%} of their text in common, and so look close")
     if False in kinds:
         own = options.tokens, options.vocabulary, options.keep_stop_words, options.smoothing, options.seed
         spaces[False] = WordSpace(samples, *own)
     if True in kinds:
         size = min(2 * options.vectors, *(len(sample.text) for sample in samples))
         sets = options.embed([sample.head(size) for sample in samples])
-        spaces[True] = VectorSpace(sets, [sample.records[:size] for sample in samples], options.seed)
+        spaces[True] = VectorSpace(sets, [sample.groups[:size] for sample in samples], options.seed)
     return spaces
 
 

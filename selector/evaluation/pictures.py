@@ -7,6 +7,7 @@ from typing import IO, Any
 import numpy as np
 
 from selector.errors import UsageError, import_extra
+from selector.progress import log
 
 FORMATS = ("png", "svg", "pdf")
 LABEL_CHARACTERS = 40
@@ -33,18 +34,12 @@ class Picture:
             image = axes.imshow(grid, cmap="Blues" if closer[name] == "lower" else "Blues_r", aspect="auto")
             axes.set_title(f"{name}\n{closer[name]} is closer", fontsize=10)
             axes.set_xticks(range(len(columns)), map(_label, columns), rotation=40, ha="right")
-            axes.set_yticks(range(len(rows)), map(_label, rows), visible=number % across == 0)
+            axes.set_yticks(range(len(rows)), map(_label, rows))
+            axes.tick_params(labelleft=number % across == 0)
             for (row, column), value in np.ndenumerate(grid):
                 colour = "white" if sum(image.to_rgba(value)[:3]) < 1.5 else "black"
-                axes.text(
-                    column,
-                    row,
-                    f"{value:.{max(3, len(str(int(value))))}g}",
-                    color=colour,
-                    ha="center",
-                    va="center",
-                    fontsize=8,
-                )
+                shown = f"{value:.0f}" if value >= 100 else f"{value:.3g}"
+                axes.text(column, row, shown, color=colour, ha="center", va="center", fontsize=8)
         self._figure.supxlabel("target")
         self._figure.supylabel("source")
         self._save()
@@ -64,9 +59,11 @@ class Picture:
         self._save()
 
     def _save(self) -> None:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph .* missing")
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
             self._figure.savefig(self._file, format=self._format)
+        if any("Glyph" in str(each.message) for each in caught):
+            log.warning(f"the font lacks some characters of {self._file.name}; set font.family in a matplotlibrc file")
 
 
 def _label(name: str) -> str:

@@ -56,7 +56,7 @@ class WeightedSampler(torch.utils.data.Sampler):
             weights = np.concatenate([np.empty(0, np.float32), *read_numbers(weights)])
         # Float32 sums would stop growing at 2^24, and later rows would never be drawn.
         self._ends = np.cumsum(checked_weights("weights", weights), dtype=np.float64)
-        if self._ends.ndim != 1 or not self._ends.any():
+        if np.ndim(weights) != 1 or not self._ends.any():
             raise UsageError("a sampler needs one weight per row, and some of them above 0")
         joined = torch.distributed.is_available() and torch.distributed.is_initialized()
         if world_size is None:

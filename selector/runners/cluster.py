@@ -212,7 +212,7 @@ def _score(shared: list[Any], packed: bytes, lowest: float) -> tuple[bytes, byte
         else np.zeros(0)
     )
     bins = np.flatnonzero(totals)
-    summary = _Summary(tally.counts, tally.by_file, piece.first_formats(), piece.reading.warned, bins, totals[bins])
+    summary = _Summary(tally.counts, tally.by_file, piece.formats, piece.reading.warned, bins, totals[bins])
     return _packed(summary), _packed(blocks)
 
 

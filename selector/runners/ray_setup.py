@@ -22,6 +22,7 @@ def connect(address: str, cores: int) -> tuple[Any, bool]:
     ray = import_extra("ray", "ray")
     if ray.is_initialized():
         return ray, False
+    os.environ.setdefault("RAY_IGNORE_UNHANDLED_ERRORS", "1")  # of tasks that fail after the first, which is raised
     quiet = {"log_to_driver": False, "logging_level": logging.ERROR}
     on_terminate = signal.getsignal(signal.SIGTERM)
     try:

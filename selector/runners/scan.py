@@ -52,9 +52,9 @@ class Scan:
 
     def with_extras(self, rows: Rows, batch: Batch) -> Rows:
         """For rows that a scan with the ranker alone gave."""
-        rows = rows.plus(**self._groups(batch))
+        rows, bad = rows.plus(**self._groups(batch)), batch.skipped()
         rows = rows.plus(
-            skipped=rows["skipped"] | batch.skipped(), score=np.where(batch.skipped(), -np.inf, rows["score"])
+            skipped=rows["skipped"] | bad, score=np.where(bad, -np.inf, rows["score"]), tokens=rows["tokens"] * ~bad
         )
         return self._completed(rows, batch, [Text(strings) for strings in batch.texts()] if self.overlap else [])
 

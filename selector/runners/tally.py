@@ -61,6 +61,8 @@ class Tally:
         if not self.counts["records"] and pool.sources and pool.whole is pool:
             raise DataError(f"the pool is empty: {pool.name} has no records")
         if skipped := self.counts["skipped"]:
+            if pool.reading.on_error == "stop":  # scores from a work directory
+                raise DataError(f"{pool.name} has {skipped:,} bad records; mend them, or pass --on-error skip")
             pool.reading.warn_once("skipped", f"skipped {skipped:,} bad records; they score -inf")
         if copies := self.counts["copies_of_target"]:
             pool.reading.warn_once(

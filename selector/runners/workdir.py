@@ -27,6 +27,7 @@ class WorkDir:
 
     def __init__(self, path: str | os.PathLike[str], shard: tuple[int, int] | None) -> None:
         self.name, self.path, self._locks = os.fspath(path), Path(path).absolute(), contextlib.ExitStack()
+        self._shard = shard
         self.path.mkdir(parents=True, exist_ok=True)
         if (names := os.listdir(self.path)) and LOCK not in names:
             raise UsageError(f"{self.name} holds other files; give a new or empty folder as --work-dir")
@@ -86,6 +87,8 @@ class WorkDir:
 
     def expect(self, pool: Corpus, ranker: Any) -> None:
         """Scores here are of this pool, and of this ranker or its parts."""
+        if not self._shard and not any(self.path.glob("scores-*/*.npz")):
+            (self.path / "scan.json").unlink(missing_ok=True)
         self._claim("scan", pool.whole.versions() | {"the model": storage.digest(ranker)})
 
     def shelf(self, ranker: Any) -> "Shelf":

@@ -26,7 +26,7 @@ class InstanceWeighting(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     """Jiang & Zhai's instance weighting, around any classifier that takes `sample_weight`.
 
     After `fit`: `estimator_`; `chosen_`, the heuristics used; `trials_`, those tried with their cross-validated
-    accuracy; and `examples_`, the training set as columns.
+    accuracy and Brier error; and `examples_`, the training set as columns.
     """
 
     def __init__(
@@ -75,7 +75,9 @@ class InstanceWeighting(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             examples = examples.changed(unused, label=beliefs.argmax(axis=1))
 
         self.chosen_ = _settings(best)
-        self.trials_ = [_settings(trial.heuristics) | {"accuracy": trial.accuracy} for trial in trials]
+        self.trials_ = [
+            _settings(trial.heuristics) | {"accuracy": trial.accuracy, "error": trial.error} for trial in trials
+        ]
         named = {"origin": np.array(ORIGINS)[examples.origin], "label": self.classes_[examples.label]}
         self.examples_ = vars(examples) | named | {"weight": weights}
         return self

@@ -91,7 +91,7 @@ def fix_scale(
     # Weights cost effective records, and gain nothing for the part of the target that the pool cannot reach.
     exponent = _largest(is_effective, 0.0, 1.0) * reached ** min(4 * flattening.min_ess, 2)
     ceiling = np.inf if is_low(0.0) else _largest(is_low, below[0] - width, 0.0)
-    _warn_if_concentrated(np.exp(exponent * np.minimum(below, ceiling)), counts)
+    warn_if_concentrated(np.exp(exponent * np.minimum(below, ceiling)), counts, "raise --min-ess, or set --max-weight")
 
     rough = Scale(calibration, exponent, exponent * (top + min(ceiling, 0)), top + ceiling)
     total = squares = 0.0
@@ -116,10 +116,9 @@ def _largest(holds: Callable[[float], bool], low: float, high: float) -> float:
     return low
 
 
-def _warn_if_concentrated(rising: np.ndarray, counts: np.ndarray) -> None:
+def warn_if_concentrated(rising: np.ndarray, counts: np.ndarray, advice: str) -> None:
     mass, records = np.append(0, np.cumsum((rising * counts)[::-1])), np.append(0, np.cumsum(counts[::-1]))
     if (few := np.ceil(np.interp(mass[-1] / 2, mass, records))) <= FEW * records[-1]:
         log.warning(
-            f"half of all the weight is on {few:,.0f} of {records[-1]:,.0f} records, which can harm training; "
-            "raise --min-ess, or set --max-weight"
+            f"half of all the weight is on {few:,.0f} of {records[-1]:,.0f} records, which can harm training; {advice}"
         )

@@ -36,6 +36,8 @@ class Heuristics:
             raise UsageError(f"--target-weight must be a factor above 0, balanced or auto, not {weight!r}")
         if prune not in (AUTO, "all") and not (isinstance(prune, Integral) and int(prune) >= 0):
             raise UsageError(f"--prune must be a number of records, all or auto, not {prune!r}")
+        if self.use_beta not in (True, False, AUTO) or self.quotas not in (True, False):
+            raise UsageError(f"use_beta and quotas are True or False, not {self.use_beta!r} and {self.quotas!r}")
         check_choice("bootstrap", self.bootstrap, AUTO, "none", "standard", "balanced")
         check_range("rounds", self.rounds, 1, 1000)
         check_range("bootstrap_share", self.bootstrap_share, 0, 1)

@@ -26,6 +26,7 @@ UNCHECKED = {"target_weight": 1, "use_beta": True, "prune": 0, "bootstrap": "sta
 class Trial:
     heuristics: Heuristics
     accuracy: float
+    error: float  # Brier's score, which tells settings apart on far fewer labels than accuracy does
 
 
 def applicable(examples: Examples) -> list[str]:
@@ -43,30 +44,33 @@ def applicable(examples: Examples) -> list[str]:
 def choose(
     asked: Heuristics, examples: Examples, learn: Learner, folds: int, seed: int
 ) -> tuple[Heuristics, list[Trial]]:
-    """Settles what is AUTO, one heuristic after another. A change has to gain accuracy to be kept."""
+    """Settles what is AUTO, one heuristic after another. A change has to lower the error to be kept."""
     usable, automatic = applicable(examples), [name for name in CANDIDATES if getattr(asked, name) == AUTO]
     best = replace(asked, **{name: CANDIDATES[name][0] for name in automatic})
     if best.prune and "prune" not in usable:
         raise UsageError("--prune needs a source, and a labelled target with at least two classes")
     if best.bootstrap != "none" and "bootstrap" not in usable:
         raise UsageError("--bootstrap needs an unlabelled target, and sets γ itself")
-    open_choices = [name for name in automatic if name in usable and not (name == "target_weight" and asked.lambdas)]
+    usable = [name for name in usable if not (name == "target_weight" and asked.lambdas)]
+    best = replace(best, **{name: values[0] for name, values in CANDIDATES.items() if name not in usable})
+    open_choices = [name for name in automatic if name in usable]
     if np.count_nonzero(examples.origin == TARGET) < MIN_LABELLED or not open_choices:
         return replace(best, **{name: UNCHECKED[name] for name in open_choices}), []  # type: ignore[arg-type]
 
     def trial(heuristics: Heuristics) -> Trial:
-        hits = 0
+        totals = np.zeros(2)
         for held in held_out(examples.origin, examples.label, folds, seed):
             beliefs = learn(*heuristics.apply(examples.where(~held), learn))(examples.row[held])
-            hits += int(np.count_nonzero(beliefs.argmax(axis=1) == examples.label[held]))
+            truth = np.eye(beliefs.shape[1])[examples.label[held]]
+            totals += (beliefs.argmax(axis=1) == examples.label[held]).sum(), np.square(beliefs - truth).sum()
         advance(1)
-        return Trial(heuristics, hits / np.count_nonzero(examples.origin == TARGET))
+        return Trial(heuristics, *(totals / np.count_nonzero(examples.origin == TARGET)).tolist())
 
     with progress("cross-validating", 1 + sum(len(CANDIDATES[name]) - 1 for name in open_choices), "") as advance:
         trials = [trial(best)]
         for name in open_choices:
             trials += [trial(replace(best, **{name: value})) for value in CANDIDATES[name][1:]]
-            best = max(trials, key=lambda each: each.accuracy).heuristics
+            best = min(trials, key=lambda each: each.error).heuristics
     return best, trials
 
 

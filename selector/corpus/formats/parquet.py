@@ -3,7 +3,7 @@
 import contextlib
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import IO, Any
 
 import numpy as np
@@ -101,7 +101,12 @@ def _text(chunk: Chunk, row: int, value: Any, path: str) -> str:
 
 
 def read_parquet(
-    name: str, stream: Any, reading: Reading, whole_records: bool, extent: Extent | None
+    name: str,
+    stream: Any,
+    reading: Reading,
+    whole_records: bool,
+    extent: Extent | None,
+    on_format: Callable[[Format], None],
 ) -> Iterator[Chunk]:
     pa, parquet = import_extra("pyarrow", "parquet"), import_extra("pyarrow.parquet", "parquet")
     with contextlib.ExitStack() as stack:
@@ -115,6 +120,7 @@ def read_parquet(
             starts = np.cumsum([0, *(group.num_rows for group in groups)])
             row_bytes = sum(group.total_byte_size for group in groups) // max(starts[-1], 1) + 1
             format = Parquet(name, reading, file.schema_arrow, row_bytes)
+            on_format(format)
             needed = None if whole_records else list({format.locate(f)[0] for side in reading.sides for f in side})
             for number, count in enumerate(_rows_wanted(starts, extent)):
                 group, first, end = groups[number], starts[number] + 1, starts[number] + 1 + count

@@ -32,7 +32,7 @@ class Delimited(Lines):
         return super().layout, self.header.separator, bool(self.header.line), tuple(map(plain_name, self.header.names))
 
     def chunks(self, stream: Any, line: int = 1) -> Iterator[Chunk]:
-        stream.skip(self.header.end)
+        stream.read(self.header.end)
         return super().chunks(stream, self.header.next_line)
 
     def split(self, data: np.ndarray, first_line: int) -> tuple[Chunk, int, int]:
