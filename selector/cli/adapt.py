@@ -48,7 +48,9 @@ OPTIONS = [*INPUT, *OUTPUT, *shared.JSON, *HEURISTICS, *shared.WEIGHTING, *share
 
 @click.command("adapt", cls=Command, params=[*OPTIONS, *shared.READING, *shared.RUNNING])
 def command(output: str, json: bool = False, **options: Any) -> None:
-    """Write one weighted training file from labelled source and some target data (Jiang & Zhai 2007).
+    """Write a weighted training file from labelled data.
+
+    It takes a labelled source and some of the target, and follows Jiang & Zhai (2007).
 
     \b
     Examples:

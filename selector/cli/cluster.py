@@ -32,7 +32,7 @@ def command(
     picture: str | None = None,
     **options: Any,
 ) -> None:
-    """Find the domains within a pool, or see how well given corpora separate.
+    """Find a pool's domains, or see how corpora separate.
 
     \b
     Examples:

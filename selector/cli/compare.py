@@ -22,7 +22,7 @@ def command(
     report: str | None = None,
     **options: Any,
 ) -> None:
-    """Find which method, and what size of subset, suits a target best.
+    """Find the method and size that suit a target best.
 
     The last fifth of the target is held out to judge by.
 

@@ -33,7 +33,7 @@ def command(
     heatmap: str | None = None,
     **options: Any,
 ) -> None:
-    """Rank corpora by their closeness to a target, or compare all pairs.
+    """Rank corpora by closeness, or compare all pairs.
 
     \b
     Examples:

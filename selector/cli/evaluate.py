@@ -18,8 +18,9 @@ INPUT = section(
 def command(
     heldout: list[list[str]], pool: list[list[str]], subset: list[list[str]], json: bool = False, **options: Any
 ) -> None:
-    """Measure subsets against held-out text, each beside a random one of equal tokens.
+    """Measure subsets against held-out text.
 
+    Each stands beside a random one of equal tokens.
     Lower perplexity and JS are better, and higher coverage and KL reduction. ± is a 95% interval.
 
     \b

@@ -17,7 +17,7 @@ OWN = section(
 
 @click.command("explain", cls=Command, params=[*shared.INPUT, *shared.MODEL, *OWN, *shared.JSON, *shared.SCORING])
 def command(text: str | None = None, top: int = 20, json: bool = False, **options: Any) -> None:
-    """List the words and pairs that pull toward and away from the target.
+    """List the words that pull toward and away from the target.
 
     \b
     Examples:

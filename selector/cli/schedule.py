@@ -21,7 +21,9 @@ OPTIONS = [*shared.INPUT, *shared.MODEL, *OWN, *shared.ORDER, *shared.FILTERS, *
 
 @click.command("schedule", cls=Command, params=OPTIONS)
 def command(output: str, **options: Any) -> None:
-    """Write one subset per epoch (van der Wees et al. 2017).
+    """Write one subset per epoch.
+
+    The strategies are those of van der Wees et al. (2017).
 
     \b
     Example:

@@ -6,8 +6,8 @@ import numpy as np
 from numba import uint64
 
 from selector.native import chain_arrays, kernel
-from selector.ngrams.table import UNKNOWN, Table
-from selector.ngrams.tokens import END, Tokens
+from selector.ngrams.table import UNKNOWN
+from selector.ngrams.tokens import END
 
 
 @dataclass(frozen=True)
@@ -37,12 +37,6 @@ def frequent(hashes: np.ndarray, min_count: int) -> np.ndarray:
 def vocabulary_of(*words: np.ndarray) -> np.ndarray:
     """The distinct words, after END and UNKNOWN."""
     return distinct(np.concatenate([[END, UNKNOWN], *words])).keys
-
-
-def restrict(tokens: Tokens, vocabulary: np.ndarray) -> Tokens:
-    """Replace the words outside the vocabulary by UNKNOWN."""
-    known = Table.of_rows(vocabulary).contains(tokens.hashes)
-    return Tokens(np.where(known, tokens.hashes, UNKNOWN), tokens.offsets)
 
 
 def previous(values: np.ndarray, first: object) -> np.ndarray:
