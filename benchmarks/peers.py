@@ -40,7 +40,7 @@ def kenlm_pipeline(corpora: Path) -> float:
             _ = in_domain(mapped) - general(mapped)
 
     lines = read_lines(corpora / "haystack/pool.txt")
-    return max(rate(work, lines) for _ in range(2))
+    return rate(work, lines)
 
 
 def fasttext(corpora: Path) -> float:

@@ -3,6 +3,7 @@
 import tempfile
 import time
 from argparse import Namespace
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -32,22 +33,31 @@ def selecting(options: Namespace, pool: Path, *more: object) -> list[object]:
 
 
 def whole_run(options: Namespace) -> None:
-    """`select -k 100k` over 2 GB; the best of three rounds."""
-    speeds = {"KenLM pipeline": peers.kenlm_pipeline(options.corpora)}
-    speeds |= {"DSIR": peers.dsir(options.corpora), "fastText": peers.fasttext(options.corpora)}
+    """`select -k 100k` over 2 GB. A shared machine's speed drifts, so KenLM runs again beside each measurement."""
     with tempfile.TemporaryDirectory() as folder:
         pool = grow(options.corpora / "haystack/pool.txt", 2000, Path(folder, "pool.txt"))
-        select = selecting(options, pool, "-k", "100k", "--method")
-        commands = {"`wc -w`": ["wc", "-w", pool], "`wc -l`": ["wc", "-l", pool]}
+
+        def speed_of(*command: object) -> float:
+            return pool.stat().st_size / 1e6 / measure(command).seconds
+
+        runs = {"DSIR": partial(peers.dsir, options.corpora), "fastText": partial(peers.fasttext, options.corpora)}
+        runs |= {f"`wc {flag}`": partial(speed_of, "wc", flag, pool) for flag in ("-w", "-l")}
+        once, select = list(runs), selecting(options, pool, "-k", "100k", "--method")
         for method in ("ce-diff", "blend"):
-            commands |= {f"`{method}`": [*select, method], f"`{method}`, one thread": [*select, method, "--workers", 1]}
-        for name in [*commands, *2 * list(commands)[1:]]:
-            speeds[name] = max(speeds.get(name, 0), pool.stat().st_size / 1e6 / measure(commands[name]).seconds)
-    rows = (
-        [name, f"{speed:.3g}" if speed < 100 else f"{speed:.0f}", f"{speed / speeds['KenLM pipeline']:.2f}"]
-        for name, speed in speeds.items()
+            runs[f"`{method}`"] = partial(speed_of, *select, method)
+            runs[f"`{method}`, one thread"] = partial(speed_of, *select, method, "--workers", 1)
+        kenlm, results = [peers.kenlm_pipeline(options.corpora)], defaultdict(list)
+        for name in once + 3 * [name for name in runs if name not in once]:
+            speed = runs[name]()
+            kenlm.append(peers.kenlm_pipeline(options.corpora))
+            results[name].append((speed, speed / np.mean(kenlm[-2:])))
+    medians = {"KenLM pipeline": (np.median(kenlm), 1)} | {
+        name: np.median(each, axis=0) for name, each in results.items()
+    }
+    table(
+        ["median", "MB/s", "× KenLM"],
+        ([name, f"{speed:.1f}", f"{ratio:.1f}"] for name, (speed, ratio) in medians.items()),
     )
-    table(["", "MB/s", "× KenLM"], rows)
 
 
 def sizes(options: Namespace) -> None:

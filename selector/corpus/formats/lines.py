@@ -11,7 +11,7 @@ from selector.corpus.strings import LF, Strings, encode
 from selector.errors import DataError
 from selector.native import BLOCK, count_bits, kernel, match, write_positions
 
-CHUNK_BYTES = 1 << 20
+CHUNK_BYTES = 2 << 20
 
 
 class Lines(Format):
