@@ -69,7 +69,7 @@ def memory(options: Namespace) -> None:
             for number in range(count):
                 Path(folder, f"shards/{number:04}.jsonl.gz").write_bytes(shard)
             yield [f"{count:,} shards", f"{measure([*select, '--pool', f'{folder}/shards']).megabytes:.0f}"]
-        for count in (200, 1000):
+        for count in (1000, 3000):  # both fill the sample, on which fitting depends
             with open(f"{folder}/documents.jsonl", "w") as file:
                 file.writelines([document] * count)
             yield [f"{count:,} documents of 1 MB", f"{measure([*select, '--pool', file.name]).megabytes:.0f}"]
