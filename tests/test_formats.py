@@ -253,6 +253,10 @@ def test_urls(folder):
             with pytest.raises(DataError, match="cannot read http") as caught:
                 scores(f"{url}/{path}")
             assert "secret" not in str(caught.value)
+        with Selector("random", work_dir="work").fit("target.txt", f"{url}/crlf.txt"):
+            os.utime("crlf.txt", (1, 1))
+        with pytest.raises(DataError, match="crlf.txt .* has changed"):
+            Selector("random", work_dir="work").fit("target.txt", f"{url}/crlf.txt")
         server.shutdown()
     parts = {"/shards/b": jsonl(OBJECTS[50:]), "/shards/a": jsonl(OBJECTS[:50]), "/shards/_SUCCESS": b"done"}
     fsspec.filesystem("memory").pipe(parts)

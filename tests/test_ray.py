@@ -112,7 +112,7 @@ def test_workers_errors_and_warnings_reach_the_user_once(cli, pools, address):
     assert cli(command, status=1).err.startswith("error: bad.jsonl, line 2: broken JSON")
 
 
-@pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
+@pytest.mark.skipif(subprocess.call("strace true 2>/dev/null", shell=True) != 0, reason="needs strace")
 def test_a_local_cluster_tries_only_loopback(cli):
     trace = ["strace", "-f", "--seccomp-bpf", "-e", "trace=connect,bind", "-o", "trace.txt"]
     command = f"select {BOTH} pool.txt -k 20"
