@@ -23,12 +23,11 @@ from selector.weighting.estimator import InstanceWeighting
 from selector.weighting.flattening import warn_if_concentrated
 from selector.weighting.heuristics import AUTO, Heuristics
 from selector.weighting.objective import ORIGINS
-from selector.weighting.tuning import CANDIDATES, MIN_LABELLED
+from selector.weighting.tuning import MIN_LABELLED, PLAIN
 
 LEAKED = 0.05  # of a test set; a smaller share is stock phrases
 HEURISTIC_OPTIONS = {field.name for field in dataclasses.fields(Heuristics)}
 MAX_CLASSES = 200
-PLAIN = {name: values[0] for name, values in CANDIDATES.items()}
 
 
 @dataclass(frozen=True)

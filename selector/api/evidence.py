@@ -13,6 +13,7 @@ from selector.api.selection import Selection
 from selector.api.selector import Selector, pop_options
 from selector.corpus.corpus import Corpus, Data
 from selector.corpus.reading import READING_OPTIONS, Fields, for_target
+from selector.corpus.sampling import ALL
 from selector.errors import DataError, UsageError
 from selector.evaluation.measures import Yardstick
 from selector.methods import make_methods, options_of
@@ -57,7 +58,7 @@ def _yardstick(held: Excerpt, pool: Corpus, seed: int) -> Yardstick:
 
 
 def _shuffled(pool: Corpus, nbytes: int, seed: int) -> Tokens:
-    words = Excerpt.read(pool, "pool", seed + 1, 2**62, nbytes, 2**62).sides[0].words
+    words = Excerpt.read(pool, "pool", seed + 1, ALL, nbytes, ALL).sides[0].words
     return words.take(np.argsort(random_keys(np.arange(len(words)), seed, b"control")))
 
 

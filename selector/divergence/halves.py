@@ -9,7 +9,7 @@ import numpy as np
 from selector.divergence import models, vectors
 from selector.divergence.samples import Sample, exactly, shuffled
 from selector.errors import DataError
-from selector.ngrams.counting import distinct, vocabulary_of
+from selector.ngrams.counting import most_frequent_first, vocabulary_of
 from selector.ngrams.table import Table
 from selector.ngrams.tokens import END, Tokens, hash_words
 
@@ -25,9 +25,8 @@ class WordSpace:
         self.texts = [sample.head(sample.covering(2 * self.tokens)) for sample in samples]
         self.all_words = Tokens.concat([text.words for text in self.texts])
         self.full_vocabulary = vocabulary_of(self.all_words.hashes)
-        found = distinct(self.all_words.hashes)
-        order = np.lexsort((found.keys, -found.counts))
-        kept = found.keys[order][~np.isin(found.keys[order], [END] if keep_stop_words else _stop_words())][:vocabulary]
+        ranked = most_frequent_first(self.all_words.hashes)
+        kept = ranked[~np.isin(ranked, [END] if keep_stop_words else _stop_words())][:vocabulary]
         self.columns, self.width = Table.of_rows(kept), len(kept)
 
     def describe(self) -> dict[str, Any]:

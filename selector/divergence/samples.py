@@ -9,6 +9,7 @@ import numpy as np
 
 from selector.corpus.corpus import Corpus
 from selector.corpus.remote import without_secrets
+from selector.corpus.sampling import ALL
 from selector.corpus.strings import Strings
 from selector.errors import DataError, UsageError
 from selector.ngrams.counting import distinct
@@ -37,9 +38,9 @@ class Sample:
     @classmethod
     def read(cls, corpus: Corpus, role: str, tokens: int, seed: int) -> "Sample":
         nbytes = tokens * BYTES_PER_TOKEN
-        excerpt = Excerpt.read(corpus, role, seed, 2**62, nbytes, RECORD_BYTES)
+        excerpt = Excerpt.read(corpus, role, seed, ALL, nbytes, RECORD_BYTES)
         if excerpt.nbytes < nbytes / 2 and excerpt.sides[0].strings.sizes.max() > RECORD_BYTES - 4:
-            excerpt = Excerpt.read(corpus, role, seed, 2**62, nbytes, nbytes // excerpt.population + RECORD_BYTES)
+            excerpt = Excerpt.read(corpus, role, seed, ALL, nbytes, nbytes // excerpt.population + RECORD_BYTES)
         text, records = _pieces(excerpt.sides[0])
         if len(text) < MIN_PIECES:
             raise DataError(

@@ -8,7 +8,7 @@ from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score, roc_auc_score
 
-from selector.ngrams.counting import bigrams, distinct
+from selector.ngrams.counting import bigrams, most_frequent_first
 from selector.ngrams.table import Table
 from selector.ngrams.tokens import END, Tokens
 
@@ -17,8 +17,8 @@ MAX_FEATURES = 50_000
 
 class Featurizer:
     def __init__(self, words: Tokens) -> None:
-        found = distinct(np.concatenate([words.hashes[words.hashes != END], bigrams(words.hashes)]))
-        kept = found.keys[np.lexsort((found.keys, -found.counts))[:MAX_FEATURES]]
+        kept = most_frequent_first(np.concatenate([words.hashes[words.hashes != END], bigrams(words.hashes)]))
+        kept = kept[:MAX_FEATURES]
         self._columns, self._width = Table.of_rows(kept), len(kept)
         self._tfidf = TfidfTransformer(sublinear_tf=True).fit(self._counts(words))
 

@@ -33,11 +33,13 @@ class WeightedCollator:
 class WeightedTrainer(transformers.Trainer):
     """Each step minimises Σ weight · cross-entropy / Σ weight, over all its labels, micro-batches and processes."""
 
+    data_collator: Any
+
     def __init__(self, *args: Any, weight_column: str = "weight", **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         if self.compute_loss_func:
             raise UsageError("WeightedTrainer computes the loss itself; leave out compute_loss_func")
-        collator = kwargs.get("data_collator") or getattr(self, "data_collator")  # noqa: B009
+        collator = self.data_collator
         self.data_collator = (
             collator if isinstance(collator, WeightedCollator) else WeightedCollator(collator, weight_column)
         )

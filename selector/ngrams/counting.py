@@ -34,6 +34,12 @@ def frequent(hashes: np.ndarray, min_count: int) -> np.ndarray:
     return found.keys[found.counts >= min_count]
 
 
+def most_frequent_first(hashes: np.ndarray) -> np.ndarray:
+    """The distinct values. Ties go by value, so that the text's order does not matter."""
+    found = distinct(hashes)
+    return found.keys[np.lexsort((found.keys, -found.counts))]
+
+
 def vocabulary_of(*words: np.ndarray) -> np.ndarray:
     """The distinct words, after END and UNKNOWN."""
     return distinct(np.concatenate([[END, UNKNOWN], *words])).keys

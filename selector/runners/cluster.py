@@ -26,7 +26,7 @@ from selector.runners.runner import Runner
 from selector.runners.scan import Scan, revisit
 from selector.runners.tally import Tally
 from selector.runners.workdir import Shelf, WorkDir
-from selector.selection.budget import BINS, Budget, histogram
+from selector.selection.budget import BINS, Budget, at_least, histogram
 from selector.selection.rows import Rows, regroup, split_at
 
 RETRIES = 5
@@ -205,23 +205,19 @@ def _score(shared: list[Any], packed: bytes, lowest: float) -> tuple[bytes, byte
     work, piece = _unpacked(shared[0]), pickle.loads(packed)
     scanned = resumed(work.scan, piece, work.shelf, 1) if work.shelf else work.scan.over(piece, 1, False)
     tally = replace(work.tally)
-    blocks = list(regroup(_above(map(tally.sift, scanned), lowest)) if work.budget else map(tally.count, scanned))
-    totals = (
-        sum((histogram(block, bool(work.budget.tokens)) for block in blocks), np.zeros(BINS))
-        if work.budget
-        else np.zeros(0)
-    )
+    totals = np.zeros(BINS)
+    if work.budget:
+        blocks = list(regroup(at_least(tally.sift(block), lowest) for block in scanned))
+        totals += sum(histogram(block, bool(work.budget.tokens)) for block in blocks)
+    else:
+        blocks = list(map(tally.count, scanned))
     bins = np.flatnonzero(totals)
     summary = _Summary(tally.counts, tally.by_file, piece.formats, piece.reading.warned, bins, totals[bins])
     return _packed(summary), _packed(blocks)
 
 
-def _above(blocks: Iterable[Rows], lowest: float) -> Iterator[Rows]:
-    return (block.where(block["key"] >= np.float32(lowest)) for block in blocks)
-
-
 def _narrow(packed: bytes, lowest: float) -> bytes:
-    return _packed(list(_above(pickle.loads(packed), lowest)))
+    return _packed([at_least(block, lowest) for block in pickle.loads(packed)])
 
 
 def _count(piece: Corpus, _: None) -> int:

@@ -11,7 +11,7 @@ from selector.corpus.corpus import Corpus
 from selector.progress import progress
 from selector.runners.scan import Scan, revisit
 from selector.runners.workdir import Shelf
-from selector.selection.rows import Rows
+from selector.selection.rows import Rows, split_at
 from selector.threads import ordered_map
 
 SAVE_SECONDS = 3
@@ -31,6 +31,7 @@ def _scores(scan: Scan, pool: Corpus, shelf: Shelf, workers: int) -> Iterator[Ro
         piece, is_new, item = step
         return piece, is_new, scan(item) if isinstance(item, Batch) else item
 
+    files = np.unique([part.file for part in pool.sides[0].parts])
     waiting: list[Rows] = []
     start = done = saved = 0  # the piece's place in the pool, and how many of its rows are scored and on the shelf
     due = time.monotonic() + SAVE_SECONDS
@@ -44,8 +45,9 @@ def _scores(scan: Scan, pool: Corpus, shelf: Shelf, workers: int) -> Iterator[Ro
                     waiting, due = [], time.monotonic() + SAVE_SECONDS
             saved = saved if waiting else done
             if rows:
-                rows = rows.plus(index=rows["index"] + start)
-                yield from map(rows.take, np.split(np.arange(len(rows)), np.flatnonzero(np.diff(rows["file"])) + 1))
+                # A pair's piece spans files, and each block must be from one.
+                for _, blocks in split_at([rows.plus(index=rows["index"] + start)], files, "file"):
+                    yield from blocks
             else:
                 start, done, saved = start + done, 0, 0
                 advance(piece.size or 0)

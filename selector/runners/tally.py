@@ -46,9 +46,9 @@ class Tally:
         """Counts the block, and gives it a `key` that is -inf for the rows that may not be chosen."""
         left, tokens = self.count(block)["score"] > -np.inf, block["tokens"]
         reasons = {"outside_length_limits": (tokens < self.min_tokens) | (tokens > self.max_tokens)}
-        for reason, mask in (
-            reasons | ({"excluded": block["overlaps"]} if "overlaps" in block.columns else {})
-        ).items():
+        if "overlaps" in block.columns:
+            reasons["excluded"] = block["overlaps"]
+        for reason, mask in reasons.items():
             self.counts[reason] += int(np.count_nonzero(left & mask))
             left &= ~mask
         self.counts["copies_of_target"] += int(np.count_nonzero(left & self.target.contains(block["first_hash"])))

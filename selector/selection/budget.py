@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from selector.corpus.score_files import LARGEST
 from selector.corpus.spool import Spool
 from selector.errors import UsageError, check_range
 from selector.selection.rows import Rows, regroup
 
 BINS = 1 << 16
-LARGEST = np.finfo(np.float32).max
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Budget:
     def cut(self, blocks: Iterable[Rows], population: Callable[[], int]) -> Iterator[Rows]:
         """The rows to keep, in the order given. `population` is asked once all have been read."""
         if self.threshold is not None:
-            return (block.where(block["key"] >= self._lowest_key) for block in blocks)
+            return (at_least(block, self._lowest_key) for block in blocks)
         return keep_best(blocks, lambda: self.limit(population()), bool(self.tokens), self.fraction is None)
 
     @property
@@ -65,8 +65,12 @@ class Budget:
         return float(_lowest_in(_boundary(totals, self.limit(population))[0]) if self.is_size else self._lowest_key)
 
 
+def at_least(block: Rows, lowest: float | np.float32) -> Rows:
+    return block.where(block["key"] >= np.float32(lowest))
+
+
 def eligible(block: Rows) -> Rows:
-    return block.where(block["key"] > -np.inf)
+    return at_least(block, -LARGEST)
 
 
 def histogram(block: Rows, by_tokens: bool) -> np.ndarray:
@@ -87,7 +91,7 @@ def keep_best(blocks: Iterable[Rows], limit: Callable[[], int], by_tokens: bool,
 
     spool: Spool[Rows] = Spool()
     coarse, lowest = np.zeros(BINS), -LARGEST
-    for block in regroup(block.where(block["key"] >= lowest) for block in blocks):
+    for block in regroup(at_least(block, lowest) for block in blocks):
         spool.append(block)
         coarse += histogram(block, by_tokens)
         if prune:

@@ -92,7 +92,7 @@ def without_rows(blocks: Iterable[Rows], taken: Iterable[Rows]) -> Iterator[Rows
 
 
 def split_at(
-    blocks: Iterable[Rows], starts: Sequence[int], name: str = "index"
+    blocks: Iterable[Rows], starts: Sequence[int] | np.ndarray, name: str = "index"
 ) -> Iterator[tuple[int, Iterator[Rows]]]:
     """Rows that rise in a column, grouped by the last of `starts` that they reach."""
 

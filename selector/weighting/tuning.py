@@ -19,6 +19,7 @@ CANDIDATES: dict[str, tuple[Any, ...]] = {
     "prune": (0, "all"),
     "bootstrap": ("none", "standard", "balanced"),
 }
+PLAIN = {name: values[0] for name, values in CANDIDATES.items()}
 UNCHECKED = {"target_weight": 1, "use_beta": True, "prune": 0, "bootstrap": "standard"}
 
 
@@ -46,13 +47,13 @@ def choose(
 ) -> tuple[Heuristics, list[Trial]]:
     """Settles what is AUTO, one heuristic after another. A change has to lower the error to be kept."""
     usable, automatic = applicable(examples), [name for name in CANDIDATES if getattr(asked, name) == AUTO]
-    best = replace(asked, **{name: CANDIDATES[name][0] for name in automatic})
+    best = replace(asked, **{name: PLAIN[name] for name in automatic})
     if best.prune and "prune" not in usable:
         raise UsageError("--prune needs a source, and a labelled target with at least two classes")
     if best.bootstrap != "none" and "bootstrap" not in usable:
         raise UsageError("--bootstrap needs an unlabelled target, and sets γ itself")
     usable = [name for name in usable if not (name == "target_weight" and asked.lambdas)]
-    best = replace(best, **{name: values[0] for name, values in CANDIDATES.items() if name not in usable})
+    best = replace(best, **{name: PLAIN[name] for name in PLAIN if name not in usable})
     open_choices = [name for name in automatic if name in usable]
     if np.count_nonzero(examples.origin == TARGET) < MIN_LABELLED or not open_choices:
         return replace(best, **{name: UNCHECKED[name] for name in open_choices}), []  # type: ignore[arg-type]

@@ -65,7 +65,7 @@ class InMemory(Format):
     def objects(self, chunk: Chunk) -> list[dict[str, Any]]:
         if not hasattr(self._texts, "__getitem__"):
             return super().objects(chunk)
-        items = self._texts if isinstance(self._texts, list) else list(self._texts)
+        items = self._texts = self._texts if isinstance(self._texts, list) else list(self._texts)
         return [item if isinstance(item, dict) else {} for item in map(items.__getitem__, chunk.lines)]
 
     def write(self, blocks: Iterable[Strings], file: IO[bytes], added: tuple[str, ...] = ()) -> None:
