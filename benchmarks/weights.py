@@ -145,4 +145,4 @@ def language_model(options: Namespace) -> None:
 
 
 if __name__ == "__main__":
-    arguments(__doc__, known_ratio, harm, language_model, methods=["blend"])
+    arguments(__doc__, known_ratio, harm, language_model, methods=["blend", "ce-diff"])

@@ -13,7 +13,8 @@ import numpy as np
 
 from selector.errors import DataError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+DIGEST_VERSION = 1  # it stays, since work directories of every format name their scores by digests
 Class = TypeVar("Class", bound=type)
 LOCAL_FIELDS = {"device", "cache"}  # they describe a machine, not a model, and are saved empty
 _CLASSES: dict[str, type] = {}
@@ -25,7 +26,20 @@ def storable(cls: Class) -> Class:
     return cls
 
 
-def _document(value: object, name_array: Callable[[np.ndarray], Any]) -> str:
+def added(default: Any) -> Any:
+    """A field that format 1 lacks. Its default must mean what its absence meant, and is not written."""
+    return dataclasses.field(default=default, metadata={"absent": default})
+
+
+def _stored_fields(item: Any) -> dict[str, Any]:
+    return {
+        field.name: getattr(item, field.name)
+        for field in dataclasses.fields(item)
+        if not ("absent" in field.metadata and np.array_equal(getattr(item, field.name), field.metadata["absent"]))
+    }
+
+
+def _document(value: object, version: int, name_array: Callable[[np.ndarray], Any]) -> str:
     def describe(item: Any) -> Any:
         if isinstance(item, np.ndarray):
             return {"$array": name_array(item)}
@@ -33,22 +47,24 @@ def _document(value: object, name_array: Callable[[np.ndarray], Any]) -> str:
             return item.item()
         if _CLASSES.get(type(item).__name__) is not type(item):
             raise TypeError(f"{type(item).__name__} is not storable")
-        stored: Any = item
-        fields = {field.name: getattr(stored, field.name) for field in dataclasses.fields(stored)}
+        fields = _stored_fields(item)
         return {"$class": type(item).__name__, **fields, **dict.fromkeys(LOCAL_FIELDS & fields.keys())}
 
-    return json.dumps({"version": FORMAT_VERSION, "model": value}, default=describe, indent=1)
+    return json.dumps({"version": version, "model": value}, default=describe, indent=1)
 
 
 def digest(value: object) -> str:
     """The same for a value and for its copy from a file. Work directories depend on it."""
-    document = _document(value, lambda array: [array.shape, zlib.crc32(np.ascontiguousarray(array).ravel().data)])
+    document = _document(
+        value, DIGEST_VERSION, lambda array: [array.shape, zlib.crc32(np.ascontiguousarray(array).ravel().data)]
+    )
     return hashlib.sha256(document.encode()).hexdigest()[:16]
 
 
 def dumps(value: object) -> bytes:
     arrays: dict[int, tuple[int, np.ndarray]] = {}
-    document, file = _document(value, lambda array: arrays.setdefault(id(array), (len(arrays), array))[0]), io.BytesIO()
+    document = _document(value, FORMAT_VERSION, lambda array: arrays.setdefault(id(array), (len(arrays), array))[0])
+    file = io.BytesIO()
     with zipfile.ZipFile(file, "w") as archive:
         archive.writestr(zipfile.ZipInfo("model.json"), document)  # undated, so that equal models are equal files
         for number, array in arrays.values():

@@ -22,8 +22,9 @@ from selector.runners.scan import Scan
 from selector.runners.scan import with_records as joined
 from selector.runners.tally import Tally
 from selector.selection.budget import Budget, eligible
-from selector.selection.cutoff import find_cutoff
+from selector.selection.cutoff import Cutoff, find_cutoff
 from selector.selection.duplicates import without_repeats
+from selector.selection.likeness import FEW_RECORDS
 from selector.selection.overlap import Overlap
 from selector.selection.rows import Rows, best_first, regroup
 
@@ -65,8 +66,8 @@ class Chooser:
             not self.budget.is_size or self.choice.replace or self.choice.has("use_scores")
         ):
             raise UsageError("--share needs -k, --fraction or --tokens, and takes neither --replace nor --use-scores")
-        if not self.budget.given:
-            cutoff = find_cutoff(self.model.target_scores, self.model.live_sample_scores)
+        cutoff = None if self.budget.given else find_cutoff(self.model.target_scores, self.model.live_sample_scores)
+        if cutoff:
             self._facts["cutoff"], self.budget = asdict(cutoff), Budget(threshold=cutoff.threshold)
         # Where most records can be ruled out as they come, the rest ride along, and the pool is not read again.
         carried = picker.is_plain and self.budget.fraction is None and not self.choice.dedup
@@ -74,6 +75,7 @@ class Chooser:
         scan = replace(self._scan, ranker=self.model.ranker, with_records=carried)
         candidates = self._candidates(scan, self.tally, self.budget if picker.is_plain else Budget(), again=not carried)
         chosen = picker.pick(candidates, self.budget, lambda: self.tally.counts["records"])
+        chosen = _with_verdict(chosen, cutoff) if cutoff else chosen
         if with_records and not carried:
             chosen = (joined(*both) for both in self.runner.revisit(Spool(regroup(chosen)), self.pool))
         order = self.choice.order or ("rank" if self.choice.threshold is None else "pool")
@@ -99,6 +101,17 @@ class Chooser:
             log.warning("no record was selected; loosen the budget or the filters")
         elif self.budget.k and kept < self.budget.k:
             log.warning(f"only {kept:,} records could be selected, not the {self.budget.k:,} asked for")
+
+
+def _with_verdict(chosen: Iterable[Rows], cutoff: Cutoff) -> Iterator[Rows]:
+    """A huge pool may have enough like the target although its sample had none, so the scan settles that."""
+    if cutoff.finding == "nothing":
+        chosen = Spool(regroup(chosen))
+        if chosen.length < FEW_RECORDS:
+            raise DataError(cutoff.complaint)
+    if cutoff.warning:
+        log.warning(cutoff.warning)
+    yield from chosen
 
 
 def _without_repeats(blocks: Iterable[Rows], tally: Tally) -> Iterator[Rows]:

@@ -7,17 +7,30 @@ from typing import Any
 import numpy as np
 
 from selector.errors import UsageError
-from selector.methods.base import Scorer
+from selector.methods.base import Scorer, spread
 from selector.methods.ranker import Ranker, Ranking, Reranker
 from selector.ngrams.text import Text
-from selector.ngrams.tokens import Tokens
+from selector.ngrams.tokens import WORDS, Rules, Tokens
 from selector.progress import log
 from selector.selection.cutoff import separation
-from selector.storage import storable
+from selector.selection.likeness import judge_likeness
+from selector.storage import added, storable
 from selector.weighting.calibration import Calibration, calibrate
 from selector.weighting.flattening import Flattening, Scale, fix_scale, reach
+from selector.weighting.lengths import LengthRule, Scored, fit_length_rule
 
 NO_BETA = "--use-scores gives no β, which is calibrated on a method's own scores; leave out --weights and --annotate"
+
+
+@storable
+@dataclass(frozen=True)
+class Evidence:
+    """What β is calibrated on: scores, adjusted for length. Format 1 calibrates the scores as they are."""
+
+    rule: LengthRule
+    target: np.ndarray
+    sample: np.ndarray
+    reached: float  # the share of the wanted text that the pool can stand in for
 
 
 @storable
@@ -29,27 +42,64 @@ class Model:
     target_scores: np.ndarray  # out of fold
     sample_scores: np.ndarray  # -inf for sampled records without tokens
     calibration: Calibration
+    stored_evidence: Evidence | None = added(None)
 
     @classmethod
     def blank(cls, settings: dict[str, Any], ranker: Ranking | None = None, words: Tokens | None = None) -> "Model":
         nothing = np.empty(0, np.float32)
         return cls(settings, ranker, words or Tokens.concat([]), nothing, nothing, calibrate(nothing, nothing))
 
-    def calibrated(self, target: np.ndarray, sample: np.ndarray, blank: float) -> "Model":
+    def calibrated(self, target: Scored, sample: Scored, blank: float) -> "Model":
         """`blank` is the number of pool records without tokens for each one with."""
-        curve = calibrate(target.astype(float), sample.astype(float))
-        sample = np.append(np.sort(sample), np.full(round(blank * len(sample)), -np.inf, np.float32))
-        return replace(self, target_scores=target, sample_scores=sample, calibration=curve)
+        rule = fit_length_rule(target, sample)
+        held, sampled = (rule.evidence(side.scores, side.tokens) for side in (target, sample))
+        wanted, reached = held, reach(target.scores, sample.scores)
+        start = judge_likeness(target.scores, sample.scores).related_from
+        if start is not None:  # the pool has nothing nearer, so these records are as wanted as the target's
+            related = sampled[sample.scores >= start]
+            wanted, reached = np.append(held[spread(len(held), len(related))], related), 1.0
+
+        blanks = np.full(round(blank * len(sample)), -np.inf, np.float32)
+        return replace(
+            self,
+            target_scores=target.scores,
+            sample_scores=np.append(np.sort(sample.scores), blanks),
+            calibration=calibrate(wanted.astype(float), sampled.astype(float)),
+            stored_evidence=Evidence(rule, held, np.append(np.sort(sampled), blanks), reached),
+        )
 
     def with_reranker(self, reranker: Reranker) -> "Model":
         target, sample = (reranker.combine(*scores) for scores in (reranker.target_scores, reranker.sample_scores))
         blank = len(self.sample_scores) / len(self.live_sample_scores) - 1
-        return replace(self, ranker=reranker).calibrated(target, sample, blank)
+        if reranker.target_tokens is None or reranker.sample_tokens is None:
+            return replace(self, ranker=reranker)._calibrated_as_format_1(target, sample, blank)
+        scored = Scored(target, reranker.target_tokens), Scored(sample, reranker.sample_tokens)
+        return replace(self, ranker=reranker).calibrated(*scored, blank)
+
+    def _calibrated_as_format_1(self, target: np.ndarray, sample: np.ndarray, blank: float) -> "Model":
+        curve = calibrate(target.astype(float), sample.astype(float))
+        sample = np.append(np.sort(sample), np.full(round(blank * len(sample)), -np.inf, np.float32))
+        return replace(self, target_scores=target, sample_scores=sample, calibration=curve)
+
+    @property
+    def evidence(self) -> Evidence:
+        if self.stored_evidence:
+            return self.stored_evidence
+        reached = reach(self.target_scores, self.live_sample_scores)
+        return Evidence(LengthRule(), self.target_scores, self.sample_scores, reached)
+
+    def evidence_of(self, scores: np.ndarray, tokens: np.ndarray) -> np.ndarray:
+        """What the calibration and a scale take."""
+        return self.stored_evidence.rule.evidence(scores, tokens) if self.stored_evidence else scores
 
     @property
     def parts(self) -> list["Model"]:
         """One per target."""
         return self.ranker.models if isinstance(self.ranker, Mixture) else [self]
+
+    @property
+    def rules(self) -> Rules:
+        return self.ranker.rules if self.ranker else WORDS
 
     @property
     def live_sample_scores(self) -> np.ndarray:
@@ -66,12 +116,12 @@ class Model:
             raise UsageError("explanations and reports are for one target and a method: no --share or --use-scores")
         return ranker.scorers[0]
 
-    def scale(self, flattening: Flattening, scores: Callable[[], Iterable[np.ndarray]] | None = None) -> Scale:
-        """Over these scores, or else over the sample."""
+    def scale(self, flattening: Flattening, evidence: Callable[[], Iterable[np.ndarray]] | None = None) -> Scale:
+        """Over the records with this evidence, or else over the sample."""
         if not len(self.target_scores):
             log.warning("β needs at least two different target records to hold out; all weights are equal")
-        reached = reach(self.target_scores, self.live_sample_scores)
-        return fix_scale(self.calibration, scores or (lambda: [self.sample_scores]), flattening, reached)
+        own = self.evidence
+        return fix_scale(self.calibration, evidence or (lambda: [own.sample]), flattening, own.reached)
 
     def describe(self) -> dict[str, Any]:
         auc = separation(self.target_scores, self.live_sample_scores) if len(self.target_scores) else None
@@ -86,13 +136,20 @@ class Mixture(Ranking):
     models: list[Model]
     shares: np.ndarray
 
+    @property
+    def rules(self) -> Rules:
+        return self.models[0].rules
+
     def score(self, sides: list[Text]) -> np.ndarray:
         return self.columns(sides)["score"]
 
     def columns(self, sides: list[Text]) -> dict[str, np.ndarray]:
         own = {f"score{number}": model.score(sides) for number, model in enumerate(self.models)}
-        parts = [self.log_share(number, scores) for number, scores in enumerate(own.values())]
+        evidence = (
+            model.evidence_of(scores, sides[0].words.counts) for model, scores in zip(self.models, own.values())
+        )
+        parts = [self.log_share(number, each) for number, each in enumerate(evidence)]
         return own | {"score": np.logaddexp.reduce(parts).astype(np.float32)}
 
-    def log_share(self, number: int, scores: np.ndarray) -> np.ndarray:
-        return np.log(self.shares[number]) + self.models[number].calibration.log_ratio(scores)
+    def log_share(self, number: int, evidence: np.ndarray) -> np.ndarray:
+        return np.log(self.shares[number]) + self.models[number].calibration.log_ratio(evidence)

@@ -66,7 +66,7 @@ class Picker:
         if not self.choice.sample:
             return self._keep((block.plus(key=block["score"]) for block in rows), limit, by_tokens)
         scale = model.scale(self.flattening)
-        weighted = Spool(block.plus(weight=scale.weights(block["score"])) for block in rows)
+        weighted = Spool(b.plus(weight=scale.weights(model.evidence_of(b["score"], b["tokens"]))) for b in rows)
         if self.choice.replace:
             drawn = self._keep(all_arrivals(weighted, limit, by_tokens, self.seed), limit, by_tokens)
         else:
@@ -81,21 +81,21 @@ class Picker:
 
     def _cover(self, model: Model, rows: Spool[Rows], limit: int, by_tokens: bool) -> Iterator[Rows]:
         best = Spool(regroup(self._keep((b.plus(key=b["score"]) for b in rows), COVER_SHORTLIST * limit, by_tokens)))
-        top = max((block["score"].max() for block in best), default=np.float32(0))
-        ceiling = model.calibration.log_ratio(np.array([top]))
+
+        def log_ratios(block: Rows) -> np.ndarray:
+            return model.calibration.log_ratio(model.evidence_of(block["score"], block["tokens"]))
+
+        ceiling = max((log_ratios(block).max() for block in best), default=0.0)
 
         def prepare(both: tuple[Rows, Batch]) -> Rows:
             block, batch = both
-            belief = (
-                np.ones(len(block))
-                if self.choice.has("use_scores")
-                else np.exp(model.calibration.log_ratio(block["score"]) - ceiling)
-            )
-            return block.plus(words=Text(batch.texts()[0]).words, belief=belief.astype(np.float32))
+            belief = np.ones(len(block)) if self.choice.has("use_scores") else np.exp(log_ratios(block) - ceiling)
+            return block.plus(words=Text(batch.texts()[0], model.rules).words, belief=belief.astype(np.float32))
 
         shortlist = Spool(
             regroup(ordered_map(prepare, self.runner.revisit(best, self.pool, again=True), self.runner.workers))
         )
         owned = () if self.choice.have is None else texts_of(Corpus.of(self.choice.have), "reading what you have")
-        for block in cover(shortlist, model.target_words, (text.words for text in owned), limit, by_tokens, self.seed):
+        owned_words = (text.under(model.rules).words for text in owned)
+        for block in cover(shortlist, model.target_words, owned_words, limit, by_tokens, self.seed):
             yield block.without("words", "belief")

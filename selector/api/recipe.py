@@ -8,6 +8,7 @@ from typing import Any
 from selector.api.model import Model
 from selector.api.training import Trained, add_reranker, mix_targets
 from selector.corpus.sources import File
+from selector.encoders.static import find_static_model
 from selector.errors import UsageError, check_range, flag
 from selector.methods import make_methods, options_of
 from selector.runners.excerpt import Excerpt, sample_limits
@@ -56,6 +57,8 @@ class Recipe:
         given |= {
             n: File(os.fspath(given[n])).version for n in given.keys() & FILE_OPTIONS if os.path.isfile(given[n] or "")
         }
+        if "word_vectors" in given:
+            given["word_vectors"] = [File(os.fspath(path)).version for path in find_static_model(given["word_vectors"])]
         return {flag(name): value for name, value in given.items() if name not in LOCAL_FIELDS}
 
     def sample_limits(self, targets: list[Excerpt]) -> tuple[int, int]:

@@ -59,7 +59,7 @@ def describe_selection(
     pulls = (
         selector.explain(top=PULLS)
         if selector._trained
-        else explain(model.first_scorer(), sample.sides[0], PULLS, False)
+        else explain(model.first_scorer(), sample.sides[0].under(model.rules), PULLS, False)
     )
     for title, side in (("Pulls toward the target", pulls.toward), ("Pulls away", pulls.away)):
         page.table(

@@ -70,11 +70,13 @@ class Selection:
                 self._mean_residual = sum(each["weight"].sum(dtype=float) for each in self._numbers) / len(self)
             return (block["weight"] / self._mean_residual).astype(np.float32)
 
-        def scores() -> Iterator[np.ndarray]:
-            return (block["score"] for block in regroup(self._numbers))
+        model = self._chooser.model
 
-        self._scale = self._scale or self._chooser.model.scale(self._flattening, None if self._fixed_scale else scores)
-        return self._scale.weights(block["score"])
+        def evidence() -> Iterator[np.ndarray]:
+            return (model.evidence_of(each["score"], each["tokens"]) for each in regroup(self._numbers))
+
+        self._scale = self._scale or model.scale(self._flattening, None if self._fixed_scale else evidence)
+        return self._scale.weights(model.evidence_of(block["score"], block["tokens"]))
 
     def __len__(self) -> int:
         return self._numbers.length

@@ -16,6 +16,7 @@ from selector.api.choosing import Chooser
 from selector.api.mistakes import warn_of_mistakes
 from selector.api.model import Model
 from selector.api.picking import Picker
+from selector.api.preparing import as_plain_as, without_repeats
 from selector.api.recipe import Recipe
 from selector.api.running import Running
 from selector.api.selection import Selection
@@ -142,10 +143,13 @@ class Selector:
         general: Excerpt | None = None,
         share: Sequence[float] | None = None,
     ) -> "Selector":
+        targets = [without_repeats(target) for target in targets]
         limits = self._recipe.sample_limits(targets)
         sample = Excerpt.read(pool, "pool", self.seed, *limits, runner=self._runner(pool)) if pool else general
         assert sample
-        warn_of_mistakes(targets[0] if targets else None, sample, pool)
+        targets = [as_plain_as(target, sample, "target") for target in targets]
+        general = general and as_plain_as(general, sample, "general text")
+        warn_of_mistakes(targets, sample, pool)
         self._fitted, self._trained = self._recipe.train(targets, sample, general, share, self._running.workers)
         self._targets = targets
         return self
@@ -160,8 +164,9 @@ class Selector:
 
     def _score_and_weigh(self, pool: Data | Corpus, **reading: Any) -> tuple[np.ndarray, np.ndarray]:
         chooser = self._chooser(self._pool(pool, reading))
-        scores = column(chooser.scan(), "score", np.float32)
-        return scores, chooser.model.scale(self._flattening).weights(scores)
+        blocks = [(block["score"], block["tokens"]) for block in chooser.scan()]
+        scores, tokens = map(np.concatenate, zip((np.empty(0, np.float32), np.empty(0, np.int32)), *blocks))
+        return scores, chooser.model.scale(self._flattening).weights(chooser.model.evidence_of(scores, tokens))
 
     def select(self, pool: Data | Corpus, k: int | str | None = None, **options: Any) -> Selection:
         """The best records, within one budget: `k`, `fraction`, `tokens` or `threshold`.
@@ -186,7 +191,7 @@ class Selector:
         check_range("top", top, 1)
         scorer = self._model.first_scorer()
         if text is not None:
-            return explain(scorer, Text.of([text]), top, single=True)
+            return explain(scorer, Text.of([text]).under(self._model.rules), top, single=True)
         if not self._trained:
             raise UsageError("a saved model holds no spellings; give a --text, or --target in place of --model")
         split = self._trained.sides[0].split

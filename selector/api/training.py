@@ -8,14 +8,15 @@ import numpy as np
 
 from selector.api.model import Mixture, Model
 from selector.errors import DataError, UsageError
-from selector.methods.base import Method
-from selector.methods.fitting import Fitted, fit, spread
+from selector.methods.base import Method, spread
+from selector.methods.fitting import Fitted, fit
 from selector.methods.ranker import Ranker, Reranker
 from selector.ngrams.text import Text
 from selector.progress import log
 from selector.runners.excerpt import Excerpt, sample_limits
 from selector.selection.cutoff import find_cutoff
 from selector.weighting.calibration import Calibration
+from selector.weighting.lengths import Scored
 
 DEFAULT_SHORTLIST = 0.1  # of the pool, where there is no automatic cut-off to double
 LONG_SECONDS = 120
@@ -42,7 +43,7 @@ class Trained:
 
     @property
     def ranker(self) -> Ranker:
-        return Ranker([side.scorer for side in self.sides])
+        return Ranker([side.scorer for side in self.sides], clusters=True)
 
     @property
     def target_scores(self) -> np.ndarray:
@@ -52,12 +53,19 @@ class Trained:
     def sample_scores(self) -> np.ndarray:
         return np.sum([side.sample_scores for side in self.sides], axis=0).astype(np.float32)
 
+    @property
+    def target_tokens(self) -> np.ndarray:
+        return self.sides[0].split.target.words.counts
+
+    @property
+    def sample_tokens(self) -> np.ndarray:
+        return self.sample.sides[0].words.counts
+
     def model(self, settings: dict[str, Any]) -> Model:
         words = self.sides[0].split.target.words.head(TARGET_TOKENS_KEPT)
-        held = self.target_scores[np.isfinite(self.target_scores)]
-        return Model.blank(settings, self.ranker, words).calibrated(
-            held, self.sample_scores, self.sample.blank / len(self.sample)
-        )
+        held = Scored(self.target_scores, self.target_tokens).take(np.flatnonzero(np.isfinite(self.target_scores)))
+        sample = Scored(self.sample_scores, self.sample_tokens)
+        return Model.blank(settings, self.ranker, words).calibrated(held, sample, self.sample.blank / len(self.sample))
 
     def warn_if_slow(self, share: float, advice: str) -> None:
         """`share` of the pool is about to be scored."""
@@ -76,9 +84,12 @@ def add_reranker(
     second = Trained.of(method, target, first.sample.take(rows), None, model.settings["seed"], workers)
     held = np.array([first.target_scores, second.target_scores])
     sampled = np.array([first.sample_scores[rows], second.sample_scores])
-    reranker = Reranker.learn(first.ranker, second.ranker, held[:, np.isfinite(held).all(axis=0)], sampled)
+    is_held = np.isfinite(held).all(axis=0)
+    reranker = Reranker.learn(first.ranker, second.ranker, held[:, is_held], sampled)
+    reranker = replace(reranker, target_tokens=first.target_tokens[is_held], sample_tokens=second.sample_tokens)
     try:
-        share = min(2 * find_cutoff(model.target_scores, model.live_sample_scores).pool_share, 1)
+        cutoff = find_cutoff(model.target_scores, model.live_sample_scores)
+        share = DEFAULT_SHORTLIST if cutoff.finding == "nothing" else min(2 * cutoff.pool_share, 1)
     except DataError:
         share = DEFAULT_SHORTLIST
     floor = np.quantile(model.live_sample_scores, 1 - share, method="lower")
@@ -87,8 +98,10 @@ def add_reranker(
 
 def mix_targets(models: list[Model], shares: list[float], sample: Excerpt) -> Model:
     mixture, sample = Mixture(models, np.array(shares) / sum(shares)), sample.take(spread(len(sample), MIXTURE_SAMPLE))
-    held = np.concatenate([mixture.log_share(number, model.target_scores) for number, model in enumerate(models)])
+    held = np.concatenate([mixture.log_share(number, model.evidence.target) for number, model in enumerate(models)])
     model = Model.blank(models[0].settings | {"share": shares}, mixture)
-    model = model.calibrated(held.astype(np.float32), mixture.score(sample.sides), sample.blank / len(sample))
+    # These scores have taken length into account, so all records pass for equally long.
+    target, pool = (Scored(each, np.ones(len(each))) for each in (held.astype(np.float32), mixture.score(sample.sides)))
+    model = model.calibrated(target, pool, sample.blank / len(sample))
     already_log_ratios = np.array([-60.0, 60.0])
     return replace(model, calibration=Calibration(already_log_ratios, already_log_ratios))

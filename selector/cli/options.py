@@ -49,6 +49,10 @@ FITTING = SAMPLE_SIZE + section(
     paths("--general", "Train on this text in place of the pool sample."),
     paths("--general-pair", "Its other language."),
 )
+WORD_VECTORS = section(
+    "Method",
+    option("--word-vectors", "blend: a static model, by Hugging Face name or folder. [default: wordllama]", "NAME"),
+)
 LANGUAGE_MODELS = section(
     "Language models (ce-diff, ce)",
     option("--ngram-order", "From 1 to 6. [default: 2]", "N", type=int),
@@ -95,8 +99,8 @@ COMPARING = ENCODING + section(
     option("--smoothing", "kl, renyi: added to each of the source's counts. [default: 0.1]", "N", type=float),
 )
 
-TUNING = [*SAMPLE_SIZE, *LANGUAGE_MODELS, *LEXICAL, *ENCODING, *NEURAL]
-METHOD_OPTIONS = [*FITTING, *LANGUAGE_MODELS, *LEXICAL, *ENCODING, *NEURAL]
+TUNING = [*SAMPLE_SIZE, *WORD_VECTORS, *LANGUAGE_MODELS, *LEXICAL, *ENCODING, *NEURAL]
+METHOD_OPTIONS = [*FITTING, *WORD_VECTORS, *LANGUAGE_MODELS, *LEXICAL, *ENCODING, *NEURAL]
 BUDGET = section(
     "Budget (one at most; with none, the automatic cut-off)",
     option("-k --top-k", "Keep N records: 500, 10k, 2M.", "N"),

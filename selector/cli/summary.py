@@ -26,7 +26,8 @@ def describe(summary: dict[str, Any]) -> Iterator[str]:
     if cutoff := summary.get("cutoff"):
         yield (
             f"Automatic cut-off at score {cutoff['threshold']:.4g}: {cutoff['target_recall']:.0%} of held-out target "
-            f"records reach it and {cutoff['pool_share']:.1%} of the pool, the best balance of recall and purity."
+            f"records reach it and {cutoff['pool_share']:.1%} of the pool"
+            + (", the best balance of recall and purity." if cutoff["finding"] == "alike" else ".")
         )
     if (selected := summary.get("selected")) and pool:
         share = selected["records"] / max(pool["records"], 1)

@@ -73,6 +73,8 @@ def _by_omission(scorer: Scorer, text: Text) -> np.ndarray:
     data, spans = text.strings.data.tobytes()[:-1], text.spans
     cuts = list(zip(spans.starts, spans.ends))[:-1][:MAX_OMISSIONS]
     scores = scorer.score(
-        Text.of([data.decode(), *((data[:start] + b" " + data[end:]).decode() for start, end in cuts)])
+        Text.of([data.decode(), *((data[:start] + b" " + data[end:]).decode() for start, end in cuts)]).under(
+            text.rules
+        )
     )
     return np.pad(scores[0] - scores[1:], (0, len(spans.starts) - len(cuts))).astype(float)

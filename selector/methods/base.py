@@ -36,6 +36,11 @@ class Method(ABC):
     needs_target: ClassVar[bool] = True
     learns_pool: ClassVar[bool] = True  # if so, a record that it was trained on needs another scorer
 
+    @property
+    def guards_against_junk(self) -> bool:
+        """A method that is there as its authors published it does not."""
+        return False
+
     def prepare(self, target: Text, sample: Text) -> "Method":
         """Do the work that all splits share."""
         return self
@@ -55,3 +60,8 @@ class Method(ABC):
 def shrunk_mean(sums: np.ndarray, counts: np.ndarray, prior: float, strength: float) -> np.ndarray:
     """sums / counts, as if each record had `strength` more tokens worth `prior`. Short records stop being extreme."""
     return (sums + strength * prior) / np.maximum(counts + strength, 1e-9)
+
+
+def spread(size: int, count: int) -> np.ndarray:
+    """Up to `count` evenly spaced rows."""
+    return np.arange(min(count, size)) * size // min(count, size)

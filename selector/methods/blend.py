@@ -1,66 +1,136 @@
-"""The default method: a classifier and naive Bayes, mixed by how they rank held-out text.
+"""The default method: find the target's subject, and heed how it was typed only as far as the pool bears that out.
 
-The pool holds records of the target's kind, and training on them as negatives blurs the very line that is wanted.
-So a first round finds them, out of fold, and a second trains on them as positives.
+A fixed mix of the experts finds the subject whatever the target's source. A mix that is fitted to held-out target
+records is sharper, but may have learned what sets the target apart from the whole pool, wanted records included. The
+sign of that is that far fewer pool records then score as the target does.
 """
 
-from dataclasses import dataclass
-from typing import ClassVar
+import os
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
+from selector.encoders.static import DEFAULT_VECTORS, find_static_model, load_static_model
 from selector.methods.base import Method, Scorer, Split
-from selector.methods.linear import Examples, standardise, training_texts
-from selector.methods.mixing import best_mix, share_above
-from selector.ngrams.counting import distinct
+from selector.methods.examples import Part
+from selector.methods.experts import Experts, School
+from selector.methods.linear import mixed
+from selector.methods.logistic import rising_logistic
+from selector.methods.mixing import depth
+from selector.ngrams.text import Text
 
-MIN_RECORDS = 20  # of each side, for held-out scores to mean anything
-BAYES_SHARES = (0.25, 0.1, 0.0, 0.5, 0.75)
-MARGIN, SOFTNESS = 0.4, 0.125  # of the relabelling, in standard deviations of the pool's scores
+BY_WORDING = ("meaning", "word_counts", "word_bayes", "word_regression")
+AS_TYPED = ("meaning", "word_counts", "word_bayes", "as_typed")
+ENOUGH = 100  # target records, at which what is learned from their words alone counts half
+ENOUGH_TO_JUDGE = 40  # whether the pool has the target's wording
+STRAYS = 4  # pool records that may match by chance
+RIDGE = 3.0
+POOL_PER_TARGET = 10  # how much more the pool weighs than the target, at most, when a mix is fitted
 
 
 @dataclass(frozen=True)
 class Blend(Method):
+    word_vectors: str | os.PathLike[str] = DEFAULT_VECTORS
+    _target: Any = field(default=None, repr=False)
+    _sample: Any = field(default=None, repr=False)
+
     sample_size: ClassVar[int] = 80_000
 
+    def __post_init__(self) -> None:
+        if self.word_vectors != DEFAULT_VECTORS:
+            find_static_model(self.word_vectors)  # to refuse it before the pool is read
+
+    @property
+    def guards_against_junk(self) -> bool:
+        return True
+
+    def prepare(self, target: Text, sample: Text) -> Method:
+        return replace(self, _target=target, _sample=sample)
+
     def train(self, split: Split) -> Scorer:
-        target, pool = training_texts(split)
-        examples = Examples.of(target, pool)
-        is_target, share = examples.is_target, BAYES_SHARES[0]
-        labels = is_target.astype(float)
-        if min(len(distinct(examples.identities[is_target]).keys), len(pool)) >= MIN_RECORDS:
-            held = _held_out_scores(examples, _sides(examples), split.seed)
-            share, scores = best_mix(held, is_target, BAYES_SHARES)
-            labels[~is_target] = _soft_labels(scores[is_target], scores[~is_target])
-        regression, bayes = (w / examples.spread(w) for w in examples.learn(np.arange(len(labels)), labels, split.seed))
-        return examples.scorer((1 - share) * regression + share * bayes)
+        return self.train_all([split], 1)[0]
+
+    def train_all(self, splits: list[Split], workers: int) -> list[Scorer]:
+        seed, pretrained = splits[0].seed, load_static_model(self.word_vectors)
+        # On one thread, BLAS rounds alike whatever the number of cores, and leaves them to our own threads.
+        with threadpool_limits(1, "blas"):
+            school = School.of(self._target, self._sample, pretrained, seed, workers)
+            parts = [school.examples.part(split) for split in splits]
+            experts = school.experts(parts, seed, workers)
+            folds = [(own, part) for own, part in zip(experts, parts) if len(part.held_target)]
+            shares = _choose_shares(len(splits[0].target), folds)
+        return [mixed(own, shares).scorer(part.held_pool) for own, part in zip(experts, parts)]
 
 
-def _sides(examples: Examples) -> np.ndarray:
-    """Two contiguous folds of each text; repeats go with their first copy."""
-    found = [distinct(part) for part in np.split(examples.identities, [examples.targets])]
-    return np.concatenate([each.ids >= len(each.keys) / 2 for each in found])
+@dataclass(frozen=True)
+class HeldOut:
+    """The experts' scores of records that they have not seen, a column for each. A mix has a share for each."""
+
+    target: np.ndarray
+    pool: np.ndarray
+
+    @classmethod
+    def of(cls, folds: list[tuple[Experts, Part]]) -> "HeldOut":
+        target, pool = [], []
+        for number, (experts, part) in enumerate(folds):
+            rows = np.append(part.held_target, part.held_pool)
+            scores = np.column_stack([expert.scores(rows) for expert in experts])
+            own_target, own_pool = np.split(scores, [len(part.held_target)])
+            target.append(own_target - own_pool.mean(axis=0))
+            pool.append(own_pool[number :: len(folds)] - own_pool.mean(axis=0))
+        return cls(np.vstack(target), np.vstack(pool))
+
+    def unit(self, shares: np.ndarray) -> np.ndarray:
+        return shares / ((self.pool @ shares).std() or 1)
+
+    def best_mix(self, names: tuple[str, ...]) -> np.ndarray:
+        """The mix of these experts that tells target from pool best; all 0 if none can."""
+        is_target = np.arange(len(self.target) + len(self.pool)) < len(self.target)
+        pool_weight = min(POOL_PER_TARGET * len(self.target) / len(self.pool), 1)
+        inputs = np.vstack([self.target, self.pool]) * np.isin(Experts._fields, names)
+        return self.unit(rising_logistic(inputs, is_target * 1.0, ~is_target * pool_weight, RIDGE)[1:])
+
+    def depth(self, shares: np.ndarray) -> float:
+        return depth(self.target @ shares, self.pool @ shares, STRAYS // 2)
+
+    def matches(self, shares: np.ndarray) -> int:
+        """How many pool records score as well as the target's median."""
+        return int(np.count_nonzero(self.pool @ shares >= np.median(self.target @ shares)))
 
 
-def _held_out_scores(examples: Examples, sides: np.ndarray, seed: int) -> np.ndarray:
-    """A row for the regression and one for naive Bayes, each with a spread of 1 over the pool."""
-    scores, lengths = np.zeros((2, len(sides))), examples.features.lengths
-    for side in (sides, ~sides):
-        rows, in_pool = np.flatnonzero(side), ~examples.is_target[side]
-        for number, weights in enumerate(examples.learn(np.flatnonzero(~side), examples.is_target.astype(float), seed)):
-            sums = examples.sums(weights, rows)
-            prior = sums[in_pool].sum() / max(lengths[rows][in_pool].sum(), 1)
-            raw = standardise(sums, lengths[rows], prior, examples.longest)
-            scores[number, rows] = raw / (raw[in_pool].std() + 1e-9) if in_pool.any() else 0
-    return scores
+def _choose_shares(records: int, folds: list[tuple[Experts, Part]]) -> np.ndarray:
+    words = records / (records + ENOUGH)
+    subject = _shares(meaning=1, pool_style=0.5, word_bayes=0.6 * words, word_regression=0.6 * words)
+    if not folds:
+        return subject
+    held = HeldOut.of(folds)
+    related, subject = held.unit(_shares(meaning=0.4, pool_style=1, word_bayes=0.3)), held.unit(subject)
+    wording, typed = held.best_mix(BY_WORDING), held.best_mix(AS_TYPED)
+    by_subject, by_wording, as_typed = map(held.matches, (subject, wording, typed))
+    same_wording = _trust(by_wording, by_subject, 0.3, 0.7)
+    same_typing = np.interp(held.depth(typed), [0.08, 0.25], [0, 1]) * _trust(as_typed, by_wording, 0.3, 0.55)
+
+    shares = subject
+    for mix, trust in (
+        (related, _sureness(records, ENOUGH_TO_JUDGE) * (1 - same_wording)),
+        (wording, _sureness(records, ENOUGH) * same_wording),
+        (typed, _sureness(records, ENOUGH) * same_typing),
+    ):
+        shares = (1 - trust) * shares + trust * mix
+    return held.unit(shares)
 
 
-def _soft_labels(target: np.ndarray, pool: np.ndarray) -> np.ndarray:
-    """How likely each pool record is to be of the target's kind.
+def _shares(**by_name: float) -> np.ndarray:
+    return np.array([by_name.get(name, 0.0) for name in Experts._fields])
 
-    The line is a margin above where recall² / share of the pool peaks. Nothing is relabelled if no line stands out.
-    """
-    merit = share_above(target, target) ** 2 / (share_above(target, pool) + 0.002)
-    if merit.max() < 1.5:
-        return np.zeros(len(pool))
-    return (1 + np.tanh((pool - target[merit.argmax()] - MARGIN) / SOFTNESS / 2)) / 2
+
+def _sureness(records: int, half_sure: int) -> float:
+    return records**2 / (records**2 + half_sure**2)
+
+
+def _trust(matches: int, rivals: int, none: float, full: float) -> float:
+    """From 0 for a mix that keeps the share `none` of a rival mix's matches, to 1 where it keeps the share `full`."""
+    kept = max(matches - STRAYS, 1e-9) / (rivals + STRAYS)
+    return float(np.interp(np.log(kept), np.log([none, full]), [0, 1]))

@@ -2,14 +2,16 @@
 
 import os
 from dataclasses import dataclass, field, replace
-from typing import ClassVar
+from typing import ClassVar, cast
 
 import numpy as np
 
 from selector.errors import check_range
-from selector.methods.base import Method, Scorer, Split, shrunk_mean
+from selector.methods.base import Method, Scorer, Split, shrunk_mean, spread
+from selector.methods.mixing import lowness
 from selector.methods.own_models import score_with_own_models
 from selector.native import chain_arrays
+from selector.ngrams.backoff import BackoffModel
 from selector.ngrams.counting import frequent, vocabulary_of
 from selector.ngrams.kneser_ney import MAX_ORDER, estimate
 from selector.ngrams.table import UNKNOWN, Table
@@ -17,6 +19,10 @@ from selector.ngrams.text import Text
 from selector.ngrams.tokenizers import RuleTokenizer, Tokenizer, check_tokenizer, make_tokenizer
 from selector.ngrams.tokens import Tokens
 from selector.storage import storable
+
+CONTEXTS = (0.3, 0.65, 0.1, 0.02)  # how much the words before may count; the first is for small targets
+MIN_TRIAL_RECORDS = 40
+TRIAL_TOKENS = 400_000  # of the target, and of the pool, at most
 
 
 @storable
@@ -49,6 +55,7 @@ class CrossEntropy(Method):
     target_lm: str | os.PathLike[str] | None = None
     unknown_word: str | None = None
     _tokenizer: Tokenizer = field(default=RuleTokenizer(), repr=False)
+    _context: float = field(default=1.0, repr=False)
 
     learns_pool: ClassVar[bool] = False
 
@@ -77,6 +84,9 @@ class CrossEntropy(Method):
         target, pool = self._tokenizer.tokenize(split.target), self._tokenizer.tokenize(split.pool)
         return {"target": target}, vocabulary_of(target.hashes, pool.hashes)
 
+    def language_models(self, texts: list[Tokens], vocabulary: np.ndarray) -> list[BackoffModel]:
+        return estimate(texts, vocabulary, self.ngram_order, self._context)
+
     def train_all(self, splits: list[Split], workers: int) -> list[Scorer]:
         if any(self.own_models().values()):
             return score_with_own_models(self, self._tokenizer, splits)
@@ -84,7 +94,7 @@ class CrossEntropy(Method):
 
     def train(self, split: Split) -> Scorer:
         texts, vocabulary = self.training_data(split)
-        target, *pool = estimate(list(texts.values()), vocabulary, self.ngram_order)
+        target, *pool = self.language_models(list(texts.values()), vocabulary)
         keys, weights = target.keys(), target.weights() - sum(model.weights() for model in pool)
         scorer = NgramMean(self._tokenizer, Table.of_weights(keys, weights), self.ngram_order)
         if not self.shrink:
@@ -111,6 +121,31 @@ class CrossEntropyDifference(CrossEntropy):
         check_range("min_count", self.min_count, 1)
         check_range("general_ratio", self.general_ratio, 0.01, 1e6)
 
+    @property
+    def is_as_published(self) -> bool:
+        """Whether the score is the plain difference of two Kneser-Ney models, or of the user's own."""
+        return self.shrink == 0 or any(self.own_models().values())
+
+    @property
+    def guards_against_junk(self) -> bool:
+        return not self.is_as_published
+
+    def prepare(self, target: Text, sample: Text) -> Method:
+        """Rare n-grams make a difference of two models noisy. Held-out text says how far to trust them."""
+        method = cast(CrossEntropyDifference, super().prepare(target, sample))
+        if self.is_as_published or self.ngram_order == 1:
+            return method
+        candidates = [replace(method, _context=context) for context in CONTEXTS]
+        if min(len(target), len(sample)) < MIN_TRIAL_RECORDS:
+            return candidates[0]
+        (trained, held), (pool, held_pool) = _trial_parts(target), _trial_parts(sample)
+
+        def trial(candidate: CrossEntropyDifference) -> float:
+            scorer = candidate.train(Split(trained, pool, held, held_pool, 0))
+            return lowness(scorer.score(held), scorer.score(held_pool))
+
+        return min(candidates, key=trial)
+
     def own_models(self) -> dict[str, str | os.PathLike[str] | None]:
         return {"target": self.target_lm, "pool": self.pool_lm}
 
@@ -121,6 +156,12 @@ class CrossEntropyDifference(CrossEntropy):
         words = frequent(target.hashes, self.min_count)
         # A line or two repeat almost nothing, and without words there would be nothing to score.
         return {"target": target, "pool": pool}, vocabulary_of(words if len(words) >= 20 else target.hashes)
+
+
+def _trial_parts(text: Text) -> tuple[Text, Text]:
+    """Evenly spaced records: the first three quarters of them, and the last."""
+    rows = spread(len(text), max(len(text) * TRIAL_TOKENS // len(text.words.hashes), MIN_TRIAL_RECORDS))
+    return text.take(rows[: len(rows) * 3 // 4]), text.take(rows[len(rows) * 3 // 4 :])
 
 
 def _cap_gibberish(keys: np.ndarray, weights: np.ndarray, order: int, ceiling: float) -> bool:

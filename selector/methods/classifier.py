@@ -1,20 +1,28 @@
 """A linear classifier of target against pool (the idea of Chen & Huang 2016)."""
 
-from dataclasses import dataclass
-from typing import ClassVar
-
-import numpy as np
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar
 
 from selector.methods.base import Method, Scorer, Split
-from selector.methods.linear import Examples, training_texts
+from selector.methods.examples import Examples
+from selector.methods.linear import learn
+from selector.ngrams.text import Text
 
 
 @dataclass(frozen=True)
 class Classifier(Method):
+    _examples: Any = field(default=None, repr=False)
+
     sample_size: ClassVar[int] = 80_000
 
+    @property
+    def guards_against_junk(self) -> bool:
+        return True
+
+    def prepare(self, target: Text, sample: Text) -> Method:
+        return replace(self, _examples=Examples.of(target, sample)[0])
+
     def train(self, split: Split) -> Scorer:
-        examples = Examples.of(*training_texts(split))
-        rows = np.arange(len(examples.features))
-        weights, _ = examples.learn(rows, examples.is_target.astype(float), split.seed)
-        return examples.scorer(weights)
+        part = self._examples.part(split)
+        regression, _ = learn(self._examples, part.target, part.pool, split.seed)
+        return regression.scorer(part.held_pool)

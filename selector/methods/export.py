@@ -8,7 +8,6 @@ from selector.methods.ce_diff import CrossEntropy
 from selector.methods.fitting import Fitted
 from selector.ngrams.arpa import write_arpa
 from selector.ngrams.counting import distinct
-from selector.ngrams.kneser_ney import estimate
 
 
 def export_arpa(fits: list[Fitted], folder: Path, outputs: Outputs) -> None:
@@ -23,7 +22,7 @@ def export_arpa(fits: list[Fitted], folder: Path, outputs: Outputs) -> None:
             spelling |= zip(words.keys.tolist(), method._tokenizer.spell(text, words.firsts))
         texts, vocabulary = method.training_data(split)
         for role, tokens in texts.items():
-            (model,) = estimate([tokens], vocabulary, method.ngram_order)
+            (model,) = method.language_models([tokens], vocabulary)
             write_arpa(
                 model, [spelling[key] for key in vocabulary[2:].tolist()], outputs.open(folder / (role + suffix))
             )

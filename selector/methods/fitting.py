@@ -5,16 +5,17 @@ scores the first half's texts wherever they turn up. The target is scored out of
 pool records will score.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from selector.methods.base import Method, Scorer, Split
+from selector.methods.base import Method, Scorer, Split, spread
+from selector.methods.junk import JunkDetector, JunkGuard
 from selector.native import random_keys
 from selector.ngrams.counting import distinct
 from selector.ngrams.table import Table
 from selector.ngrams.text import Text
-from selector.storage import storable
+from selector.storage import added, storable
 from selector.threads import ordered_map
 
 HELD_POOL_RECORDS = 15_000
@@ -29,12 +30,13 @@ class Routed:
     main: Scorer
     seen: Table | None = None
     spare: Scorer | None = None
+    guard: JunkGuard | None = added(None)
 
     def score(self, text: Text) -> np.ndarray:
         scores = self.main.score(text)
         if self.seen and self.spare and len(rows := np.flatnonzero(self.seen.contains(text.identities))):
             scores[rows] = self.spare.score(text.take(rows))
-        return scores
+        return self.guard.lowered(text, scores) if self.guard else scores
 
 
 @dataclass(frozen=True)
@@ -50,9 +52,11 @@ def fit(method: Method, target: Text, sample: Text, general: Text | None, seed: 
     """`general`, if given, is trained on in place of the sample: whole, unless it was drawn from the pool."""
     for text in filter(None, (target, sample, general)):
         text.identities  # noqa: B018 - tokenised once here, and inherited by every split
-    method = method.prepare(target, general or sample)
+    detector = JunkDetector.of(target, general or sample) if method.guards_against_junk else None
+    background = detector.without_junk(sample) if detector and not general else general or sample
+    method = method.prepare(target, background)
     apart = general and np.isin(sample.identities, general.identities).mean() < SHARED_WITH_GENERAL
-    pool, other = (general, sample) if general and apart else _halves(general or sample, seed)
+    pool, other = (general, sample) if general and apart else _halves(background, seed)
     nothing, held_pool = target.take(np.arange(0)), other.take(spread(len(other), HELD_POOL_RECORDS))
 
     needs_spare = method.learns_pool and not apart and len(pool) > 0
@@ -72,6 +76,8 @@ def fit(method: Method, target: Text, sample: Text, general: Text | None, seed: 
     if needs_spare:
         routed = Routed(scorers[0], Table.of_rows(distinct(pool.identities).keys), scorers[1])
     reference = np.sort(routed.main.score(held_pool))
+    if detector:
+        routed = replace(routed, guard=JunkGuard.of(detector, reference))
 
     def score_fold(number: int) -> np.ndarray:
         scorer, split = scorers[number - len(folds)], splits[number - len(folds)]
@@ -90,11 +96,6 @@ def _halves(text: Text, seed: int) -> tuple[Text, Text]:
     unique = np.unique(keys)
     middle = np.searchsorted(keys[order], unique[len(unique) // 2]) if len(unique) else 0
     return text.take(order[:middle]), text.take(order[middle:])
-
-
-def spread(size: int, count: int) -> np.ndarray:
-    """Up to `count` evenly spaced rows."""
-    return np.arange(min(count, size)) * size // min(count, size)
 
 
 def _folds(target: Text, count: int) -> list[np.ndarray]:

@@ -1,17 +1,18 @@
-"""Logistic regression between target and pool on hashed features, for `classifier` and `blend`."""
+"""Linear models of target against pool on hashed features, for `classifier` and `blend`."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numba import float32, uint64
 
-from selector.corpus.strings import LF, Strings
-from selector.methods.base import Split, shrunk_mean
+from selector.methods.base import shrunk_mean
+from selector.methods.examples import Examples
 from selector.native import kernel
-from selector.ngrams.features import SIZE, TEMPLATES, Features, token_weights
+from selector.ngrams.features import SIZE, TEMPLATES, token_weights
 from selector.ngrams.table import sum_runs
 from selector.ngrams.text import Text
-from selector.storage import storable
+from selector.storage import added, storable
 
 EPOCHS = 3
 RATE = 0.05
@@ -31,13 +32,14 @@ class LinearScorer:
     step: float
     prior: float
     longest: float
+    offset: float = added(0.0)  # every token weighs this much more
 
     def token_weights(self, text: Text) -> np.ndarray:
-        return token_weights(text, self.weights) * np.float32(self.step)
+        return token_weights(text, self.weights) * np.float32(self.step) + np.float32(self.offset)
 
     def score(self, text: Text) -> np.ndarray:
         lengths = np.diff(text.words.offsets)
-        sums = sum_runs(token_weights(text, self.weights), text.words.offsets) * self.step
+        sums = sum_runs(token_weights(text, self.weights), text.words.offsets) * self.step + lengths * self.offset
         return standardise(sums, lengths, self.prior, self.longest)
 
 
@@ -46,108 +48,77 @@ def standardise(sums: np.ndarray, lengths: np.ndarray, prior: float, longest: fl
 
 
 @dataclass(frozen=True)
-class Examples:
-    """The target's records and then the pool's.
+class Linear:
+    """A model in training: a weight for each feature that the examples have, and an `offset` for every token."""
 
-    Their features are numbered afresh as they appear, which packs the frequent ones into the cache; `used` has each
-    one's place among a scorer's weights.
-    """
+    examples: Examples
+    weights: np.ndarray
+    offset: float = 0.0
 
-    features: Features
-    used: np.ndarray
-    identities: np.ndarray
-    targets: int
+    def __add__(self, other: "Linear") -> "Linear":
+        return Linear(self.examples, self.weights + other.weights, self.offset + other.offset)
 
-    @classmethod
-    def of(cls, target: Text, pool: Text) -> "Examples":
-        text = Text(Strings.concat([target.strings, pool.strings]))
-        features = Features.of(text)
-        return cls(features, _renumber(features.indices.ravel()), text.identities, len(target))
+    def __mul__(self, factor: float) -> "Linear":
+        return Linear(self.examples, self.weights * np.float32(factor), self.offset * factor)
 
-    @property
-    def is_target(self) -> np.ndarray:
-        return np.arange(len(self.features)) < self.targets
+    def sums(self, rows: np.ndarray) -> np.ndarray:
+        features = self.examples.features
+        return _sums(features.indices, features.offsets, rows, self.weights) + self.offset * self.examples.lengths[rows]
 
-    def sums(self, weights: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        return _sums(self.features.indices, self.features.offsets, rows, weights)
+    def mean(self, rows: np.ndarray) -> float:
+        """The weight of these rows' average token."""
+        return float(self.sums(rows).sum() / self.examples.lengths[rows].sum())
 
-    @property
-    def longest(self) -> float:
-        return float(np.quantile(self.features.lengths, 0.99))
+    def scores(self, rows: np.ndarray) -> np.ndarray:
+        """The rows should be mostly the pool's, since short ones are shrunk toward their mean."""
+        sums, lengths = self.sums(rows), self.examples.lengths[rows]
+        return standardise(sums, lengths, sums.sum() / lengths.sum(), self.examples.longest)
 
-    def scorer(self, weights: np.ndarray) -> LinearScorer:
-        step = float(np.abs(weights).max()) / 127 or 1.0
-        steps = np.rint(weights / np.float32(step))
-        placed = np.zeros(SIZE, np.int8)
-        placed[self.used] = steps
-        return LinearScorer(placed, step, self.prior(steps) * step, self.longest)
+    def unit(self, pool_rows: np.ndarray) -> "Linear":
+        """Scaled so that these rows' scores have a spread of 1."""
+        return self * (1 / max(self.scores(pool_rows).std(), 1e-6))
 
-    def prior(self, weights: np.ndarray) -> float:
-        """The pool's mean weight per token."""
-        rows = self._some_of_the_pool()
-        return float(self.sums(weights, rows).sum() / self.features.lengths[rows].sum())
+    def pivoted(self, pool_rows: np.ndarray, share: float) -> "Linear":
+        """With a weight of 0 this share of the way from the pool's mean token to that of its best records.
 
-    def spread(self, weights: np.ndarray) -> float:
-        rows = self._some_of_the_pool()
-        scores = standardise(self.sums(weights, rows), self.features.lengths[rows], self.prior(weights), self.longest)
-        return float(scores.std()) or 1.0
-
-    def _some_of_the_pool(self) -> np.ndarray:
-        total = len(self.features)
-        return np.arange(min(self.targets, total - 1), total, total // 4000 + 1)
-
-    def learn(self, rows: np.ndarray, labels: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
-        """Weights by regression, and by naive Bayes. Labels may be fractions; only `rows` are used.
-
-        Each feature's steps grow with its naive Bayes weight, which trusts telling features sooner (after Wang &
-        Manning 2012).
+        Otherwise a long record that is only faintly like the target would outscore a short one that is just like it.
         """
-        indices, offsets = self.features.indices, self.features.offsets
-        ratios, rates = _log_ratios(indices, offsets, rows, labels, len(self.used))
-        targets = self.is_target[rows].sum()  # together they weigh a third of the pool
-        importance = np.where(self.is_target, np.clip((len(rows) - targets) / max(3 * targets, 1), 1, 100), 1.0)
-        rng, epochs = np.random.default_rng(seed), int(np.clip(MIN_STEPS // max(len(rows), 1), EPOCHS, 20))
-        order = np.concatenate([rng.permutation(rows) for _ in range(epochs)])
-        return _descend(indices, offsets, order, labels, importance, rates), ratios
+        centred = replace(self, offset=self.offset - self.mean(pool_rows))
+        best = pool_rows[np.argsort(-centred.scores(pool_rows), kind="stable")[: len(pool_rows) // 50 + 1]]
+        return replace(centred, offset=centred.offset - share * centred.mean(best))
+
+    def scorer(self, pool_rows: np.ndarray) -> LinearScorer:
+        step = float(np.abs(self.weights).max()) / 127 or 1.0
+        steps = np.rint(self.weights / np.float32(step))
+        placed = np.zeros(SIZE, np.int8)
+        placed[self.examples.used] = steps
+        prior = Linear(self.examples, steps * np.float32(step), self.offset).mean(pool_rows)
+        return LinearScorer(placed, step, prior, self.examples.longest, self.offset)
 
 
-def training_texts(split: Split) -> tuple[Text, Text]:
-    """Target and pool, made fit to learn from.
+def mixed(models: Iterable[Linear], shares: np.ndarray) -> Linear:
+    first, *others = (model * share for model, share in zip(models, shares.tolist()))
+    return sum(others, first)
 
-    If one is documents and the other sentences, the documents are cut, so that length teaches nothing. The pool gets
-    some gibberish, which it may lack now and hold later.
+
+def learn(
+    examples: Examples, wanted: np.ndarray, others: np.ndarray, seed: int, allowed: np.ndarray | None = None
+) -> tuple[Linear, Linear]:
+    """Tell the `wanted` rows from the `others` by logistic regression, and by naive Bayes.
+
+    Each feature's steps grow with its naive Bayes weight, which trusts telling features sooner (after Wang &
+    Manning 2012). If `allowed` is given, the other features weigh nothing.
     """
-    target, pool = split.target, split.pool
-    sizes = [max(len(text.strings.data) // max(len(text), 1), 40) for text in (target, pool)]
-    if max(sizes) >= max(4 * min(sizes), 400):
-        target, pool = (_cut(target, sizes[1]), pool) if sizes[0] > sizes[1] else (target, _cut(pool, sizes[0]))
-    return target, Text(Strings.concat([pool.strings, _gibberish(int(np.clip(len(pool) // 10, 5, 100)))]))
-
-
-def _gibberish(lines: int) -> Strings:
-    letters = np.random.default_rng(0).choice(list("bcdfghjklmnpqrstvwxz     "), (lines, 60))
-    return Strings.from_texts(map("".join, letters))
-
-
-def _cut(text: Text, size: int) -> Text:
-    """Into pieces of about `size` bytes, at the ends of sentences."""
-    data = text.strings.data
-    stops = np.flatnonzero((data[1:] == LF) | (data[1:] == 32) & np.isin(data[:-1], list(b".!?"))) + 2
-    stops = stops[np.diff(stops // size, prepend=0) > 0]
-    pieces = Text(Strings(data, np.union1d(text.strings.offsets, stops)))
-    return pieces.take(np.flatnonzero(pieces.words.counts))
-
-
-@kernel
-def _renumber(indices: np.ndarray) -> np.ndarray:
-    """In place. Returns what each new number was."""
-    numbers, used, count = np.zeros(SIZE, np.uint32), np.empty(SIZE, np.uint32), 0
-    for i, index in enumerate(indices):
-        if not numbers[index]:
-            used[count], count = index, count + 1
-            numbers[index] = count
-        indices[i] = numbers[index] - 1
-    return used[:count]
+    indices, offsets = examples.features.indices, examples.features.offsets
+    rows, labels, importance = np.append(wanted, others), np.zeros(len(offsets) - 1), np.ones(len(offsets) - 1)
+    labels[wanted] = 1
+    importance[wanted] = np.clip(len(others) / max(3 * len(wanted), 1), 1, 100)  # together, a third of the others
+    ratios, rates = _log_ratios(indices, offsets, rows, labels, len(examples.used))
+    if allowed is not None:
+        ratios, rates = ratios * allowed, rates * allowed
+    rng, epochs = np.random.default_rng(seed), int(np.clip(MIN_STEPS // len(rows), EPOCHS, 20))
+    order = np.concatenate([rng.permutation(rows) for _ in range(epochs)])
+    return Linear(examples, _descend(indices, offsets, order, labels, importance, rates)), Linear(examples, ratios)
 
 
 @kernel

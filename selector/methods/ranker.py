@@ -9,12 +9,18 @@ from selector.errors import UsageError
 from selector.methods.base import Scorer
 from selector.methods.mixing import best_mix
 from selector.ngrams.text import Text
-from selector.storage import storable
+from selector.ngrams.tokens import FORMAT_1_WORDS, WORDS, Rules
+from selector.storage import added, storable
 
 SECOND_SHARES = (0.3, 0.2, 0.4, 0.5, 0.7)
 
 
 class Ranking(ABC):
+    @property
+    @abstractmethod
+    def rules(self) -> Rules:
+        """The default tokeniser as it was at the fit."""
+
     @abstractmethod
     def score(self, sides: list[Text]) -> np.ndarray:
         """float32; -inf for records without tokens."""
@@ -30,6 +36,11 @@ class Ranker(Ranking):
     """A pair's score is the sum of its languages' (Axelrod et al. 2011)."""
 
     scorers: list[Scorer]
+    clusters: bool = added(False)
+
+    @property
+    def rules(self) -> Rules:
+        return WORDS if self.clusters else FORMAT_1_WORDS
 
     def score(self, sides: list[Text]) -> np.ndarray:
         if len(sides) != len(self.scorers):
@@ -38,6 +49,7 @@ class Ranker(Ranking):
                 if len(sides) == 1
                 else "the pool has pairs but the target or model does not; give --target-pair too"
             )
+        sides = [side.under(self.rules) for side in sides]
         scores = np.sum([scorer.score(side) for scorer, side in zip(self.scorers, sides)], axis=0).astype(np.float32)
         scores[~has_tokens(sides)] = -np.inf
         return scores
@@ -58,6 +70,8 @@ class Reranker(Ranking):
     sample_scores: np.ndarray
     share: float
     floor: float
+    target_tokens: np.ndarray | None = added(None)  # the lengths of those records
+    sample_tokens: np.ndarray | None = added(None)
 
     @classmethod
     def learn(cls, first: Ranker, second: Ranker, target: np.ndarray, sample: np.ndarray) -> "Reranker":
@@ -65,6 +79,10 @@ class Reranker(Ranking):
         is_target = np.arange(both.shape[1]) < target.shape[1]
         share = best_mix(both, is_target, SECOND_SHARES)[0] if is_target.any() else SECOND_SHARES[0]
         return cls(first, second, target, sample, share, float(sample[0].min()))
+
+    @property
+    def rules(self) -> Rules:
+        return self.first.rules
 
     def score(self, sides: list[Text]) -> np.ndarray:
         scores = self.first.score(sides)

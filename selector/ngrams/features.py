@@ -16,6 +16,7 @@ from selector.ngrams.tokens import ALONE, END, first_bytes
 # Each template has its own region of the weights: word, word with shape, word pair, prefix, suffix, shape pair.
 BITS = np.array([18, 18, 20, 16, 16, 15])
 BASES = np.concatenate([[0], np.cumsum(1 << BITS)])
+WORD, SHAPED_WORD, PAIR, PREFIX, SUFFIX, SHAPE_PAIR = range(len(BITS))
 TEMPLATES, SIZE = len(BITS), int(BASES[-1])
 BYTE = np.uint64(0xFF)
 

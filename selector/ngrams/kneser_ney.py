@@ -14,10 +14,11 @@ MAX_ORDER = 6
 FALLBACK_DISCOUNTS = np.array([0.0, 0.5, 1.0, 1.5])
 
 
-def estimate(texts: Sequence[Tokens], vocabulary: np.ndarray, order: int) -> list[BackoffModel]:
+def estimate(texts: Sequence[Tokens], vocabulary: np.ndarray, order: int, context: float = 1.0) -> list[BackoffModel]:
     """One model per text. All list the n-grams of every text, so that they can be subtracted or mixed row by row.
 
-    `vocabulary` starts with END and UNKNOWN, which other words count as.
+    `vocabulary` starts with END and UNKNOWN, which other words count as. With a `context` below 1, what the words
+    before say counts only so much, and plain word frequencies get the rest.
     """
     words = Table.of_rows(vocabulary).rows(np.concatenate([text.hashes for text in texts]))
     words[words < 0] = 1
@@ -40,7 +41,7 @@ def estimate(texts: Sequence[Tokens], vocabulary: np.ndarray, order: int) -> lis
         counts.append(_count_by_text(positions, grams.ids, bounds, len(grams.keys)))
         rows = np.full(len(words), -1, np.int32)
         rows[positions] = grams.ids
-    return [_smooth(levels, _adjust(levels, list(raw), opens_line)) for raw in zip(*counts)]
+    return [_smooth(levels, _adjust(levels, list(raw), opens_line), raw[0], context) for raw in zip(*counts)]
 
 
 def _count_by_text(positions: np.ndarray, ids: np.ndarray, bounds: np.ndarray, size: int) -> list[np.ndarray]:
@@ -67,14 +68,20 @@ def _discounts(counts: np.ndarray) -> np.ndarray:
     return np.concatenate([[0.0], discounts]) if (discounts > 0).all() else FALLBACK_DISCOUNTS
 
 
-def _smooth(levels: list[Level], counts: list[np.ndarray]) -> BackoffModel:
-    probability, backoff = [], []
-    lower = np.array([1 / len(levels[0].keys)])
-    for level, count in zip(levels, counts):
-        taken = _discounts(count)[np.minimum(count, 3)]
-        total = np.bincount(level.prefix, count, len(lower))
-        spare = np.where(total > 0, np.bincount(level.prefix, taken, len(lower)) / np.maximum(total, 1), 1.0)
-        lower = (count - taken) / np.maximum(total, 1)[level.prefix] + spare[level.prefix] * lower[level.suffix]
-        probability.append(lower)
+def _smooth(levels: list[Level], counts: list[np.ndarray], frequencies: np.ndarray, context: float) -> BackoffModel:
+    uniform = np.array([1 / len(levels[0].keys)])
+    continuing, plain = (_interpolate(levels[0], each, uniform, 1.0)[0] for each in (counts[0], frequencies))
+    probability, backoff = [context * continuing + (1 - context) * plain], []
+    for level, count in zip(levels[1:], counts[1:]):
+        own, spare = _interpolate(level, count, probability[-1], context)
+        probability.append(own)
         backoff.append(spare)
-    return BackoffModel(levels, probability, [*backoff[1:], np.ones(len(lower))])
+    return BackoffModel(levels, probability, [*backoff, np.ones(len(probability[-1]))])
+
+
+def _interpolate(level: Level, count: np.ndarray, lower: np.ndarray, trust: float) -> tuple[np.ndarray, np.ndarray]:
+    """Each n-gram's probability, and the share that each context leaves to the order below."""
+    kept = trust * (count - _discounts(count)[np.minimum(count, 3)])
+    total = np.maximum(np.bincount(level.prefix, count, len(lower)), 1)
+    spare = 1 - np.bincount(level.prefix, kept, len(lower)) / total
+    return kept / total[level.prefix] + spare[level.prefix] * lower[level.suffix], spare

@@ -8,16 +8,16 @@ import numpy as np
 from selector.corpus.corpus import Corpus
 from selector.corpus.strings import Strings
 from selector.corpus.unicode import normalize
-from selector.ngrams.tokens import WORDS, Spans, Tokens
+from selector.ngrams.tokens import WORDS, Rules, Spans, Tokens
 
 IDENTITY_TOKENS = 2048
 Derived = TypeVar("Derived")
 
 
 class Text:
-    def __init__(self, strings: Strings) -> None:
-        """`strings` are UTF-8 in NFC."""
-        self.strings = strings
+    def __init__(self, strings: Strings, rules: Rules = WORDS) -> None:
+        """`strings` are UTF-8 in NFC, and `rules` say what their words are."""
+        self.strings, self.rules = strings, rules
         self._derived: dict[Any, Any] = {}
 
     @classmethod
@@ -27,6 +27,10 @@ class Text:
     def __len__(self) -> int:
         return len(self.strings)
 
+    def under(self, rules: Rules) -> "Text":
+        """The same records, with their words found by these rules."""
+        return self if rules == self.rules else Text(self.strings, rules)
+
     def derive(self, function: Callable[["Text"], Derived]) -> Derived:
         """function(self), computed once. It gives an array with a row per record, or something with `take`."""
         if function not in self._derived:
@@ -34,7 +38,7 @@ class Text:
         return self._derived[function]
 
     def take(self, rows: np.ndarray) -> "Text":
-        taken = Text(self.strings.take(rows))
+        taken = Text(self.strings.take(rows), self.rules)
         for function, value in list(self._derived.items()):
             taken._derived[function] = value[rows] if isinstance(value, np.ndarray) else value.take(rows)
         return taken
@@ -43,7 +47,7 @@ class Text:
     def spans(self) -> Spans:
         # Not a cached_property: in Python 3.11 that holds one lock for all instances, and so for all threads.
         if not hasattr(self, "_spans"):
-            self._spans = WORDS.split(self.strings)
+            self._spans = self.rules.split(self.strings)
         return self._spans
 
     @property

@@ -36,7 +36,8 @@ class RuleTokenizer:
         return RULES[self.name].split(text.strings).tokens()
 
     def spell(self, text: Text, positions: np.ndarray) -> list[str]:
-        return RULES[self.name].split(text.strings).spell(positions)
+        spans = text.spans if self.name == "default" else RULES[self.name].split(text.strings)
+        return spans.spell(positions)
 
 
 def check_tokenizer(name: str | os.PathLike[str]) -> None:

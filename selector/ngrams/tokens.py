@@ -27,10 +27,11 @@ from selector.native import (
     match_block,
     write_positions,
 )
+from selector.ngrams import syllables
 from selector.storage import storable
 
 # The bits of a byte's kind. White space has none. The first three place the byte in a token.
-JOINS, ALONE, TRAILS, UPPER, LOWER, DIGIT, IDEOGRAPH = 1, 2, 4, 8, 16, 32, 64
+JOINS, ALONE, TRAILS, UPPER, LOWER, DIGIT, IDEOGRAPH, UNSPACED = 1, 2, 4, 8, 16, 32, 64, 128
 ALL_BITS = np.uint64(2**64 - 1)
 
 
@@ -89,6 +90,11 @@ class Spans:
     def tokens(self) -> Tokens:
         return Tokens(_hash_spans(self.folded, self.starts, self.ends), self.offsets)
 
+    @property
+    def is_symbol(self) -> np.ndarray:
+        """Whether each token is a punctuation mark, an emoji or the like, or a record's end."""
+        return self.kinds[self.starts] == ALONE
+
     def spell(self, positions: np.ndarray) -> list[str]:
         data = self.folded.tobytes()
         return [data[start:end].decode() for start, end in zip(self.starts[positions], self.ends[positions])]
@@ -101,16 +107,20 @@ class Rules:
     letters: int = JOINS
     symbols: int = ALONE
     lower_case: bool = True
+    clusters: bool = False  # whether runs of Thai, Lao, Khmer and Burmese letters are cut up
 
     def split(self, strings: Strings) -> Spans:
         """`strings` must be valid UTF-8."""
-        folded, kinds = _classify(
+        folded, kinds, seen = _classify(
             strings.data, strings.offsets, self.letters, self.symbols, self.lower_case, *_character_tables(self)
         )
+        if seen & UNSPACED:
+            syllables.mark_clusters(strings.data, kinds, syllables.roles(), UNSPACED, ALONE)
         return Spans(folded, kinds, *_find_spans(kinds, strings.offsets))
 
 
-WORDS = Rules()
+WORDS = Rules(clusters=True)
+FORMAT_1_WORDS = Rules()  # what models of that format were fitted with
 CHARACTERS = Rules(letters=ALONE)
 WHITESPACE = Rules(symbols=JOINS, lower_case=False)
 
@@ -127,7 +137,11 @@ def _character_tables(rules: Rules) -> tuple[np.ndarray, np.ndarray]:
     letter, symbol = rules.letters, rules.symbols
     kinds = {"upper": letter | UPPER, "lower": letter | LOWER, "digit": letter | DIGIT}
     kinds |= {"space": 0, "symbol": symbol, "ideograph": symbol | IDEOGRAPH}
-    return character_table("category", np.uint8, kinds), character_table("lower", np.int32)
+    kind_of = character_table("category", np.uint8, kinds)
+    for script in syllables.SCRIPTS if rules.clusters else ():
+        own = kind_of[script.start : script.stop]
+        own[own == kinds["lower"]] |= UNSPACED
+    return kind_of, character_table("lower", np.int32)
 
 
 @kernel
@@ -139,8 +153,9 @@ def _classify(
     lower_case: bool,
     kind_of: np.ndarray,
     shift_of: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    size = len(data)
+) -> tuple[np.ndarray, np.ndarray, int]:
+    """The bytes in lower case, each one's kind, and the bits that any character beyond ASCII had."""
+    size, seen = len(data), 0
     padded = (size // BLOCK + 2) * BLOCK
     folded, kinds = np.empty(padded, np.uint8), np.empty(padded, np.uint8)
     for i in range(size, padded):
@@ -163,6 +178,7 @@ def _classify(
             leads &= leads - ONE
             code, width = read_character(data, at)
             kind = kind_of[code]
+            seen |= kind
             trail = uint8(kind ^ (ALONE | TRAILS)) if kind & ALONE else kind
             kinds[uint64(at + 1)] = kinds[uint64(at + width // 2)] = kinds[uint64(at + width - 1)] = trail
             kinds[uint64(at)] = kind
@@ -175,7 +191,7 @@ def _classify(
 
     for row in range(1, len(offsets)):
         folded[offsets[row] - 1], kinds[offsets[row] - 1] = LF, ALONE
-    return folded, kinds
+    return folded, kinds, seen
 
 
 @kernel

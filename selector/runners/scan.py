@@ -12,7 +12,7 @@ from selector.errors import DataError, UsageError
 from selector.methods.ranker import Ranking, has_tokens
 from selector.native import chain_arrays
 from selector.ngrams.text import Text
-from selector.ngrams.tokens import WHITESPACE
+from selector.ngrams.tokens import WHITESPACE, WORDS
 from selector.selection.overlap import Overlap
 from selector.selection.rows import Rows
 from selector.threads import ordered_map
@@ -31,7 +31,7 @@ class Scan:
 
     def __call__(self, batch: Batch) -> Rows:
         groups = self._groups(batch)  # first, since a record with a bad label is skipped
-        sides = [Text(strings) for strings in batch.texts()]
+        sides = [Text(strings, self.ranker.rules if self.ranker else WORDS) for strings in batch.texts()]
         unscored = {"score": np.where(has_tokens(sides), np.float32(0), np.float32(-np.inf))} if not self.ranker else {}
         hashes = [side.fingerprints for side in sides]
         rows = Rows(
@@ -60,7 +60,7 @@ class Scan:
 
     def _completed(self, rows: Rows, batch: Batch, sides: list[Text]) -> Rows:
         if self.overlap:
-            rows = rows.plus(overlaps=np.any([self.overlap.found_in(side) for side in sides], axis=0))
+            rows = rows.plus(overlaps=np.any([self.overlap.found_in(side.under(WORDS)) for side in sides], axis=0))
         return with_records(rows, batch) if self.with_records else rows
 
     def _groups(self, batch: Batch) -> dict[str, np.ndarray]:

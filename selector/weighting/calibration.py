@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from selector.methods.logistic import rising_logistic
 from selector.storage import storable
 
 STEPS = 12
@@ -43,35 +44,10 @@ def calibrate(target: np.ndarray, pool: np.ndarray) -> Calibration:
         np.concatenate([points, np.linspace(points[0], points[-1], GRID), points[0] - reach, points[-1] + reach])
     )
 
-    def features(scores: np.ndarray) -> np.ndarray:
-        return np.column_stack([np.ones(len(scores)), np.tanh((scores[:, None] - knots) / widths) / 2])
+    steps = np.tanh((grid[:, None] - knots) / widths) / 2
 
     # Each side is stood in for by its counts on the grid, scaled so that both weigh as much as the smaller.
     edges, size = (grid[1:] + grid[:-1]) / 2, min(len(target), len(pool))
     hits, misses = (np.bincount(np.searchsorted(edges, s), minlength=len(grid)) * size / len(s) for s in (target, pool))
-    heights = _monotone_logistic(features(grid), hits, misses)
-    return Calibration(grid, features(grid) @ heights + TILT * np.arcsinh((grid - knots.mean()) / span))
-
-
-def _monotone_logistic(x: np.ndarray, hits: np.ndarray, misses: np.ndarray) -> np.ndarray:
-    """Projected Newton steps. The first coefficient is a free intercept."""
-    ridge = np.r_[1e-6, np.full(x.shape[1] - 1, RIDGE)]
-    floor = np.r_[-np.inf, np.zeros(x.shape[1] - 1)]
-
-    def loss(w: np.ndarray) -> float:
-        return hits @ np.logaddexp(0, -x @ w) + misses @ np.logaddexp(0, x @ w) + ridge @ w**2 / 2
-
-    w = np.zeros(x.shape[1])
-    for _ in range(100):
-        p = (1 + np.tanh(x @ w / 2)) / 2
-        gradient = x.T @ ((hits + misses) * p - hits) + ridge * w
-        hessian = x.T * ((hits + misses) * p * (1 - p)) @ x + np.diag(ridge)
-        free = (w > floor) | (gradient < 0)
-        step = np.zeros_like(w)
-        step[free] = np.linalg.solve(hessian[np.ix_(free, free)], gradient[free])
-        now = loss(w)
-        tries = (np.maximum(w - step / 2**halvings, floor) for halvings in range(20))
-        if (better := next((trial for trial in tries if loss(trial) < now - 1e-7), None)) is None:
-            break
-        w = better
-    return w
+    floor, *heights = rising_logistic(steps, hits, misses, RIDGE)
+    return Calibration(grid, floor + steps @ heights + TILT * np.arcsinh((grid - knots.mean()) / span))

@@ -1,0 +1,111 @@
+"""Target and pool as rows of hashed features, made fit for linear models to learn from."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from selector.corpus.strings import LF, Strings
+from selector.methods.base import Split, spread
+from selector.native import kernel
+from selector.ngrams.features import SIZE, Features
+from selector.ngrams.frames import without_frames
+from selector.ngrams.text import Text
+
+HELD_ROWS = 15_000
+
+
+@dataclass(frozen=True)
+class Part:
+    """The rows of a split."""
+
+    target: np.ndarray
+    pool: np.ndarray
+    held_target: np.ndarray
+    held_pool: np.ndarray
+
+
+@dataclass(frozen=True)
+class Examples:
+    """The target's rows, then the pool's, then gibberish, which the pool may lack now and hold later.
+
+    Their features are numbered afresh as they appear, which packs the frequent ones into the cache; `used` has each
+    one's place among a scorer's weights.
+    """
+
+    features: Features
+    used: np.ndarray
+    owners: np.ndarray  # the identity of the record that each row of target and pool is from
+    target_rows: np.ndarray
+    pool_rows: np.ndarray
+    gibberish_rows: np.ndarray
+    lengths: np.ndarray
+    longest: float
+
+    @classmethod
+    def of(cls, target: Text, pool: Text, extra: str = "") -> tuple["Examples", Text]:
+        """Also returns the rows' text. `extra` is a last row, which only gets its words a place in `used`."""
+        whole = without_frames(Text(Strings.concat([target.strings, pool.strings])), len(target))
+        pieces, records = _cut_alike(whole, len(target))
+        gibberish = _gibberish(int(np.clip(len(pool) // 20, 5, 100)))
+        text = Text(Strings.concat([pieces, gibberish, Text.of([extra]).strings]))
+        features = Features.of(text)
+        targets = int(np.searchsorted(records, len(target)))
+        return cls(
+            features=features,
+            used=_renumber(features.indices.ravel()),
+            owners=np.append(target.identities, pool.identities)[records],
+            target_rows=np.arange(targets),
+            pool_rows=np.arange(targets, len(pieces)),
+            gibberish_rows=len(pieces) + np.arange(len(gibberish)),
+            lengths=features.lengths,
+            longest=float(np.quantile(features.lengths[:-1], 0.99)),
+        ), text
+
+    def part(self, split: Split) -> Part:
+        def rows_of(text: Text, among: np.ndarray) -> np.ndarray:
+            return among[np.isin(self.owners[among], text.identities)]
+
+        held_pool = rows_of(split.held_pool, self.pool_rows)
+        if not len(held_pool):  # the pool is one text, or `--general` takes its place
+            held_pool = self.pool_rows
+        return Part(
+            target=rows_of(split.target, self.target_rows),
+            pool=np.append(rows_of(split.pool, self.pool_rows), self.gibberish_rows),
+            held_target=rows_of(split.held_target, self.target_rows),
+            held_pool=held_pool[spread(len(held_pool), HELD_ROWS)],
+        )
+
+
+def _cut_alike(text: Text, targets: int) -> tuple[Strings, np.ndarray]:
+    """If one side is documents and the other sentences, cut the documents, so that length teaches nothing.
+
+    Returns the pieces, and the record that each is from.
+    """
+    data, offsets = text.strings.data, text.strings.offsets
+    boundary = offsets[targets]
+    sizes = max(boundary // targets, 40), max((len(data) - boundary) // (len(text) - targets), 40)
+    if max(sizes) < max(4 * min(sizes), 400):
+        return text.strings, np.arange(len(text))
+    stops = np.flatnonzero((data[1:] == LF) | (data[1:] == 32) & np.isin(data[:-1], list(b".!?"))) + 2
+    stops = stops[(stops < boundary) == (sizes[0] > sizes[1])]
+    stops = stops[np.diff(stops // min(sizes), prepend=0) > 0]
+    pieces = Text(Strings(data, np.union1d(offsets, stops)))
+    rows = np.flatnonzero(pieces.words.counts)
+    return pieces.strings.take(rows), np.searchsorted(offsets, pieces.strings.offsets[rows], "right") - 1
+
+
+def _gibberish(lines: int) -> Strings:
+    letters = np.random.default_rng(0).choice(list("bcdfghjklmnpqrstvwxz     "), (lines, 60))
+    return Strings.from_texts(map("".join, letters))
+
+
+@kernel
+def _renumber(indices: np.ndarray) -> np.ndarray:
+    """In place. Returns what each new number was."""
+    numbers, used, count = np.zeros(SIZE, np.uint32), np.empty(SIZE, np.uint32), 0
+    for i, index in enumerate(indices):
+        if not numbers[index]:
+            used[count], count = index, count + 1
+            numbers[index] = count
+        indices[i] = numbers[index] - 1
+    return used[:count].copy()

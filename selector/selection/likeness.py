@@ -1,0 +1,60 @@
+"""Does the pool have records like the target's, only related ones, or nothing of the kind?
+
+Held-out target records show how wanted text scores. Where the pool has such text, its best scores spread through the
+target's range. Otherwise they die out at that range's lower end.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from selector.methods.mixing import depth
+
+MIN_RECORDS = 8  # of target and of pool, to tell anything
+FEW_RECORDS, FEW_SHARE = 40, 0.01  # of the sample, that match the target's median
+STRAYS = 5
+EVEN, THIN = 0.5, 0.1  # depths
+GROUP_SHARES = np.geomspace(0.01, 0.45, 30)
+MIN_GROUP = 20  # records
+MIN_STEP = 1.55  # how much wider a group's scores spread than those just below. A normal tail gives 0.8.
+MIN_NEARNESS = 0.33  # of the way from the pool's median score to the target's
+
+
+@dataclass(frozen=True)
+class Likeness:
+    finding: Literal["alike", "related", "distant", "nothing"]
+    matches: int  # sampled pool records that score as well as the target's median
+    related_from: float | None = None  # the score at which the related records begin
+
+
+def judge_likeness(target: np.ndarray, pool: np.ndarray) -> Likeness:
+    """Both are finite scores of records that the scorer has not seen."""
+    matches = int(np.count_nonzero(pool >= np.median(target))) if len(target) else 0
+    if min(len(target), len(pool)) < MIN_RECORDS:
+        return Likeness("alike", matches)
+    is_few, reached = matches < min(FEW_RECORDS, FEW_SHARE * len(pool)), depth(target, pool)
+    if (matches > STRAYS and reached >= EVEN) if is_few else reached >= THIN:
+        return Likeness("alike", matches)
+    start = _start_of_group(target, pool)
+    if start is not None:
+        return Likeness("related", matches, start)
+    return Likeness("nothing" if is_few else "distant", matches)
+
+
+def _start_of_group(target: np.ndarray, pool: np.ndarray) -> float | None:
+    """The score above which a group of pool records stands apart from the rest, toward the target.
+
+    Scores fall ever faster along the tail of one kind of text. Where another kind takes over, they spread out again.
+    """
+
+    def score_at(shares: np.ndarray | float) -> np.ndarray:
+        return np.quantile(pool, 1 - np.minimum(shares, 0.9))
+
+    above = score_at(GROUP_SHARES / 2.5) - score_at(GROUP_SHARES)
+    below = score_at(GROUP_SHARES) - score_at(GROUP_SHARES * 2.2)
+    starts, middle = score_at(0.75 * GROUP_SHARES), score_at(0.5)  # the step peaks a little below the group
+    is_near = score_at(GROUP_SHARES / 2) - middle >= MIN_NEARNESS * (np.median(target) - middle)
+    is_possible = is_near & (starts < np.quantile(target, 0.4)) & (GROUP_SHARES * len(pool) >= MIN_GROUP) & (below > 0)
+    steps = np.where(is_possible, above / np.maximum(below, 1e-30), 0)
+    return float(starts[steps.argmax()]) if steps.max() >= MIN_STEP else None
