@@ -74,10 +74,14 @@ def test_sentencepiece_trains_on_almost_nothing_and_takes_a_model_file(tmp_path)
 
 
 @pytest.mark.parametrize("general", [False, True])
-def test_lines_that_the_pool_model_saw_are_not_penalised(general):
-    seen, fresh = (sentences(KITCHEN + COURT, 2000, seed) for seed in (5, 6))
-    selector = Selector("ce-diff", ngram_order=4).fit(TARGET, seen, general=seen if general else None)
-    assert abs(selector.score(seen).mean() - selector.score(fresh).mean()) < 0.1
+@pytest.mark.parametrize("shrink", [0, 3])
+def test_lines_that_the_pool_model_saw_are_not_penalised(general, shrink):
+    lines, others = (sentences(KITCHEN + COURT, 2000, seed) for seed in (5, 6))
+    seen, unseen = (
+        Selector("ce-diff", ngram_order=4, shrink=shrink).fit(TARGET, pool, general=pool if general else None)
+        for pool in (lines, others)
+    )
+    assert abs(seen.score(lines).mean() - unseen.score(lines).mean()) < 0.1
 
 
 def test_gibberish_and_single_words_stay_off_the_top():

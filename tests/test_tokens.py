@@ -10,7 +10,7 @@ from selector.corpus.unicode import normalize
 from selector.ngrams.counting import distinct
 from selector.ngrams.table import Table
 from selector.ngrams.text import Text
-from selector.ngrams.tokens import CHARACTERS, END, WHITESPACE, WORDS, hash_words
+from selector.ngrams.tokens import CHARACTERS, END, FORMAT_1_WORDS, WHITESPACE, WORDS, hash_words
 
 ALPHABET = "abcXYZ019_ \t\r\n\0\x1c.,'-<>éÉßΩжЖ٣\u0301\u0323\u00a0\u2028€日本かカ한😀𐐀ⅫⒶ"
 texts = st.lists(st.text(ALPHABET, max_size=150) | st.text("abcdefghij", max_size=70), max_size=8)
@@ -46,6 +46,38 @@ def test_tokenisers_match_their_plain_twins(rules, twin, texts):
     assert tokens.hashes.tolist() == hash_words(expected).tolist()
     assert len(set(tokens.hashes.tolist())) == len(set(expected))
     assert (tokens.hashes[tokens.offsets[1:] - 1] == END).all()
+
+
+@pytest.mark.parametrize(
+    "clusters",
+    [
+        "เพื่ อ น กิ น ข้า ว ผัด",
+        "โจ ทก์ ยื่ น คำ ร้ อ ง",
+        "ເຂົ້າ ແກ ງ",
+        "ខ្ញុំ ច្បាប់",
+        "ထ မင်း စား",
+        "abc กิ น xyz ๑๒ ก",
+    ],
+)
+def test_scripts_without_spaces_are_cut_into_clusters(clusters):
+    def spelled(rules, text):
+        spans = rules.split(Strings.from_texts([text]))
+        return spans.spell(np.arange(len(spans.starts) - 1))
+
+    phrase = clusters.replace("z ๑", "z.๑").replace(" ", "")
+    assert [token for token in spelled(WORDS, phrase) if token != "."] == clusters.split()
+    assert spelled(FORMAT_1_WORDS, phrase.replace(".", "")) == [phrase.replace(".", "")]
+
+
+@given(st.lists(st.text("กเั์าๆ๑฿ခ်္ាក្\u200b a1.\u0301", max_size=40), max_size=4))
+def test_clusters_lose_no_character_and_do_not_depend_on_the_batch(texts):
+    spans = WORDS.split(Strings.from_texts(texts))
+    spelled = "".join(spans.spell(np.arange(len(spans.starts))))
+    assert spelled.replace("\u200b", "") == "".join(text + "\n" for text in texts).replace(" ", "").replace(
+        "\u200b", ""
+    )
+    alone = [WORDS.split(Strings.from_texts([text])).tokens().hashes.tolist() for text in texts]
+    assert spans.tokens().hashes.tolist() == sum(alone, [])
 
 
 def test_every_byte_of_a_long_word_reaches_its_hash():

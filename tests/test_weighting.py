@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
-from samples import COURT, POOL, TARGET, WANTED, sentences, write_lines
+from samples import COURT, KITCHEN, POOL, TARGET, WANTED, sentences, write_lines
 
 from selector import Selector
 from selector.weighting.calibration import calibrate
 from selector.weighting.flattening import Flattening, fix_scale, reach
+from selector.weighting.lengths import Scored, fit_length_rule
 
 RNG = np.random.default_rng(0)
 NEAR, FAR = RNG.normal(1.5, 1, 5000), RNG.normal(0, 1, 30_000)
@@ -62,3 +63,42 @@ def test_weights_stay_even_where_the_pool_cannot_reach_the_target():
     whole, half = (fix_scale(curve, lambda: [FAR], Flattening(), reached).exponent for reached in (1, 0.5))
     assert half == whole / 4 and fix_scale(curve, lambda: [FAR], Flattening(0), 0).exponent == 1
     assert Selector().fit(TARGET, sentences(COURT, 400, 1)).weights(POOL) == pytest.approx(1, abs=0.1)
+
+
+def summed_words(mean, count, rng):
+    """Each word is normal with a spread of 1, so against a mean of 0 the true log ratio has a closed form."""
+    tokens = rng.geometric(1 / 15, count)
+    sums = rng.normal(mean * tokens, np.sqrt(tokens))
+    return Scored(sums / (tokens + 4), tokens), 0.4 * sums - 0.4**2 / 2 * tokens
+
+
+def test_length_turns_a_mean_back_into_the_true_log_ratio():
+    rng = np.random.default_rng(0)
+    (target, _), (pool, _), (fresh, true) = (summed_words(mean, 5000, rng) for mean in (0.4, 0, 0.2))
+    rule = fit_length_rule(target, pool)
+    curve = calibrate(*(rule.evidence(side.scores, side.tokens).astype(float) for side in (target, pool)))
+    assert rule.power == 1
+    assert np.corrcoef(curve.log_ratio(rule.evidence(fresh.scores, fresh.tokens)), true)[0, 1] > 0.97
+    assert np.corrcoef(calibrate(target.scores, pool.scores).log_ratio(fresh.scores), true)[0, 1] < 0.93
+
+
+def test_length_alone_never_decides():
+    rng = np.random.default_rng(0)
+    for longer in (2, 100):
+        target, pool = Scored(NEAR, rng.geometric(0.1, len(NEAR))), Scored(FAR, longer * rng.geometric(0.1, len(FAR)))
+        assert fit_length_rule(target, pool).power == 0
+
+
+def test_every_way_to_get_weights_takes_length_into_account(cli):
+    rng = np.random.default_rng(0)
+    target, pool = (
+        write_lines(name, [" ".join(rng.choice(words, rng.integers(3, 30))) for _ in range(3000)])
+        for name, words in (("near.txt", KITCHEN * 2 + COURT), ("far.txt", KITCHEN + COURT))
+    )
+    selector = Selector("ce-diff").fit(target, pool)
+    selector.save("model")
+    weights = selector.weights(pool)
+    assert (np.diff(weights[np.argsort(selector.score(pool))]) < -0.01).any()
+    assert cli("weights --model model --pool", pool).numbers == pytest.approx(weights, rel=1e-5)
+    assert cli("weights --method ce-diff --target", target, "--pool", pool).numbers == pytest.approx(weights, rel=1e-3)
+    assert selector.select(pool, fraction=1, order="pool").weights == pytest.approx(weights, rel=1e-3)

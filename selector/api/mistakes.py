@@ -4,13 +4,13 @@ import re
 
 import numpy as np
 
-from selector.api.preparing import MARKUPS
 from selector.corpus.corpus import Corpus
 from selector.ngrams.bags import sum_distinct, word_counts
 from selector.ngrams.counting import distinct
-from selector.ngrams.table import Table
+from selector.ngrams.markup import warn_of_markup
+from selector.ngrams.table import Table, sum_runs
 from selector.ngrams.text import Text
-from selector.ngrams.tokens import ALONE, DIGIT
+from selector.ngrams.tokens import ALONE, DIGIT, Tokens
 from selector.progress import log
 from selector.runners.excerpt import Excerpt
 
@@ -31,50 +31,42 @@ NATIVE_SHARE = 0.002  # of the pool's records: fewer in the target's language ar
 def warn_of_mistakes(targets: list[Excerpt], sample: Excerpt, pool: Corpus | None) -> None:
     if pool and pool.sources and pool.reading.field is not None and pool.formats[0].kind == "text":
         log.warning(f"--field has no effect on {pool.name}, which is read as plain text; --format overrides that")
-    warnings = (
-        warning
-        for target in targets
-        for target_side, pool_side in zip(target.sides, sample.sides)
-        for warning in _markup(target_side, pool_side)
-        or _language(target_side, pool_side)
-        or _habits(target_side, pool_side)
-    )
-    for warning in dict.fromkeys(warnings):
+    if pool and warn_of_markup(pool, [side.strings for side in sample.sides]):
+        return  # the other signs would only follow from that
+    pairs = (both for target in targets for both in zip(target.sides, sample.sides))
+    for warning in dict.fromkeys(warning for both in pairs for warning in _language(*both) or _habits(*both)):
         log.warning(warning)
 
 
-def _markup(target: Text, pool: Text) -> list[str]:
-    return [
-        f"the pool has {markup.name}{'' if markup.is_in(target) else ' but the target does not'}, and may rank badly; "
-        f"score its plain text, which `{markup.command}` gives line for line, and cut the pool with --use-scores"
-        for markup in MARKUPS
-        if markup.is_in(pool)
-    ]
-
-
 def _language(target: Text, pool: Text) -> list[str]:
-    words, kinds = distinct(target.words.hashes), target.spans.kinds[target.spans.starts]
-    counts = words.counts * ((kinds != ALONE) & (kinds & DIGIT == 0))[words.firsts]
+    words = distinct(target.words.hashes)
+    kinds = target.spans.kinds[target.spans.starts[words.firsts]]
+    counts = words.counts * ((kinds != ALONE) & (kinds & DIGIT == 0))
     common = np.argsort(-counts, kind="stable")[:COMMON_WORDS]
     if min(counts.sum(), len(pool.words.hashes)) < MIN_WORDS or counts[common].min() < 2:
         return []
 
+    in_target = counts[common] / len(words.ids)
     found = Table.of_rows(words.keys[common]).rows(pool.words.hashes)
     in_pool = np.bincount(found[found >= 0], minlength=len(common)) / len(found)
-    if np.median(in_pool / (counts[common] / len(words.ids))) > FOREIGN_RATE:
+    if (
+        np.median(in_pool / in_target) > FOREIGN_RATE
+        or _native_share(pool.words, found, in_target.sum()) > NATIVE_SHARE
+    ):
         return []
-    known, _ = sum_distinct((found >= 0).astype(np.float32), word_counts(pool.words), pool.words.offsets)
-    is_dense = (
-        np.add.reduceat(found >= 0, pool.words.offsets[:-1]) / pool.words.counts
-        > counts[common].sum() / len(words.ids) / 2
-    )
-    if np.mean((known >= 4) & is_dense) > NATIVE_SHARE:
-        return []
-    examples = ", ".join(target.spans.spell(words.firsts[common[np.argsort(in_pool, kind="stable")[:3]]]))
+    examples = ", ".join(target.spans.spell(words.firsts[common[in_pool < FOREIGN_RATE * in_target][:3]]))
     return [
         f"target and pool seem to be in different languages: the pool hardly has the target's commonest words "
         f"({examples}); check the files and --field, or translate the target"
     ]
+
+
+def _native_share(pool: Tokens, found: np.ndarray, target_rate: float) -> float:
+    """The share of records that have several of the common words, and at least half as often as the target has."""
+    is_common = (found >= 0).astype(np.float32)
+    kinds, _ = sum_distinct(is_common, word_counts(pool), pool.offsets)
+    rates = sum_runs(is_common, pool.offsets) / pool.counts
+    return float(np.mean((kinds >= 4) & (rates >= target_rate / 2)))
 
 
 def _habits(target: Text, pool: Text) -> list[str]:

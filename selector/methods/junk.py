@@ -1,11 +1,13 @@
-"""Keep text that only looks like the target word by word off the top: repeats, banners, keyword lists and menus.
+"""Keep text that only looks like the target word by word off the top: repeats, keyword lists, menus, gibberish.
 
-There are three signs of it:
+There are five signs of it:
 
 - repetition: the share of tokens that echo what came just before;
 - disorder: by how many bits a word its neighbours are rarer together, in the pool, than chance would have it;
 - stuffing: by how many bits a word a list of the target's commonest words explains it better than a model of the
-  target's language does.
+  target's language does;
+- strangeness: the share of its words that neither target nor pool knows;
+- brevity: minus the number of its words.
 
 A sign counts only beyond what the target's own held-out records show, so a target of lists still finds lists.
 """
@@ -22,9 +24,17 @@ from selector.ngrams.text import Text
 from selector.ngrams.tokens import ALONE, DIGIT, END, Tokens
 from selector.storage import storable
 
-LIMITS = np.array([0.4, 0.1, 0.3])  # where each sign starts to count, unless the target goes further
-WIDTHS = np.array([0.15, 0.15, 0.3])  # how much further it takes to count in full
-MARGINS = np.array([0.35, 0.6, 1.2])  # the least that a limit lies beyond the target's typical record
+# For each sign: where it starts to count, how far past the target's median that must be, and how much further it
+# takes to count in full.
+LIMITS, MARGINS, WIDTHS = np.transpose(
+    [
+        (0.4, 0.35, 0.15),  # repetition
+        (0.1, 0.6, 0.15),  # disorder
+        (0.3, 1.2, 0.3),  # stuffing
+        (0.55, 0.3, 0.15),  # strangeness
+        (-3.0, 2.0, 2.0),  # brevity
+    ]
+)
 TARGET_QUANTILE = 0.98
 ECHO_TOKENS = 64
 SHRINK = 3  # words that are added to a record's length, since a few words prove little
@@ -41,6 +51,7 @@ CHECKED_SHARE = 0.15  # of the pool: the best-scored records. The others are not
 class JunkDetector:
     affinity: Table  # log2 of how much more often than by chance the pool has a pair of words
     stuffing: Table  # log2 p(list) / p(language), as a sum over unigrams and bigrams
+    familiar: Table  # the words of the target, and those that the pool has more than once
     limits: np.ndarray
 
     @classmethod
@@ -50,7 +61,9 @@ class JunkDetector:
         affinity = _affinity(pool_words)
 
         def learned(rows: np.ndarray) -> "JunkDetector":
-            return cls(affinity, _stuffing(_words(target, rows).hashes, in_pool), LIMITS)
+            words = _words(target, rows).hashes
+            familiar = distinct(np.append(words, pool_words.keys[pool_words.counts > 1])).keys
+            return cls(affinity, _stuffing(words, in_pool), Table.of_rows(familiar), LIMITS)
 
         rows = np.arange(len(target))
         if len(target) < 4:
@@ -65,8 +78,12 @@ class JunkDetector:
         words = _words(text, rows)
         affinity = sum_runs(self.affinity.weights(bigrams(words.hashes)), words.offsets)
         repetition = _repetition(text.words.hashes, text.words.offsets, rows)
+        stuffing = self.stuffing.sum_ngrams(words, 2)
+        strange = sum_runs((~self.familiar.contains(words.hashes)).astype(np.float32), words.offsets)
         lengths = words.counts + SHRINK
-        return np.column_stack([repetition, -affinity / lengths, self.stuffing.sum_ngrams(words, 2) / lengths])
+        return np.column_stack(
+            [repetition, -affinity / lengths, stuffing / lengths, strange / (words.counts + 1), -words.counts]
+        )
 
     def junkiness(self, text: Text, rows: np.ndarray) -> np.ndarray:
         """From 0 for a sound record to 1."""

@@ -34,9 +34,7 @@ def without_frames(text: Text, targets: int) -> Text:
         data = _without_markers(Strings(data, text.strings.offsets), targets, pattern)
     if np.array_equal(data, text.strings.data):
         return text
-    bare = Text(_squeezed(Strings(data, text.strings.offsets)))
-    emptied = np.flatnonzero(bare.words.counts == 0)
-    return Text(bare.strings.replace(emptied, text.strings.take(emptied))) if len(emptied) else bare
+    return Text(_squeezed(Strings(data, text.strings.offsets))).or_else(text)
 
 
 def _squeezed(strings: Strings) -> Strings:

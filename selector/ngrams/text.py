@@ -31,6 +31,11 @@ class Text:
         """The same records, with their words found by these rules."""
         return self if rules == self.rules else Text(self.strings, rules)
 
+    def or_else(self, original: "Text") -> "Text":
+        """These records, but the original of each that an edit has left without tokens."""
+        emptied = np.flatnonzero(self.words.counts == 0)
+        return Text(self.strings.replace(emptied, original.strings.take(emptied))) if len(emptied) else self
+
     def derive(self, function: Callable[["Text"], Derived]) -> Derived:
         """function(self), computed once. It gives an array with a row per record, or something with `take`."""
         if function not in self._derived:

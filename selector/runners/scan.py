@@ -11,6 +11,7 @@ from selector.corpus.corpus import Corpus
 from selector.errors import DataError, UsageError
 from selector.methods.ranker import Ranking, has_tokens
 from selector.native import chain_arrays
+from selector.ngrams.markup import warn_of_markup
 from selector.ngrams.text import Text
 from selector.ngrams.tokens import WHITESPACE, WORDS
 from selector.selection.overlap import Overlap
@@ -73,7 +74,14 @@ class Scan:
 
     def over(self, corpus: Corpus, workers: int, again: bool) -> Iterator[Rows]:
         batches = corpus.batches("scoring", again=again, whole_records=bool(self.label), to_write=self.with_records)
-        return ordered_map(self, batches, workers)
+
+        def scan(batch: Batch) -> Rows:
+            rows = self(batch)
+            if self.ranker and batch.indices[0] == 0:  # a saved model has not seen this pool
+                warn_of_markup(corpus, batch.texts())
+            return rows
+
+        return ordered_map(scan, batches, workers)
 
 
 def with_records(rows: Rows, batch: Batch) -> Rows:
