@@ -29,10 +29,10 @@ def selector_scores(target: list[str], pool: list[str], seed: int, **options: st
 
 
 def dsir_scores(target: list[str], pool: list[str], seed: int) -> np.ndarray:
-    """The `data-selection` package's log importance weights, with no length filter. The seed plays no part.
+    """The `data-selection` package's log importance weights, per n-gram, of lines with ten words or more.
 
-    So few examples leave most of its buckets empty.
-    Each n-gram in an empty bucket costs a line dearly, so the shortest lines come first.
+    So few examples leave most of its buckets empty, and its plain sum would put the shortest lines first.
+    The seed plays no part.
     """
     from data_selection import HashedNgramDSIR
 
@@ -49,7 +49,12 @@ def dsir_scores(target: list[str], pool: list[str], seed: int) -> np.ndarray:
             num_proc=1,
         )
         model.fit_importance_estimator("all")
-    return np.array([model.importance_estimator(model.featurizer(line)) for line in pool])
+
+    def weight(line: str) -> float:
+        counts = model.featurizer(line)
+        return model.importance_estimator(counts) / counts.sum() if len(line.split()) >= 10 else -np.inf
+
+    return np.array([weight(line) for line in pool])
 
 
 def fasttext_scores(target: list[str], pool: list[str], seed: int) -> np.ndarray:
@@ -131,4 +136,4 @@ def gpt(options: Namespace) -> None:
 
 
 if __name__ == "__main__":
-    arguments(__doc__, gpt, domains=list(SOURCES), lines=100_000, tokens=10_000, heldout=200, seeds=3)
+    arguments(__doc__, gpt, domains=list(SOURCES), lines=50_000, tokens=3000, heldout=60, seeds=2)

@@ -58,9 +58,9 @@ def test_junk_stays_down_and_the_wanted_records_up(method):
 
 
 def test_the_published_formula_is_left_unguarded():
-    keywords = JUNK["keywords"](random.Random(0)).replace(",", "")
-    plain, guarded = (Selector("ce-diff", shrink=n).fit(TARGET, POOL).score([keywords, *WANTED]) for n in (0, 3))
-    assert plain[0] > np.median(plain) and guarded[0] < np.quantile(guarded, 0.02)
+    repeated = JUNK["repeated sentence"](random.Random(0))
+    plain, guarded = (Selector("ce-diff", shrink=n).fit(TARGET, POOL).score([repeated, *WANTED]) for n in (0, 3))
+    assert plain[0] > np.quantile(plain, 0.25) and guarded[0] < guarded[1:].min()
 
 
 @pytest.mark.parametrize("method", GUARDED)

@@ -24,7 +24,9 @@ HELD, BACKGROUND = RNG.normal(8, 1, 300), RNG.normal(0, 1, 20_000)
 def test_the_finding_follows_from_the_scores(added, finding):
     likeness = judge_likeness(HELD, np.append(BACKGROUND, added))
     assert likeness.finding == finding
-    assert 2 < likeness.related_from < 3.7 if finding == "related" else likeness.related_from is None
+    if finding == "related":
+        kept, strays = (np.sum(scores >= likeness.related_from) for scores in (added, BACKGROUND))
+        assert kept >= 0.9 * len(added) and strays <= 0.25 * kept
 
 
 def test_a_long_tail_that_dies_out_below_the_targets_best_is_distant():

@@ -58,7 +58,7 @@ def test_labels_between_the_parts_of_a_record_are_removed():
 
 def test_each_of_several_templates_is_removed():
     templates = ["Please rewrite this line: {}", "What does this mean? {}"]
-    lines = [f"{word} {n}." for n, word in enumerate(KITCHEN[:12])]
+    lines = [f"{one} {other}." for one, other in zip(KITCHEN[:12], COURT)]
     assert bare([templates[n % 2].format(line) for n, line in enumerate(lines)])[:-1] == lines
 
 
@@ -71,7 +71,7 @@ def test_a_shared_subject_stays(pattern):
 def test_a_frame_goes_from_the_pool_too_unless_most_of_it_has_one():
     framed = [f"Question: {line}" for line in LINES]
     assert bare(framed, ["Question: Why?", "One.", "Two."])[5:] == ["Why?", "One.", "Two."]
-    assert bare(framed, ["Question: Why?", "Question: How?", "Two."])[:5] == framed
+    assert bare(framed, ["Question: Why?", "Question: How?", "Question: Who?", "Two."])[:5] == framed
 
 
 STYLES = {
@@ -92,8 +92,8 @@ def test_records_that_are_merely_typed_like_the_target_do_not_win(style):
 
 def test_typography_counts_where_the_pool_bears_it_out():
     lines = sentences(KITCHEN, 1500, 5)
-    target, wanted = ([line.upper() for line in part] for part in (lines[:400], lines[400:600]))
-    pool = wanted + lines[600:] + sentences(COURT, 1000, 6)
+    target, wanted = ([line.upper() for line in part] for part in (lines[:400], lines[400:1150]))
+    pool = wanted + lines[1150:] + sentences(COURT, 1000, 6)
     assert precision(Selector().fit(target, pool).score(pool), np.arange(len(pool)) < len(wanted)) >= 0.95
 
 

@@ -20,6 +20,7 @@ WORDLLAMA_FILES = (
 MODEL_FILES = ("model.safetensors", "tokenizer.json")
 MODEL_FOLDERS = ("", "0_StaticEmbedding/")  # as Model2Vec and sentence-transformers save them
 TABLE_NAMES = ("embeddings", "embedding.weight")
+MAX_SPELLINGS = 40_000
 WORDS_PER_CALL = 500
 REMEDY = "give a Model2Vec or sentence-transformers static model, as a folder or a Hugging Face name"
 
@@ -43,9 +44,10 @@ class StaticModel:
             rows += encoded.ids
         return np.array(owners, np.int32), np.array(rows, np.int32)
 
-    def spellings(self, limit: int) -> str:
+    @functools.cached_property
+    def spellings(self) -> str:
         """The first pieces of the vocabulary, with spaces between them."""
-        return " ".join(self.tokenizer.decode([row]) for row in range(min(len(self.table), limit)))
+        return " ".join(self.tokenizer.decode([row]) for row in range(min(len(self.table), MAX_SPELLINGS)))
 
 
 def load_static_model(name: str | os.PathLike[str]) -> StaticModel:

@@ -16,9 +16,9 @@ if TYPE_CHECKING:
 
 MAX_WORDS = 50_000  # the commonest get pretrained vectors
 MAX_WORD_LENGTH = 40
-DIMENSIONS = 256  # of the vectors learned from the pool
+DIMENSIONS, MORE_DIMENSIONS = 256, 448  # of the vectors learned from the pool; a small one leaves time for more
 LEARNED_WORDS = 25_000
-LEARNING_TOKENS = 700_000
+LEARNING_TOKENS = 800_000
 LEARNED_SHARE = 1.6  # the size of that half of a record's vector, against the pretrained half
 
 
@@ -64,9 +64,10 @@ class WordSpace:
         np.sqrt(counts.data, out=counts.data)
 
         step = int(text.words.counts[pool_rows].sum()) // LEARNING_TOKENS + 1
+        dimensions = MORE_DIMENSIONS if step == 1 else DIMENSIONS
         jobs = [
             partial(_pretrained_half, pretrained, text, words),
-            partial(_learned_half, counts[pool_rows[::step]], seed),
+            partial(_learned_half, counts[pool_rows[::step]], dimensions, seed),
         ]
         first, second = ordered_map(lambda job: job(), jobs, workers)
         some = counts[pool_rows[:: len(pool_rows) // 1000 + 1]]
@@ -110,7 +111,7 @@ def _pretrained_half(model: StaticModel, text: Text, words: Distinct) -> Half:
     return Half(parts, model.table)
 
 
-def _learned_half(counts: "csr_array", seed: int) -> Half:
+def _learned_half(counts: "csr_array", dimensions: int, seed: int) -> Half:
     """Latent semantic analysis: words that turn up in like records get like vectors, whose length is their idf."""
     from scipy.sparse import csr_array
 
@@ -121,7 +122,7 @@ def _learned_half(counts: "csr_array", seed: int) -> Half:
     tfidf = (tfidf / np.sqrt(tfidf.power(2).sum(axis=1) + np.float32(1e-6))[:, None]).tocsr()
 
     # Subspace iteration. Only angles between words matter, so the singular vectors themselves are not needed.
-    basis = np.random.default_rng(seed).standard_normal((len(kept), min(DIMENSIONS, len(kept))), np.float32)
+    basis = np.random.default_rng(seed).standard_normal((len(kept), min(dimensions, len(kept))), np.float32)
     for power in (0, 0, 1):  # the last step keeps each direction in proportion to its singular value
         basis = _orthogonal(tfidf.T @ (tfidf @ basis), power)
     basis /= np.linalg.norm(basis, axis=1, keepdims=True) + np.float32(1e-9)

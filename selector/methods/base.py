@@ -41,6 +41,10 @@ class Method(ABC):
         """A method that is there as its authors published it does not."""
         return False
 
+    def dictionary(self) -> str:
+        """Words that the method knows, although target and pool may lack them."""
+        return ""
+
     def prepare(self, target: Text, sample: Text) -> "Method":
         """Do the work that all splits share."""
         return self

@@ -46,6 +46,9 @@ class Blend(Method):
     def guards_against_junk(self) -> bool:
         return True
 
+    def dictionary(self) -> str:
+        return load_static_model(self.word_vectors).spellings
+
     def prepare(self, target: Text, sample: Text) -> Method:
         return replace(self, _target=target, _sample=sample)
 
@@ -102,7 +105,7 @@ class HeldOut:
 
 def _choose_shares(records: int, folds: list[tuple[Experts, Part]]) -> np.ndarray:
     words = records / (records + ENOUGH)
-    subject = _shares(meaning=1, pool_style=0.5, word_bayes=0.6 * words, word_regression=0.6 * words)
+    subject = _shares(meaning=1, pool_style=0.5, word_bayes=0.6 * words, word_regression=words)
     if not folds:
         return subject
     held = HeldOut.of(folds)

@@ -16,7 +16,7 @@ from selector.ngrams.text import Text
 from selector.ngrams.tokens import END
 from selector.threads import ordered_map
 
-VOCABULARY_PIECES = 40_000  # of the pretrained model's, which get weights although the sample may lack them
+MIN_BEST = 5  # records, to learn a style from
 BEST, UNSURE = 0.03, 0.12  # the shares of the pool that stand in for the target, and that may be of its kind
 MEANING_PIVOT, BAYES_PIVOT = 0.1, 0.5
 
@@ -46,17 +46,16 @@ class School:
 
     @classmethod
     def of(cls, target: Text, pool: Text, pretrained: StaticModel, seed: int, workers: int) -> "School":
-        examples, text = Examples.of(target, pool, pretrained.spellings(VOCABULARY_PIECES))
+        examples, text = Examples.of(target, pool, pretrained.spellings)  # which the sample may lack
         hashes, indices, is_symbol = text.words.hashes, examples.features.indices, text.spans.is_symbol
         words = distinct(hashes)
         telling = _telling_words(words, is_symbol, examples)
         own = indices[words.firsts, WORD]
 
-        is_word = np.zeros(len(examples.used), bool)
-        is_word[own[telling]] = True
-        is_wording = is_word.copy()
-        is_wording[indices[words.firsts[~is_symbol[words.firsts]]][:, [PREFIX, SUFFIX]]] = True
-        is_wording[indices[:, PAIR][~(is_symbol | previous(is_symbol, True))]] = True
+        is_word = _mostly(indices[:, WORD], telling[words.ids], len(examples.used))
+        is_wording = is_word | _mostly(indices[:, PAIR], ~(is_symbol | previous(is_symbol, True)), len(is_word))
+        for affix in (PREFIX, SUFFIX):
+            is_wording |= _mostly(indices[:, affix], ~is_symbol, len(is_word))
 
         space = WordSpace.of(text, words, telling, examples.pool_rows, pretrained, seed, workers)
         return cls(
@@ -104,7 +103,7 @@ class School:
         """The records that are nearest in meaning are typed as the pool is, so their typography is safe to learn."""
         ranked = self.meaning.nearest_first(part.pool, word_weights)
         best, rest = ranked[: int(BEST * len(ranked))], ranked[int(UNSURE * len(ranked)) :]
-        if not len(best):
+        if len(best) < MIN_BEST:
             return Linear(self.examples, np.zeros(len(self.examples.used), np.float32))
         regression, bayes = learn(self.examples, best, rest, seed)
         bayes = bayes.pivoted(part.held_pool, BAYES_PIVOT)
@@ -117,3 +116,8 @@ def _telling_words(words: Distinct, is_symbol: np.ndarray, examples: Examples) -
     in_target = np.bincount(words.ids[:target_tokens], minlength=len(words.keys)) / target_tokens
     is_scarce = in_target < words.counts / len(words.ids)
     return ~(is_symbol[words.firsts] & is_scarce) & (words.keys != END)
+
+
+def _mostly(features: np.ndarray, holds: np.ndarray, size: int) -> np.ndarray:
+    """For each feature, whether `holds` at most of its tokens. A full stop may share its hash with a rare word."""
+    return np.bincount(features, holds - 0.5, size) > 0

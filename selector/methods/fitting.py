@@ -52,7 +52,7 @@ def fit(method: Method, target: Text, sample: Text, general: Text | None, seed: 
     """`general`, if given, is trained on in place of the sample: whole, unless it was drawn from the pool."""
     for text in filter(None, (target, sample, general)):
         text.identities  # noqa: B018 - tokenised once here, and inherited by every split
-    detector = JunkDetector.of(target, general or sample) if method.guards_against_junk else None
+    detector = JunkDetector.of(target, general or sample, method.dictionary()) if method.guards_against_junk else None
     background = detector.without_junk(sample) if detector and not general else general or sample
     method = method.prepare(target, background)
     apart = general and np.isin(sample.identities, general.identities).mean() < SHARED_WITH_GENERAL

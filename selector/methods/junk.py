@@ -6,7 +6,7 @@ There are five signs of it:
 - disorder: by how many bits a word its neighbours are rarer together, in the pool, than chance would have it;
 - stuffing: by how many bits a word a list of the target's commonest words explains it better than a model of the
   target's language does;
-- strangeness: the share of its words that neither target nor pool knows;
+- strangeness: the share of its words that are unknown;
 - brevity: minus the number of its words.
 
 A sign counts only beyond what the target's own held-out records show, so a target of lists still finds lists.
@@ -30,7 +30,7 @@ LIMITS, MARGINS, WIDTHS = np.transpose(
     [
         (0.4, 0.35, 0.15),  # repetition
         (0.1, 0.6, 0.15),  # disorder
-        (0.3, 1.2, 0.3),  # stuffing
+        (0.5, 1.2, 0.3),  # stuffing
         (0.55, 0.3, 0.15),  # strangeness
         (-3.0, 2.0, 2.0),  # brevity
     ]
@@ -51,18 +51,20 @@ CHECKED_SHARE = 0.15  # of the pool: the best-scored records. The others are not
 class JunkDetector:
     affinity: Table  # log2 of how much more often than by chance the pool has a pair of words
     stuffing: Table  # log2 p(list) / p(language), as a sum over unigrams and bigrams
-    familiar: Table  # the words of the target, and those that the pool has more than once
+    familiar: Table  # the words of target and dictionary, and those that the pool has more than once
     limits: np.ndarray
 
     @classmethod
-    def of(cls, target: Text, pool: Text) -> "JunkDetector":
+    def of(cls, target: Text, pool: Text, dictionary: str = "") -> "JunkDetector":
+        """`dictionary` has more words that are not strange."""
         pool_words = distinct(_words(pool, np.arange(len(pool))).hashes)
         in_pool = Table.of_weights(pool_words.keys, pool_words.counts / max(len(pool_words.ids), 1))
         affinity = _affinity(pool_words)
+        known = np.append(Text.of([dictionary]).words.hashes, pool_words.keys[pool_words.counts > 1])
 
         def learned(rows: np.ndarray) -> "JunkDetector":
             words = _words(target, rows).hashes
-            familiar = distinct(np.append(words, pool_words.keys[pool_words.counts > 1])).keys
+            familiar = distinct(np.append(words, known)).keys
             return cls(affinity, _stuffing(words, in_pool), Table.of_rows(familiar), LIMITS)
 
         rows = np.arange(len(target))

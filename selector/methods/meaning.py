@@ -10,7 +10,7 @@ from selector.threads import ordered_map
 
 COVARIANCE_RECORDS = 12_000
 BLOCK_RECORDS = 2000
-SPHERE = 0.68  # how far the pool's covariance is shrunk toward a sphere
+SPHERE = 0.55  # how far the pool's covariance is shrunk toward a sphere
 FEEDBACK = (0.01, 0.03)  # the shares of the pool that widen the target, round by round
 FEEDBACK_WORTH = 30  # in target records
 MASS_CHARGE = 0.2
