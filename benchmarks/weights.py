@@ -3,6 +3,7 @@
 import itertools
 from argparse import Namespace
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 import tasks
@@ -61,11 +62,16 @@ def known_ratio(options: Namespace) -> None:
     table(["method", "words per line", "target lines", "slope", "correlation"], rows())
 
 
+def second_sentiment(corpora: Path) -> tasks.Task:
+    return tasks.sentiment(corpora / "second")
+
+
 def harm(options: Namespace) -> None:
     """Each domain in turn is the target, without its labels; the source is up to 6,000 texts of the others."""
 
     def rows() -> Iterator[list[object]]:
-        for load in (tasks.sentiment, tasks.spam, tasks.pos):
+        loaders = {"sentiment": tasks.sentiment, "spam": tasks.spam, "POS": tasks.pos}
+        for name, load in ({"sentiment, second set": second_sentiment} | loaders).items():
             task, results = load(options.corpora), []
             for whole, target, test in task.leave_one_out():
                 for seed in SEEDS:
@@ -76,7 +82,7 @@ def harm(options: Namespace) -> None:
                     results.append([100 * model.score(test.features, test.labels) for model in models])
             uniform, *weighted = np.reshape(results, (-1, len(SEEDS), len(results[0]))).mean(axis=1).T
             gains = [each - uniform for each in weighted]
-            yield [load.__name__, mean_and_error(uniform), *(f"{mean_and_error(g, 2)} ({g.min():+.1f})" for g in gains)]
+            yield [name, mean_and_error(uniform), *(f"{mean_and_error(g, 2)} ({g.min():+.1f})" for g in gains)]
 
     table(["accuracy, %", "uniform", *(f"gain with {m} (worst target)" for m in options.methods)], rows())
 

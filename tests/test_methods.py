@@ -13,7 +13,7 @@ from selector import Selector, UsageError
 from selector.methods import METHODS
 from selector.native import chain_arrays
 from selector.ngrams.bags import word_counts
-from selector.ngrams.features import SIZE, Features, token_weights
+from selector.ngrams.features import SIZE, Features, record_weights
 from selector.ngrams.text import Text
 from selector.ngrams.tokens import hash_words
 
@@ -173,8 +173,10 @@ def test_features_are_equal_exactly_where_their_plain_descriptions_are():
     for template, described in enumerate(zip(*map(describe, words, ["", *words]))):
         pairs = set(zip(described, indices[:, template].tolist()))
         assert len(pairs) == len(set(described)) == len({index for _, index in pairs})
-    weights = np.random.default_rng(1).normal(size=SIZE).astype(np.float32)
-    assert token_weights(text, weights) == pytest.approx(weights[indices].sum(axis=1), abs=1e-5)
+    weights = np.random.default_rng(1).integers(-127, 128, SIZE, np.int8)
+    text = Text.of(" ".join(words[:size]) for size in (1023, 0, 1022, 3000, 0, 5))
+    by_token = weights[Features.of(text).indices].sum(axis=1)
+    assert record_weights(text, weights).tolist() == np.add.reduceat(by_token, text.words.offsets[:-1]).tolist()
 
 
 def test_the_classifier_reads_the_shape_of_words_it_never_saw():

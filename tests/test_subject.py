@@ -28,7 +28,7 @@ def precision(scores, wanted):
 
 
 def bare(target, pool=("an unrelated line",)):
-    return [line.strip() for line in without_frames(Text.of([*target, *pool]), len(target)).strings.texts()]
+    return [line.strip() for line in without_frames(Text.of(target), Text.of(pool)).texts()]
 
 
 LINES = ["Stir the soup.", "Bake it well.", "Chop two onions.", "Salt to taste.", "Whisk eggs hard."]

@@ -32,6 +32,7 @@ class Method(ABC):
     """A frozen dataclass whose fields are the method's options."""
 
     sample_size: ClassVar[int] = 30_000  # pool records, of which half are trained on
+    bytes_per_record: ClassVar[int] = 300  # bounds the sample where records are documents
     folds: ClassVar[int] = 4
     needs_target: ClassVar[bool] = True
     learns_pool: ClassVar[bool] = True  # if so, a record that it was trained on needs another scorer

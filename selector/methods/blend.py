@@ -37,6 +37,7 @@ class Blend(Method):
     _sample: Any = field(default=None, repr=False)
 
     sample_size: ClassVar[int] = 80_000
+    bytes_per_record: ClassVar[int] = 120
 
     def __post_init__(self) -> None:
         if self.word_vectors != DEFAULT_VECTORS:

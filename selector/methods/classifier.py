@@ -14,6 +14,7 @@ class Classifier(Method):
     _examples: Any = field(default=None, repr=False)
 
     sample_size: ClassVar[int] = 80_000
+    bytes_per_record: ClassVar[int] = 120
 
     @property
     def guards_against_junk(self) -> bool:

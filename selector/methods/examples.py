@@ -7,10 +7,11 @@ import numpy as np
 from selector.corpus.strings import LF, Strings
 from selector.methods.base import Split, spread
 from selector.native import kernel
-from selector.ngrams.features import SIZE, Features
+from selector.ngrams.features import BASES, SIZE, WORD, Features
 from selector.ngrams.frames import without_frames
 from selector.ngrams.text import Text
 
+RARE = 0  # the number of all the features that are too rare to learn; it weighs nothing
 HELD_ROWS = 15_000
 
 
@@ -44,15 +45,14 @@ class Examples:
     @classmethod
     def of(cls, target: Text, pool: Text, extra: str = "") -> tuple["Examples", Text]:
         """Also returns the rows' text. `extra` is a last row, which only gets its words a place in `used`."""
-        whole = without_frames(Text(Strings.concat([target.strings, pool.strings])), len(target))
-        pieces, records = _cut_alike(whole, len(target))
+        pieces, records = _cut_alike(without_frames(target, pool), len(target))
         gibberish = _gibberish(int(np.clip(len(pool) // 20, 5, 100)))
         text = Text(Strings.concat([pieces, gibberish, Text.of([extra]).strings]))
         features = Features.of(text)
         targets = int(np.searchsorted(records, len(target)))
         return cls(
             features=features,
-            used=_renumber(features.indices.ravel()),
+            used=_renumber(features.indices.ravel(), BASES[WORD + 1]),
             owners=np.append(target.identities, pool.identities)[records],
             target_rows=np.arange(targets),
             pool_rows=np.arange(targets, len(pieces)),
@@ -76,16 +76,16 @@ class Examples:
         )
 
 
-def _cut_alike(text: Text, targets: int) -> tuple[Strings, np.ndarray]:
+def _cut_alike(strings: Strings, targets: int) -> tuple[Strings, np.ndarray]:
     """If one side is documents and the other sentences, cut the documents, so that length teaches nothing.
 
     Returns the pieces, and the record that each is from.
     """
-    data, offsets = text.strings.data, text.strings.offsets
+    data, offsets = strings.data, strings.offsets
     boundary = offsets[targets]
-    sizes = max(boundary // targets, 40), max((len(data) - boundary) // (len(text) - targets), 40)
+    sizes = max(boundary // targets, 40), max((len(data) - boundary) // (len(strings) - targets), 40)
     if max(sizes) < max(4 * min(sizes), 400):
-        return text.strings, np.arange(len(text))
+        return strings, np.arange(len(strings))
     stops = np.flatnonzero((data[1:] == LF) | (data[1:] == 32) & np.isin(data[:-1], list(b".!?"))) + 2
     stops = stops[(stops < boundary) == (sizes[0] > sizes[1])]
     stops = stops[np.diff(stops // min(sizes), prepend=0) > 0]
@@ -100,12 +100,15 @@ def _gibberish(lines: int) -> Strings:
 
 
 @kernel
-def _renumber(indices: np.ndarray) -> np.ndarray:
-    """In place. Returns what each new number was."""
-    numbers, used, count = np.zeros(SIZE, np.uint32), np.empty(SIZE, np.uint32), 0
+def _renumber(indices: np.ndarray, kept_below: int) -> np.ndarray:
+    """In place; returns what each new number was. From `kept_below` up, features that occur once become RARE."""
+    counts = np.zeros(SIZE, np.uint8)
+    for index in indices:
+        counts[index] = min(counts[index] + 1, 2)
+    numbers, used, count = np.zeros(SIZE, np.uint32), np.zeros(SIZE + 1, np.uint32), RARE + 1
     for i, index in enumerate(indices):
-        if not numbers[index]:
-            used[count], count = index, count + 1
-            numbers[index] = count
-        indices[i] = numbers[index] - 1
+        if numbers[index] == RARE and (counts[index] > 1 or index < kept_below):
+            numbers[index], used[count] = count, index
+            count += 1
+        indices[i] = numbers[index]
     return used[:count].copy()

@@ -7,7 +7,7 @@ import numpy as np
 
 from selector.encoders.static import StaticModel
 from selector.encoders.word_space import WordSpace
-from selector.methods.examples import Examples, Part
+from selector.methods.examples import RARE, Examples, Part
 from selector.methods.linear import Linear, learn
 from selector.methods.meaning import Meaning
 from selector.ngrams.counting import Distinct, distinct, previous
@@ -58,15 +58,11 @@ class School:
             is_wording |= _mostly(indices[:, affix], ~is_symbol, len(is_word))
 
         space = WordSpace.of(text, words, telling, examples.pool_rows, pretrained, seed, workers)
-        return cls(
-            examples=examples,
-            meaning=Meaning.of(space, examples.pool_rows, workers),
-            word_features=own,
-            word_shares=words.counts / np.bincount(own, words.counts)[own],
-            repeats=indices[hashes == previous(hashes, END)][:, [PAIR, WORD]],
-            is_word=is_word,
-            is_wording=is_wording,
-        )
+        word_shares = words.counts / np.bincount(own, words.counts)[own]
+        repeats = indices[hashes == previous(hashes, END)][:, [PAIR, WORD]]
+        del text, hashes, words  # the next step is the peak of memory
+        meaning = Meaning.of(space, examples.pool_rows, workers)
+        return cls(examples, meaning, own, word_shares, repeats, is_word, is_wording)
 
     def experts(self, parts: list[Part], seed: int, workers: int) -> list[Experts]:
         """Parts with the whole target come first. The folds that follow have the first one's pool, and so its style."""
@@ -97,6 +93,7 @@ class School:
         by_word = self.meaning.like_cosines(word_weights) * self.word_shares
         weights = np.bincount(self.word_features, by_word, len(self.examples.used)).astype(np.float32)
         weights[self.repeats[:, 0]] = -weights[self.repeats[:, 1]]  # a row of dashes means no more than one
+        weights[RARE] = 0
         return Linear(self.examples, weights)
 
     def _pool_style(self, part: Part, word_weights: np.ndarray, seed: int) -> Linear:

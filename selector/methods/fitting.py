@@ -76,8 +76,6 @@ def fit(method: Method, target: Text, sample: Text, general: Text | None, seed: 
     if needs_spare:
         routed = Routed(scorers[0], Table.of_rows(distinct(pool.identities).keys), scorers[1])
     reference = np.sort(routed.main.score(held_pool))
-    if detector:
-        routed = replace(routed, guard=JunkGuard.of(detector, reference))
 
     def score_fold(number: int) -> np.ndarray:
         scorer, split = scorers[number - len(folds)], splits[number - len(folds)]
@@ -86,6 +84,8 @@ def fit(method: Method, target: Text, sample: Text, general: Text | None, seed: 
     target_scores = np.full(len(target), np.nan)
     for held, scores in zip(folds, ordered_map(score_fold, range(len(folds)), workers)):
         target_scores[held] = scores
+    if detector:
+        routed = replace(routed, guard=JunkGuard.of(detector, target_scores[np.isfinite(target_scores)], reference))
     return Fitted(routed, target_scores, routed.score(sample), method, splits[0])
 
 

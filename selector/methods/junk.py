@@ -43,7 +43,7 @@ DISCOUNT = 0.75
 SMOOTHING_WORDS = 5000  # the pool's frequencies count as this many of the target's words
 LIST_SIZES = (30, 100, 400)  # a keyword list may draw on so many of the commonest words
 STRAY = 0.1  # of its words come from elsewhere
-CHECKED_SHARE = 0.15  # of the pool: the best-scored records. The others are not at the top anyway.
+CHECKED_SHARES = (0.06, 0.5)  # the least and the most of the pool that is checked; the rest is not at the top anyway
 
 
 @storable
@@ -107,9 +107,11 @@ class JunkGuard:
     sunk: float
 
     @classmethod
-    def of(cls, detector: JunkDetector, pool_scores: np.ndarray) -> "JunkGuard":
-        checked, sunk = np.quantile(pool_scores, [1 - CHECKED_SHARE, 0.25])
-        return cls(detector, float(checked), float(sunk))
+    def of(cls, detector: JunkDetector, target_scores: np.ndarray, pool_scores: np.ndarray) -> "JunkGuard":
+        """Checking slows the scan, so it is for records that score as most of the held-out target does."""
+        highest, lowest, sunk = np.quantile(pool_scores, [1 - CHECKED_SHARES[0], 1 - CHECKED_SHARES[1], 0.25])
+        usual = np.quantile(target_scores, 0.3) if len(target_scores) else lowest
+        return cls(detector, float(np.clip(usual, lowest, highest)), float(sunk))
 
     def lowered(self, text: Text, scores: np.ndarray) -> np.ndarray:
         rows = np.flatnonzero(scores > self.checked)
@@ -161,7 +163,10 @@ def _words(text: Text, rows: np.ndarray) -> Tokens:
 def _without_symbols(
     hashes: np.ndarray, offsets: np.ndarray, kinds: np.ndarray, starts: np.ndarray, rows: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    kept, new_offsets = np.empty(len(hashes), np.uint64), np.zeros(len(rows) + 1, np.int64)
+    count = 0
+    for row in rows:
+        count += offsets[row + 1] - offsets[row]
+    kept, new_offsets = np.empty(count, np.uint64), np.zeros(len(rows) + 1, np.int64)
     count = 0
     for number, row in enumerate(rows):
         for i in range(offsets[row], offsets[row + 1] - 1):

@@ -7,10 +7,9 @@ import numpy as np
 from numba import float32, uint64
 
 from selector.methods.base import shrunk_mean
-from selector.methods.examples import Examples
+from selector.methods.examples import RARE, Examples
 from selector.native import kernel
-from selector.ngrams.features import SIZE, TEMPLATES, token_weights
-from selector.ngrams.table import sum_runs
+from selector.ngrams.features import SIZE, TEMPLATES, Features, record_weights
 from selector.ngrams.text import Text
 from selector.storage import added, storable
 
@@ -35,11 +34,11 @@ class LinearScorer:
     offset: float = added(0.0)  # every token weighs this much more
 
     def token_weights(self, text: Text) -> np.ndarray:
-        return token_weights(text, self.weights) * np.float32(self.step) + np.float32(self.offset)
+        return self.weights[Features.of(text).indices].sum(axis=1) * self.step + self.offset
 
     def score(self, text: Text) -> np.ndarray:
         lengths = np.diff(text.words.offsets)
-        sums = sum_runs(token_weights(text, self.weights), text.words.offsets) * self.step + lengths * self.offset
+        sums = record_weights(text, self.weights) * self.step + lengths * self.offset
         return standardise(sums, lengths, self.prior, self.longest)
 
 
@@ -91,7 +90,7 @@ class Linear:
         step = float(np.abs(self.weights).max()) / 127 or 1.0
         steps = np.rint(self.weights / np.float32(step))
         placed = np.zeros(SIZE, np.int8)
-        placed[self.examples.used] = steps
+        placed[self.examples.used[RARE + 1 :]] = steps[RARE + 1 :]
         prior = Linear(self.examples, steps * np.float32(step), self.offset).mean(pool_rows)
         return LinearScorer(placed, step, prior, self.examples.longest, self.offset)
 
@@ -152,7 +151,7 @@ def _log_ratios(
     ratios, rates = np.zeros(size, np.float32), np.zeros(size, np.float32)
     scale = outside / inside
     unseen = 1 + 0.1 * scale  # a pool record's worth, and a tenth of a target record's
-    for index in range(size):
+    for index in range(RARE + 1, size):
         wanted, other = counts[index, 0], counts[index, 1]
         if wanted + other > 1.5:
             ratios[index] = np.log(float32((wanted * scale + 0.05 * other + unseen) / (other + unseen)))

@@ -41,10 +41,12 @@ class Features:
         return np.diff(self.offsets)
 
 
-def token_weights(text: Text, weights: np.ndarray) -> np.ndarray:
-    """weights[Features.of(text).indices].sum(axis=1), without the array between. The weights are integers."""
+def record_weights(text: Text, weights: np.ndarray) -> np.ndarray:
+    """For each record, the sum of its features' weights, which are integers."""
     spans = text.spans
-    return _token_weights(spans.folded, spans.kinds, spans.starts, spans.ends, text.words.hashes, weights)
+    return _record_weights(
+        spans.folded, spans.kinds, spans.starts, spans.ends, text.words.hashes, spans.offsets, weights
+    )
 
 
 @inline
@@ -123,16 +125,26 @@ def _features(
 
 
 @kernel
-def _token_weights(
-    folded: np.ndarray, kinds: np.ndarray, starts: np.ndarray, ends: np.ndarray, hashes: np.ndarray, weights: np.ndarray
+def _record_weights(
+    folded: np.ndarray,
+    kinds: np.ndarray,
+    starts: np.ndarray,
+    ends: np.ndarray,
+    hashes: np.ndarray,
+    offsets: np.ndarray,
+    weights: np.ndarray,
 ) -> np.ndarray:
-    out = np.empty(len(hashes), np.float32)
+    """By differences of a running total, so that no branch depends on a record's length."""
+    totals, running = np.zeros(len(offsets), np.int64), np.empty(STAGE, np.int64)
     work, stage = np.empty((4, STAGE + 1), np.uint64), np.empty((TEMPLATES, STAGE), np.uint32)
+    total, row = 0, 1
     for first in range(0, len(hashes), STAGE):
-        sums = out[first:]
-        for i in range(_fill_stage(folded, kinds, starts, ends, hashes, first, work, stage)):
-            total = 0
+        size = _fill_stage(folded, kinds, starts, ends, hashes, first, work, stage)
+        for i in range(size):
             for template in range(TEMPLATES):
                 total += weights[stage[template, i]]
-            sums[i] = total
-    return out
+            running[i] = total
+        while row < len(offsets) and offsets[row] <= first + size:
+            totals[row] = running[offsets[row] - first - 1]
+            row += 1
+    return totals[1:] - totals[:-1]

@@ -24,8 +24,16 @@ _TAG = rb"(?:<[^<>\s]{1,30}>|\[[^\[\]\s]{1,30}\])"
 MARKERS = (_TAG + rb"\w+", _TAG, rb"(?:#+ ?|\*\*)?\b[A-Za-z]\w* ?:(?:\*\*)?(?=\s)")
 
 
-def without_frames(text: Text, targets: int) -> Text:
-    """Put spaces over the frame of the first `targets` records, in them and in the pool's records that follow."""
+def without_frames(target: Text, pool: Text) -> Strings:
+    """The target's records and then the pool's, both without the target's frame."""
+    both = Strings.concat([target.strings, pool.strings])
+    if _blanked(target, len(target)) is target:  # as is usual, and then the pool need not be looked at
+        return both
+    return _blanked(Text(both), len(target)).strings
+
+
+def _blanked(text: Text, targets: int) -> Text:
+    """With a space for the frame of the first `targets` records, in them and in those that follow."""
     data = text.strings.data.copy()
     for from_end in (False, True):
         for start, end in _shared_edges(text, targets, from_end):

@@ -15,7 +15,6 @@ from selector.progress import log
 from selector.runners.runner import Runner
 
 WHOLE_BYTES = 64 << 20  # of a target or general text
-SAMPLE_BYTES_PER_RECORD = 300  # bounds the sample where records are documents
 MIN_SAMPLE_BYTES = 1 << 20
 EXCERPT_BYTES = 32 << 10
 
@@ -62,4 +61,4 @@ class Excerpt:
 def sample_limits(method: Method, target: Excerpt | None, sample_size: int | None) -> tuple[int, int]:
     """Records and bytes. By default each half of the sample is at least as large as the target."""
     records = sample_size or max(method.sample_size, 2 * len(target or ()))
-    return records, max(records * SAMPLE_BYTES_PER_RECORD, 2 * target.nbytes if target else 0, MIN_SAMPLE_BYTES)
+    return records, max(records * method.bytes_per_record, 2 * target.nbytes if target else 0, MIN_SAMPLE_BYTES)
