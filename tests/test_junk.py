@@ -91,3 +91,9 @@ def test_repetition_and_brevity_match_their_plain_definitions(records):
     signs = DETECTOR.signs(Text.of(map(" ".join, records)), np.arange(len(records)))
     assert signs[:, 0] == pytest.approx([echoes(tokens) / (len(tokens) + 1) for tokens in records])
     assert signs[:, -1].tolist() == [-sum(map(str.isalpha, tokens)) for tokens in records]
+
+
+def test_an_explanation_says_when_a_text_was_lowered():
+    selector = Selector().fit(TARGET, POOL)
+    assert selector.explain(f"{TARGET[0]} " * 5).lowered_as_junk > 1
+    assert selector.explain(TARGET[0]).lowered_as_junk == 0

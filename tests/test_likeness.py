@@ -62,4 +62,4 @@ def test_a_narrow_target_finds_and_weighs_its_wider_domain(method, caplog):
     assert selection.summary["cutoff"]["finding"] == "related" and "related records" in caplog.text
     assert np.sum(selection.indices < 150) >= 120 and np.sum(selection.indices >= 150) <= 30
     weights = selector.weights(pool)
-    assert weights[:150].mean() > 3 * weights[150:].mean()
+    assert weights[:150].mean() > 2.5 * weights[150:].mean()

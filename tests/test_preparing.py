@@ -56,7 +56,7 @@ def test_a_marked_up_pool_gets_a_warning_whose_remedy_works(name, cli):
     cli("fit --method ce-diff --target target.txt --pool", EXAMPLES / "pool.txt", "-o", "plain.model")
     for source in ("--method ce-diff --target target.txt", "--model plain.model"):
         said = cli(f"score {source} --pool pool.txt").err
-        assert said.count(f"pool.txt has {name}") == 1
+        assert said.count(f"the pool has {name}") == 1
     command = re.search("`(.*)`", said)[1]
     repaired = subprocess.run(f"{command} pool.txt", shell=True, capture_output=True, check=True).stdout.decode()
     assert [line.strip() for line in repaired.splitlines()] == quoted(MIXED)

@@ -28,6 +28,15 @@ def test_models_give_the_scores_and_weights_that_they_gave(stored):
         np.testing.assert_allclose(got, expected, rtol=tolerance, atol=tolerance, err_msg=path.stem)
 
 
+def test_a_model_of_format_1_keeps_its_tokeniser():
+    """Release 1 fitted it on these phrases, each of which was one token there, and gave these scores."""
+    selector = Selector.load(Path(__file__).parent / "stored/thai-1.model")
+    pool = ["กินข้าว ต้มยำ", "ศาลยื่น คำร้อง", "กินข้าวต้มยำ"]
+    assert selector.score(pool) == pytest.approx([0.380966, -1.616768, -1.495643], abs=1e-6)
+    assert selector.select(pool, k=3).summary["pool"]["tokens"] == 5
+    assert selector.select(pool, k=3, exclude=pool[:1]).indices.tolist() == [1]
+
+
 def test_a_cache_spares_all_embedding(stored, monkeypatch):
     monkeypatch.setattr(Encoder, "_embed", None)
     scores = Selector.load("bert-cosine.model", cache="cache").score("pool.txt")

@@ -174,3 +174,15 @@ def test_a_work_directory_notices_other_word_vectors(cli):
     shutil.rmtree("own")
     save_static_model("own", dict.fromkeys(COURT, [1, 0]))
     assert "--word-vectors has changed" in cli(command, status=1).err
+
+
+@pytest.mark.parametrize("size", [1, 5, 20])
+def test_a_tiny_pool_is_ranked_the_right_way_round(size):
+    pool = WANTED[:size] + sentences(COURT, size, 3)
+    scores = Selector().fit(TARGET, pool).score(pool)
+    assert scores[:size].min() > scores[size:].max() and abs(scores).max() < 1000
+
+
+def test_a_pool_that_is_half_wanted_is_ranked_by_domain_and_not_by_accident():
+    pool = sentences(KITCHEN, 500, 2) + sentences(COURT, 500, 3)
+    assert precision(Selector().fit(TARGET, pool).score(pool), np.arange(1000) < 500) >= 0.98

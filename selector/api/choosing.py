@@ -24,7 +24,7 @@ from selector.runners.tally import Tally
 from selector.selection.budget import Budget, eligible
 from selector.selection.cutoff import Cutoff, find_cutoff
 from selector.selection.duplicates import without_repeats
-from selector.selection.likeness import FEW_RECORDS
+from selector.selection.likeness import FEW_RECORDS, FEW_SHARE
 from selector.selection.overlap import Overlap
 from selector.selection.rows import Rows, best_first, regroup
 
@@ -75,7 +75,7 @@ class Chooser:
         scan = replace(self._scan, ranker=self.model.ranker, with_records=carried)
         candidates = self._candidates(scan, self.tally, self.budget if picker.is_plain else Budget(), again=not carried)
         chosen = picker.pick(candidates, self.budget, lambda: self.tally.counts["records"])
-        chosen = _with_verdict(chosen, cutoff) if cutoff else chosen
+        chosen = _with_verdict(chosen, cutoff, self.tally) if cutoff else chosen
         if with_records and not carried:
             chosen = (joined(*both) for both in self.runner.revisit(Spool(regroup(chosen)), self.pool))
         order = self.choice.order or ("rank" if self.choice.threshold is None else "pool")
@@ -103,11 +103,11 @@ class Chooser:
             log.warning(f"only {kept:,} records could be selected, not the {self.budget.k:,} asked for")
 
 
-def _with_verdict(chosen: Iterable[Rows], cutoff: Cutoff) -> Iterator[Rows]:
+def _with_verdict(chosen: Iterable[Rows], cutoff: Cutoff, tally: Tally) -> Iterator[Rows]:
     """A huge pool may have enough like the target although its sample had none, so the scan settles that."""
     if cutoff.finding == "nothing":
         chosen = Spool(regroup(chosen))
-        if chosen.length < FEW_RECORDS:
+        if chosen.length < min(FEW_RECORDS, FEW_SHARE * tally.counts["records"]):
             raise DataError(cutoff.complaint)
     if cutoff.warning:
         log.warning(cutoff.warning)

@@ -19,6 +19,7 @@ from selector.weighting.calibration import Calibration, calibrate
 from selector.weighting.flattening import Flattening, Scale, fix_scale, reach
 from selector.weighting.lengths import LengthRule, Scored, fit_length_rule
 
+STANDING_OUT = ((0.95, 0.985), (0.1, 1.0))  # held-out AUCs, and the share of its exponent that β keeps at each
 NO_BETA = "--use-scores gives no β, which is calibrated on a method's own scores; leave out --weights and --annotate"
 
 
@@ -30,7 +31,8 @@ class Evidence:
     rule: LengthRule
     target: np.ndarray
     sample: np.ndarray
-    reached: float  # the share of the wanted text that the pool can stand in for
+    reached: float  # from 0 to 1: how well the pool can stand in for the target
+    same_source: float = 1.0
 
 
 @storable
@@ -49,15 +51,18 @@ class Model:
         nothing = np.empty(0, np.float32)
         return cls(settings, ranker, words or Tokens.concat([]), nothing, nothing, calibrate(nothing, nothing))
 
-    def calibrated(self, target: Scored, sample: Scored, blank: float) -> "Model":
+    def calibrated(self, target: Scored, sample: Scored, blank: float, same_source: float = 1.0) -> "Model":
         """`blank` is the number of pool records without tokens for each one with."""
         rule = fit_length_rule(target, sample)
         held, sampled = (rule.evidence(side.scores, side.tokens) for side in (target, sample))
-        wanted, reached = held, reach(target.scores, sample.scores)
-        start = judge_likeness(target.scores, sample.scores).related_from
-        if start is not None:  # the pool has nothing nearer, so these records are as wanted as the target's
-            related = sampled[sample.scores >= start]
-            wanted, reached = np.append(held[spread(len(held), len(related))], related), 1.0
+        likeness = judge_likeness(target.scores, sample.scores)
+        wanted, reached = held, min(likeness.resemblance, reach(target.scores, sample.scores))
+        if likeness.related_from is not None:  # the pool has nothing nearer, so these are as wanted as the target's
+            related = sampled[sample.scores >= likeness.related_from]
+            wanted, reached = np.append(held[spread(len(held), len(related))], related), likeness.resemblance
+        if len(target):  # merely leaning toward another source upsets a labelled pool more than it helps
+            stands_out = np.interp(separation(target.scores, sample.scores), *STANDING_OUT)
+            reached *= float(np.sqrt(max(same_source, stands_out)))
 
         blanks = np.full(round(blank * len(sample)), -np.inf, np.float32)
         return replace(
@@ -65,7 +70,7 @@ class Model:
             target_scores=target.scores,
             sample_scores=np.append(np.sort(sample.scores), blanks),
             calibration=calibrate(wanted.astype(float), sampled.astype(float)),
-            stored_evidence=Evidence(rule, held, np.append(np.sort(sampled), blanks), reached),
+            stored_evidence=Evidence(rule, held, np.append(np.sort(sampled), blanks), reached, same_source),
         )
 
     def with_reranker(self, reranker: Reranker) -> "Model":
@@ -74,7 +79,7 @@ class Model:
         if reranker.target_tokens is None or reranker.sample_tokens is None:
             return replace(self, ranker=reranker)._calibrated_as_format_1(target, sample, blank)
         scored = Scored(target, reranker.target_tokens), Scored(sample, reranker.sample_tokens)
-        return replace(self, ranker=reranker).calibrated(*scored, blank)
+        return replace(self, ranker=reranker).calibrated(*scored, blank, self.evidence.same_source)
 
     def _calibrated_as_format_1(self, target: np.ndarray, sample: np.ndarray, blank: float) -> "Model":
         curve = calibrate(target.astype(float), sample.astype(float))

@@ -65,7 +65,9 @@ class Trained:
         words = self.sides[0].split.target.words.head(TARGET_TOKENS_KEPT)
         held = Scored(self.target_scores, self.target_tokens).take(np.flatnonzero(np.isfinite(self.target_scores)))
         sample = Scored(self.sample_scores, self.sample_tokens)
-        return Model.blank(settings, self.ranker, words).calibrated(held, sample, self.sample.blank / len(self.sample))
+        same_source = getattr(self.sides[0].scorer.main, "same_source", 1.0)
+        model = Model.blank(settings, self.ranker, words)
+        return model.calibrated(held, sample, self.sample.blank / len(self.sample), same_source)
 
     def warn_if_slow(self, share: float, advice: str) -> None:
         """`share` of the pool is about to be scored."""

@@ -32,6 +32,8 @@ def command(text: str | None = None, top: int = 20, json: bool = False, **option
         sides = ([(pull.ngram, f"{pull.weight:+.3f}") for pull in side] for side in (found.toward, found.away))
         rows = ([*toward, *away] for toward, away in itertools.zip_longest(*sides, fillvalue=("", "")))
         heading = "" if found.score is None else f"Score: {found.score:.4g}\n\n"
+        if found.lowered_as_junk:
+            heading += f"It looks like junk, such as a list or a repeat, which cost it {found.lowered_as_junk:.4g}.\n\n"
         show(
             as_json(dataclasses.asdict(found))
             if json

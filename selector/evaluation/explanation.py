@@ -1,10 +1,11 @@
 """Which words and pairs of words move a score."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from selector.methods.base import Scorer
+from selector.methods.fitting import Routed
 from selector.ngrams.counting import bigrams, distinct, previous
 from selector.ngrams.text import Text
 from selector.ngrams.tokenizers import RuleTokenizer
@@ -26,6 +27,7 @@ class Explanation:
     toward: list[Pull]
     away: list[Pull]
     score: float | None = None  # of the text, if one was given
+    lowered_as_junk: float = 0.0  # by how much that score is less than its words would make it
 
 
 def explain(scorer: Scorer, text: Text, top: int, single: bool) -> Explanation:
@@ -65,7 +67,10 @@ def explain(scorer: Scorer, text: Text, top: int, single: bool) -> Explanation:
     ]
     toward, away = ([pull for rank, pull in pulls if rank * sign > 0][:top] for sign in (1, -1))
     score = (float(scorer.score(text)[0]) if inner.any() else -np.inf) if single else None
-    return Explanation(toward, away, score)
+    lowered = 0.0
+    if isinstance(scorer, Routed) and score is not None and inner.any():
+        lowered = float(replace(scorer, guard=None).score(text)[0]) - score
+    return Explanation(toward, away, score, lowered)
 
 
 def _by_omission(scorer: Scorer, text: Text) -> np.ndarray:

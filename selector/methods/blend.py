@@ -26,6 +26,9 @@ AS_TYPED = ("meaning", "word_counts", "word_bayes", "as_typed")
 ENOUGH = 100  # target records, at which what is learned from their words alone counts half
 ENOUGH_TO_JUDGE = 40  # whether the pool has the target's wording
 STRAYS = 4  # pool records that may match by chance
+MIN_POOL = 60  # distinct records; fewer cannot judge a mix
+COMMON = (0.065, 0.12)  # shares of the pool that match the target, between which the gist comes in
+COMMON_GIST = 0.6
 RIDGE = 3.0
 POOL_PER_TARGET = 10  # how much more the pool weighs than the target, at most, when a mix is fitted
 
@@ -64,8 +67,16 @@ class Blend(Method):
             parts = [school.examples.part(split) for split in splits]
             experts = school.experts(parts, seed, workers)
             folds = [(own, part) for own, part in zip(experts, parts) if len(part.held_target)]
-            shares = _choose_shares(len(splits[0].target), folds)
-        return [mixed(own, shares).scorer(part.held_pool) for own, part in zip(experts, parts)]
+            is_tiny = len(np.unique(self._sample.identities)) < MIN_POOL
+            mix = Mix(_shares(gist=1, word_regression=0.5)) if is_tiny else _choose_mix(len(splits[0].target), folds)
+        scorers = (mixed(own, mix.shares).scorer(part.held_pool) for own, part in zip(experts, parts))
+        return [replace(scorer, same_source=mix.same_source) for scorer in scorers]
+
+
+@dataclass(frozen=True)
+class Mix:
+    shares: np.ndarray  # one for each expert
+    same_source: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -87,7 +98,8 @@ class HeldOut:
         return cls(np.vstack(target), np.vstack(pool))
 
     def unit(self, shares: np.ndarray) -> np.ndarray:
-        return shares / ((self.pool @ shares).std() or 1)
+        spread = (self.pool @ shares).std()
+        return shares / spread if spread > 1e-9 else shares
 
     def best_mix(self, names: tuple[str, ...]) -> np.ndarray:
         """The mix of these experts that tells target from pool best; all 0 if none can."""
@@ -104,26 +116,30 @@ class HeldOut:
         return int(np.count_nonzero(self.pool @ shares >= np.median(self.target @ shares)))
 
 
-def _choose_shares(records: int, folds: list[tuple[Experts, Part]]) -> np.ndarray:
+def _choose_mix(records: int, folds: list[tuple[Experts, Part]]) -> Mix:
     words = records / (records + ENOUGH)
     subject = _shares(meaning=1, pool_style=0.5, word_bayes=0.6 * words, word_regression=words)
     if not folds:
-        return subject
+        return Mix(subject)
     held = HeldOut.of(folds)
-    related, subject = held.unit(_shares(meaning=0.4, pool_style=1, word_bayes=0.3)), held.unit(subject)
+    related, subject = held.unit(_shares(gist=0.7, pool_style=1, word_bayes=0.3)), held.unit(subject)
     wording, typed = held.best_mix(BY_WORDING), held.best_mix(AS_TYPED)
     by_subject, by_wording, as_typed = map(held.matches, (subject, wording, typed))
     same_wording = _trust(by_wording, by_subject, 0.3, 0.7)
     same_typing = np.interp(held.depth(typed), [0.08, 0.25], [0, 1]) * _trust(as_typed, by_wording, 0.3, 0.55)
 
-    shares = subject
+    # Where much of the pool is wanted, what tells the target from the pool is mostly the target's own accidents.
+    is_common = float(np.interp(min(by_wording, as_typed) / len(held.pool), COMMON, [0, 1]))
+
+    shares, gist = subject, held.unit(_shares(gist=1))
     for mix, trust in (
         (related, _sureness(records, ENOUGH_TO_JUDGE) * (1 - same_wording)),
         (wording, _sureness(records, ENOUGH) * same_wording),
         (typed, _sureness(records, ENOUGH) * same_typing),
+        (gist, is_common * COMMON_GIST),
     ):
         shares = (1 - trust) * shares + trust * mix
-    return held.unit(shares)
+    return Mix(held.unit(shares), float(same_typing))
 
 
 def _shares(**by_name: float) -> np.ndarray:

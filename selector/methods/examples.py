@@ -12,6 +12,7 @@ from selector.ngrams.frames import without_frames
 from selector.ngrams.text import Text
 
 RARE = 0  # the number of all the features that are too rare to learn; it weighs nothing
+MIN_HELD_RECORDS = 10
 HELD_ROWS = 15_000
 
 
@@ -66,8 +67,10 @@ class Examples:
             return among[np.isin(self.owners[among], text.identities)]
 
         held_pool = rows_of(split.held_pool, self.pool_rows)
-        if not len(held_pool):  # the pool is one text, or `--general` takes its place
+        if not len(held_pool):  # `--general` takes the pool's place
             held_pool = self.pool_rows
+        if len(np.unique(self.owners[held_pool])) < MIN_HELD_RECORDS:  # too few to set a scale by
+            held_pool = np.concatenate([self.target_rows, self.pool_rows, self.gibberish_rows])
         return Part(
             target=rows_of(split.target, self.target_rows),
             pool=np.append(rows_of(split.pool, self.pool_rows), self.gibberish_rows),
@@ -104,7 +107,7 @@ def _renumber(indices: np.ndarray, kept_below: int) -> np.ndarray:
     """In place; returns what each new number was. From `kept_below` up, features that occur once become RARE."""
     counts = np.zeros(SIZE, np.uint8)
     for index in indices:
-        counts[index] = min(counts[index] + 1, 2)
+        counts[index] += counts[index] < 2
     numbers, used, count = np.zeros(SIZE, np.uint32), np.zeros(SIZE + 1, np.uint32), RARE + 1
     for i, index in enumerate(indices):
         if numbers[index] == RARE and (counts[index] > 1 or index < kept_below):

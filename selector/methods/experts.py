@@ -25,6 +25,7 @@ class Experts(NamedTuple):
     """Each gives the pool's records scores with a spread of 1."""
 
     meaning: Linear  # word vectors
+    gist: Linear  # the same, more broadly
     word_counts: Linear  # naive Bayes on single words
     word_bayes: Linear  # naive Bayes on words, their pairs and their affixes
     word_regression: Linear  # logistic regression on those
@@ -80,8 +81,13 @@ class School:
 
     def _experts(self, part: Part, word_weights: np.ndarray, pool_style: Linear, seed: int) -> Experts:
         regression, bayes = learn(self.examples, part.target, part.pool, seed, self.is_wording)
+        meaning, gist = (
+            self._by_meaning(weights).pivoted(part.held_pool, MEANING_PIVOT).unit(part.held_pool)
+            for weights in (word_weights, self.meaning.gist(part.target))
+        )
         return Experts(
-            meaning=self._by_meaning(word_weights).pivoted(part.held_pool, MEANING_PIVOT).unit(part.held_pool),
+            meaning=meaning,
+            gist=gist,
             word_counts=replace(bayes, weights=bayes.weights * self.is_word).unit(part.held_pool),
             word_bayes=bayes.pivoted(part.held_pool, BAYES_PIVOT).unit(part.held_pool),
             word_regression=regression.unit(part.held_pool),

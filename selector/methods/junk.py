@@ -108,10 +108,10 @@ class JunkGuard:
 
     @classmethod
     def of(cls, detector: JunkDetector, target_scores: np.ndarray, pool_scores: np.ndarray) -> "JunkGuard":
-        """Checking slows the scan, so it is for records that score as most of the held-out target does."""
-        highest, lowest, sunk = np.quantile(pool_scores, [1 - CHECKED_SHARES[0], 1 - CHECKED_SHARES[1], 0.25])
-        usual = np.quantile(target_scores, 0.3) if len(target_scores) else lowest
-        return cls(detector, float(np.clip(usual, lowest, highest)), float(sunk))
+        """Checking slows the scan, so it goes only half as deep again as the wanted records seem to."""
+        matching = np.mean(pool_scores >= np.median(target_scores)) if len(target_scores) else 1.0
+        checked, sunk = np.quantile(pool_scores, [1 - np.clip(3 * matching, *CHECKED_SHARES), 0.25])
+        return cls(detector, float(checked), float(sunk))
 
     def lowered(self, text: Text, scores: np.ndarray) -> np.ndarray:
         rows = np.flatnonzero(scores > self.checked)

@@ -32,6 +32,7 @@ class LinearScorer:
     prior: float
     longest: float
     offset: float = added(0.0)  # every token weighs this much more
+    same_source: float = added(1.0)  # from 0 to 1: how far the fit found text from the target's own source in the pool
 
     def token_weights(self, text: Text) -> np.ndarray:
         return self.weights[Features.of(text).indices].sum(axis=1) * self.step + self.offset
@@ -75,7 +76,8 @@ class Linear:
 
     def unit(self, pool_rows: np.ndarray) -> "Linear":
         """Scaled so that these rows' scores have a spread of 1."""
-        return self * (1 / max(self.scores(pool_rows).std(), 1e-6))
+        spread = self.scores(pool_rows).std()
+        return self * (1 / spread) if spread > 1e-9 else self
 
     def pivoted(self, pool_rows: np.ndarray, share: float) -> "Linear":
         """With a weight of 0 this share of the way from the pool's mean token to that of its best records.

@@ -10,7 +10,7 @@ from selector.threads import ordered_map
 
 COVARIANCE_RECORDS = 12_000
 BLOCK_RECORDS = 2000
-SPHERE = 0.55  # how far the pool's covariance is shrunk toward a sphere
+SPHERE = 0.55  # how far the pool's covariance is shrunk toward a sphere, at least
 FEEDBACK = (0.01, 0.03)  # the shares of the pool that widen the target, round by round
 FEEDBACK_WORTH = 30  # in target records
 MASS_CHARGE = 0.2
@@ -49,7 +49,8 @@ class Meaning:
         vectors -= mean
         covariance = (vectors.T @ vectors).astype(float) / len(vectors)
         sphere = np.eye(len(mean)) * (np.trace(covariance) / len(mean) + 1e-9)
-        precision = np.linalg.inv((1 - SPHERE) * covariance + SPHERE * sphere)
+        shrinkage = max(SPHERE, len(mean) / (len(mean) + len(vectors)))
+        precision = np.linalg.inv((1 - shrinkage) * covariance + shrinkage * sphere)
         return cls(space, pool_rows, frequencies, space.masses(), norms, mean, precision)
 
     def word_weights(self, target_rows: np.ndarray) -> np.ndarray:
@@ -62,6 +63,15 @@ class Meaning:
             if len(best):
                 weights = self._toward(own_share * target + (1 - own_share) * self._centroid(best))
         return np.sign(weights) * np.abs(weights) ** SHARPNESS
+
+    def gist(self, target_rows: np.ndarray) -> np.ndarray:
+        """Word weights for the plain direction of the target.
+
+        The discriminant plays down the axes along which the pool varies most. Where much of the pool is of the
+        target's domain, that domain is one of them.
+        """
+        weights = self.space.along(self._centroid(target_rows) - self.pool_mean)
+        return weights - weights @ self.frequencies
 
     def like_cosines(self, weights: np.ndarray) -> np.ndarray:
         """A scan only adds weights up, and cannot divide by the length of a record's vector.

@@ -8,6 +8,7 @@ from selector.corpus.corpus import Corpus
 from selector.corpus.strings import Strings
 from selector.ngrams.text import Text
 
+MIN_RECORDS = 3
 SAMPLE_BYTES = 1 << 16
 MOSES_ESCAPES = {"&apos;": "'", "&quot;": '"', "&#91;": "[", "&#93;": "]", "&#124;": "|", "&lt;": "<", "&gt;": ">"}
 
@@ -21,7 +22,9 @@ class Markup:
 
     def is_in(self, strings: Strings) -> bool:
         records = strings.thinned(SAMPLE_BYTES).texts()
-        return sum(bool(re.search(self.sign, record)) for record in records) > self.share * len(records)
+        return sum(bool(re.search(self.sign, record)) for record in records) >= max(
+            self.share * len(records), MIN_RECORDS
+        )
 
     def undone(self, text: Text) -> Text:
         """A record that would be left without tokens stays as it is."""
@@ -56,7 +59,7 @@ def warn_of_markup(pool: Corpus, sides: list[Strings]) -> bool:
     for markup in found:
         pool.reading.warn_once(
             markup.name,
-            f"{pool.name} has {markup.name}, and may rank worse than its plain text; score that, which "
+            f"the pool has {markup.name}, and may rank worse than its plain text; score that, which "
             f"`{markup.command}` gives line for line, and cut the pool with --use-scores",
         )
     return bool(found)

@@ -14,7 +14,7 @@ from selector.methods.mixing import depth
 MIN_RECORDS = 8  # of target and of pool, to tell anything
 FEW_RECORDS, FEW_SHARE = 40, 0.01  # of the sample, that match the target's median
 STRAYS = 5
-EVEN, THIN = 0.5, 0.1  # depths
+EVEN, FULL, THIN = 0.5, 0.35, 0.1  # depths
 GROUP_SHARES = np.geomspace(0.01, 0.45, 30)
 MIN_GROUP = 20  # records
 MIN_STEP = 1.55  # how much wider a group's scores spread than those just below. A normal tail gives 0.8.
@@ -25,6 +25,7 @@ MIN_NEARNESS = 0.33  # of the way from the pool's median score to the target's
 class Likeness:
     finding: Literal["alike", "related", "distant", "nothing"]
     matches: int  # sampled pool records that score as well as the target's median
+    resemblance: float  # from 0 to 1: how well the pool's best can stand in for the target
     related_from: float | None = None  # the score at which the related records begin
 
 
@@ -32,14 +33,16 @@ def judge_likeness(target: np.ndarray, pool: np.ndarray) -> Likeness:
     """Both are finite scores of records that the scorer has not seen."""
     matches = int(np.count_nonzero(pool >= np.median(target))) if len(target) else 0
     if min(len(target), len(pool)) < MIN_RECORDS:
-        return Likeness("alike", matches)
+        return Likeness("alike", matches, 1.0)
     is_few, reached = matches < min(FEW_RECORDS, FEW_SHARE * len(pool)), depth(target, pool)
+    resemblance = min(reached / FULL, 1.0)
     if (matches > STRAYS and reached >= EVEN) if is_few else reached >= THIN:
-        return Likeness("alike", matches)
+        return Likeness("alike", matches, resemblance)
     start = _start_of_group(target, pool)
     if start is not None:
-        return Likeness("related", matches, start)
-    return Likeness("nothing" if is_few else "distant", matches)
+        nearness = (np.median(pool[pool >= start]) - np.median(pool)) / (np.median(target) - np.median(pool))
+        return Likeness("related", matches, float(np.sqrt(np.clip(nearness, 0, 1))), start)
+    return Likeness("nothing" if is_few else "distant", matches, resemblance)
 
 
 def _start_of_group(target: np.ndarray, pool: np.ndarray) -> float | None:
@@ -53,7 +56,9 @@ def _start_of_group(target: np.ndarray, pool: np.ndarray) -> float | None:
 
     above = score_at(GROUP_SHARES / 2.5) - score_at(GROUP_SHARES)
     below = score_at(GROUP_SHARES) - score_at(GROUP_SHARES * 2.2)
-    starts, middle = score_at(0.75 * GROUP_SHARES), score_at(0.5)  # the step peaks a little below the group
+    # The step peaks a little below the group, which starts halfway between its own middle and the records below it.
+    starts = (score_at(0.35 * GROUP_SHARES) + score_at(2 * GROUP_SHARES)) / 2
+    middle = score_at(0.5)
     is_near = score_at(GROUP_SHARES / 2) - middle >= MIN_NEARNESS * (np.median(target) - middle)
     is_possible = is_near & (starts < np.quantile(target, 0.4)) & (GROUP_SHARES * len(pool) >= MIN_GROUP) & (below > 0)
     steps = np.where(is_possible, above / np.maximum(below, 1e-30), 0)
