@@ -136,4 +136,4 @@ def gpt(options: Namespace) -> None:
 
 
 if __name__ == "__main__":
-    arguments(__doc__, gpt, domains=list(SOURCES), lines=50_000, tokens=3000, heldout=60, seeds=2)
+    arguments(__doc__, gpt, domains=list(SOURCES), lines=50_000, tokens=2000, heldout=50, seeds=2)
