@@ -110,9 +110,10 @@ def related_or_absent(options: Namespace) -> None:
             kept = selector.select(wanted + others).indices
         except DataError:
             return "refused"
-        weights = selector.weights(wanted + others)
-        found = f"{np.sum(kept < len(wanted))} of {len(wanted)}, with mean β {weights[: len(wanted)].mean():.1f}, and "
-        return (found if wanted else "") + f"{np.sum(kept >= len(wanted))} others"
+        if not wanted:
+            return f"{len(kept)} records"
+        found, beta = np.sum(kept < len(wanted)), selector.weights(wanted + others)[: len(wanted)].mean()
+        return f"{found} of {len(wanted)}, with mean β {beta:.1f}, and {len(kept) - found} others"
 
     table(
         ["kept by", "abstracts on the heart among web pages", "Stack Exchange alone"],

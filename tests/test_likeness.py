@@ -29,6 +29,17 @@ def test_the_finding_follows_from_the_scores(added, finding):
         assert kept >= 0.9 * len(added) and strays <= 0.25 * kept
 
 
+def test_a_wider_group_is_kept_only_for_a_target_from_another_source():
+    pool = np.append(BACKGROUND, np.random.default_rng(1).normal(6.5, 1.5, 2000))
+    assert [judge_likeness(HELD, pool, same).finding for same in (1, 0)] == ["alike", "related"]
+
+
+def test_a_few_records_that_are_merely_least_unlike_the_target_are_not_related():
+    assert (
+        judge_likeness(HELD, np.append(BACKGROUND, np.random.default_rng(1).normal(4, 0.7, 300))).finding == "nothing"
+    )
+
+
 def test_a_long_tail_that_dies_out_below_the_targets_best_is_distant():
     assert judge_likeness(RNG.normal(2.5, 2, 300), BACKGROUND).finding == "distant"
 

@@ -22,7 +22,7 @@ from selector.runners.scan import Scan
 from selector.runners.scan import with_records as joined
 from selector.runners.tally import Tally
 from selector.selection.budget import Budget, eligible
-from selector.selection.cutoff import Cutoff, find_cutoff
+from selector.selection.cutoff import Cutoff
 from selector.selection.duplicates import without_repeats
 from selector.selection.likeness import FEW_RECORDS, FEW_SHARE
 from selector.selection.overlap import Overlap
@@ -66,7 +66,7 @@ class Chooser:
             not self.budget.is_size or self.choice.replace or self.choice.has("use_scores")
         ):
             raise UsageError("--share needs -k, --fraction or --tokens, and takes neither --replace nor --use-scores")
-        cutoff = None if self.budget.given else find_cutoff(self.model.target_scores, self.model.live_sample_scores)
+        cutoff = None if self.budget.given else self.model.cutoff()
         if cutoff:
             self._facts["cutoff"], self.budget = asdict(cutoff), Budget(threshold=cutoff.threshold)
         # Where most records can be ruled out as they come, the rest ride along, and the pool is not read again.

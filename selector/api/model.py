@@ -12,7 +12,7 @@ from selector.methods.ranker import Ranker, Ranking, Reranker
 from selector.ngrams.text import Text
 from selector.ngrams.tokens import WORDS, Rules, Tokens
 from selector.progress import log
-from selector.selection.cutoff import separation
+from selector.selection.cutoff import Cutoff, find_cutoff, separation
 from selector.selection.likeness import judge_likeness
 from selector.storage import added, storable
 from selector.weighting.calibration import Calibration, calibrate
@@ -55,7 +55,7 @@ class Model:
         """`blank` is the number of pool records without tokens for each one with."""
         rule = fit_length_rule(target, sample)
         held, sampled = (rule.evidence(side.scores, side.tokens) for side in (target, sample))
-        likeness = judge_likeness(target.scores, sample.scores)
+        likeness = judge_likeness(target.scores, sample.scores, same_source)
         wanted, reached = held, min(likeness.resemblance, reach(target.scores, sample.scores))
         if likeness.related_from is not None:  # the pool has nothing nearer, so these are as wanted as the target's
             related = sampled[sample.scores >= likeness.related_from]
@@ -127,6 +127,9 @@ class Model:
             log.warning("β needs at least two different target records to hold out; all weights are equal")
         own = self.evidence
         return fix_scale(self.calibration, evidence or (lambda: [own.sample]), flattening, own.reached)
+
+    def cutoff(self) -> Cutoff:
+        return find_cutoff(self.target_scores, self.live_sample_scores, self.evidence.same_source)
 
     def describe(self) -> dict[str, Any]:
         auc = separation(self.target_scores, self.live_sample_scores) if len(self.target_scores) else None

@@ -14,7 +14,6 @@ from selector.methods.ranker import Ranker, Reranker
 from selector.ngrams.text import Text
 from selector.progress import log
 from selector.runners.excerpt import Excerpt, sample_limits
-from selector.selection.cutoff import find_cutoff
 from selector.weighting.calibration import Calibration
 from selector.weighting.lengths import Scored
 
@@ -90,7 +89,7 @@ def add_reranker(
     reranker = Reranker.learn(first.ranker, second.ranker, held[:, is_held], sampled)
     reranker = replace(reranker, target_tokens=first.target_tokens[is_held], sample_tokens=second.sample_tokens)
     try:
-        cutoff = find_cutoff(model.target_scores, model.live_sample_scores)
+        cutoff = model.cutoff()
         share = DEFAULT_SHORTLIST if cutoff.finding == "nothing" else min(2 * cutoff.pool_share, 1)
     except DataError:
         share = DEFAULT_SHORTLIST

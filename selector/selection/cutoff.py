@@ -49,7 +49,7 @@ def separation(target: np.ndarray, pool: np.ndarray) -> float:
     return float((np.searchsorted(pool, target) + np.searchsorted(pool, target, "right")).mean() / 2 / len(pool))
 
 
-def find_cutoff(target: np.ndarray, pool: np.ndarray) -> Cutoff:
+def find_cutoff(target: np.ndarray, pool: np.ndarray, same_source: float = 1.0) -> Cutoff:
     """Where wanted records end or, if the pool has only related ones, where those do."""
     if min(len(target), len(pool)) < MIN_RECORDS:
         raise DataError(f"the automatic cut-off needs {MIN_RECORDS} target and {MIN_RECORDS} pool records; {ASK}")
@@ -57,7 +57,7 @@ def find_cutoff(target: np.ndarray, pool: np.ndarray) -> Cutoff:
     noise = np.sqrt((1 / len(target) + 1 / len(pool)) / 12)
     if auc < max(MIN_AUC, 0.5 + 3 * noise):
         raise DataError(f"the target cannot be told from the pool (AUC {auc:.2f}, where 0.5 is chance); {ASK}")
-    likeness = judge_likeness(target, pool)
+    likeness = judge_likeness(target, pool, same_source)
     threshold = _best_balance(target, pool) if likeness.related_from is None else likeness.related_from
     recall, share = (float(np.mean(scores >= threshold)) for scores in (target, pool))
     best = np.sort(pool)[-(len(pool) // 100 + 1) :]

@@ -17,6 +17,9 @@ STRAYS = 5
 EVEN, FULL, THIN = 0.5, 0.35, 0.1  # depths
 GROUP_SHARES = np.geomspace(0.01, 0.45, 30)
 MIN_GROUP = 20  # records
+LARGE_GROUP = 0.04  # of the sample
+WIDER = 3.5  # times the matches
+OTHER_SOURCE = 0.3
 MIN_STEP = 1.55  # how much wider a group's scores spread than those just below. A normal tail gives 0.8.
 MIN_NEARNESS = 0.33  # of the way from the pool's median score to the target's
 
@@ -29,20 +32,25 @@ class Likeness:
     related_from: float | None = None  # the score at which the related records begin
 
 
-def judge_likeness(target: np.ndarray, pool: np.ndarray) -> Likeness:
-    """Both are finite scores of records that the scorer has not seen."""
+def judge_likeness(target: np.ndarray, pool: np.ndarray, same_source: float = 1.0) -> Likeness:
+    """Both are finite scores of records that the scorer has not seen. `same_source` is as the fit found it."""
     matches = int(np.count_nonzero(pool >= np.median(target))) if len(target) else 0
     if min(len(target), len(pool)) < MIN_RECORDS:
         return Likeness("alike", matches, 1.0)
-    is_few, reached = matches < min(FEW_RECORDS, FEW_SHARE * len(pool)), depth(target, pool)
-    resemblance = min(reached / FULL, 1.0)
-    if (matches > STRAYS and reached >= EVEN) if is_few else reached >= THIN:
-        return Likeness("alike", matches, resemblance)
+    reached = depth(target, pool)
+    is_few = matches < min(FEW_RECORDS, FEW_SHARE * len(pool))
+    is_alike = (matches > STRAYS and reached >= EVEN) if is_few else reached >= THIN
+
     start = _start_of_group(target, pool)
-    if start is not None:
-        nearness = (np.median(pool[pool >= start]) - np.median(pool)) / (np.median(target) - np.median(pool))
+    group = pool[:0] if start is None else pool[pool >= start]
+    if is_alike:  # a scorer that has gone by the subject alone may match the best of a much wider group
+        is_related = same_source < OTHER_SOURCE and len(group) > WIDER * matches
+    else:  # any pool has a few records that are least unlike the target
+        is_related = len(group) > (0 if matches > STRAYS else LARGE_GROUP * len(pool))
+    if is_related:
+        nearness = (np.median(group) - np.median(pool)) / (np.median(target) - np.median(pool))
         return Likeness("related", matches, float(np.sqrt(np.clip(nearness, 0, 1))), start)
-    return Likeness("nothing" if is_few else "distant", matches, resemblance)
+    return Likeness("alike" if is_alike else "nothing" if is_few else "distant", matches, min(reached / FULL, 1.0))
 
 
 def _start_of_group(target: np.ndarray, pool: np.ndarray) -> float | None:
