@@ -79,7 +79,7 @@ def test_the_report_shows_corpus_text_as_text_in_a_browser(cli, folder):
     if not chromium:
         pytest.skip("needs Chromium")
     names = [
-        write_lines("<b>a.txt", POOL),
+        write_lines("<b>a.txt", [f"{line} {HOSTILE}" for line in POOL]),  # whichever records are shown
         write_lines("b.txt", [f"{HOSTILE} {line}" for line in sentences(COURT, 20, 5)]),
     ]
     cli("select --target target.txt -k 520 --report r.html --pool", *names)
