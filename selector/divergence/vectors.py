@@ -55,17 +55,28 @@ def cmd(source: np.ndarray, target: np.ndarray, span: float | None = None) -> fl
 
 def wasserstein(source: np.ndarray, target: np.ndarray) -> float:
     """W₁, exactly: the least mean distance that the source must move to become the target."""
-    n, m = len(source), len(target)
+    check_transport(len(source), len(target))
+    costs = distances(source, target)
+    return float(np.vdot(costs, best_coupling(costs)))
+
+
+def check_transport(n: int, m: int) -> None:
     if n > MAX_ASSIGNMENT if n == m else n * m > MAX_COUPLING:
         raise UsageError(
             f"wasserstein takes up to {MAX_ASSIGNMENT:,} rows a side, or {MAX_COUPLING:,} pairs of rows if the sides "
             "differ in size; draw equal samples"
         )
-    costs = distances(source, target)
+
+
+def best_coupling(costs: np.ndarray) -> np.ndarray:
+    """How much of the whole moves from each row to each column, when all rows give alike and all columns take alike."""
+    n, m = costs.shape
     if n == m:
-        return float(costs[linear_sum_assignment(costs)].mean())
+        coupling = np.zeros((n, m))
+        coupling[linear_sum_assignment(costs)] = 1 / n
+        return coupling
     margins = sparse.vstack([sparse.kron(sparse.eye(n), np.ones((1, m))), sparse.kron(np.ones((1, n)), sparse.eye(m))])
-    return float(linprog(costs.ravel(), A_eq=margins, b_eq=np.repeat([m, n], [n, m])).fun / (n * m))
+    return linprog(costs.ravel(), A_eq=margins, b_eq=np.repeat([m, n], [n, m])).x.reshape(n, m) / (n * m)
 
 
 def mmd(kernel: str, source: np.ndarray, target: np.ndarray, bandwidth: float | None = None) -> float:

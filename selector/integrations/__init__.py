@@ -6,6 +6,17 @@ from selector.lazy import importer
 
 if TYPE_CHECKING:
     from selector.adaptation.estimator import InstanceWeighting, target_folds
+    from selector.integrations.domain_heads import DomainAdversary, DomainSeparation
+    from selector.integrations.domain_losses import (
+        cmd_loss,
+        coral_loss,
+        difference_loss,
+        mmd_loss,
+        reversal_schedule,
+        reverse_gradient,
+        wasserstein_loss,
+    )
+    from selector.integrations.domain_trainer import DomainTrainer
     from selector.integrations.for_datasets import add_scores, filter_dataset
     from selector.integrations.for_datatrove import SelectorFilter
     from selector.integrations.for_torch import WeightedSampler, weighted_loss
@@ -13,6 +24,9 @@ if TYPE_CHECKING:
     from selector.integrations.for_trl import WeightedSFTTrainer
 
 __all__ = [
+    "DomainAdversary",
+    "DomainSeparation",
+    "DomainTrainer",
     "InstanceWeighting",
     "SelectorFilter",
     "WeightedCollator",
@@ -20,14 +34,26 @@ __all__ = [
     "WeightedSampler",
     "WeightedTrainer",
     "add_scores",
+    "cmd_loss",
+    "coral_loss",
+    "difference_loss",
     "filter_dataset",
+    "mmd_loss",
+    "reversal_schedule",
+    "reverse_gradient",
     "target_folds",
+    "wasserstein_loss",
     "weighted_loss",
 ]
 
 __getattr__ = importer(
     __name__,
     {
+        "integrations.domain_heads": "DomainAdversary DomainSeparation",
+        "integrations.domain_losses": (
+            "cmd_loss coral_loss difference_loss mmd_loss reversal_schedule reverse_gradient wasserstein_loss"
+        ),
+        "integrations.domain_trainer": "DomainTrainer",
         "integrations.for_datasets": "add_scores filter_dataset",
         "integrations.for_datatrove": "SelectorFilter",
         "adaptation.estimator": "InstanceWeighting target_folds",

@@ -113,7 +113,7 @@ class WeightedTrainer(WeightedSteps):
     def _compare_with_own_loss(self, batch: Any) -> None:
         outputs, labels = self._own_outputs(batch), self._labels(batch).to(self.args.device)
         own = float(outputs.loss.mean())
-        plain = float(_cross_entropies(outputs.logits, labels).sum() / (labels != IGNORED).sum())
+        plain = float(cross_entropies(outputs.logits, labels).sum() / (labels != IGNORED).sum())
         # Several GPUs in one process each give a mean of their own, which cannot be compared.
         if outputs.loss.numel() == 1 and abs(own - plain) > LOSS_TOLERANCE * max(plain, 1):
             log.warning(
@@ -121,13 +121,15 @@ class WeightedTrainer(WeightedSteps):
                 "WeightedTrainer minimises only the cross-entropy"
             )
 
+    def _model_inputs(self, batch: Any) -> dict[str, Any]:
+        return {name: value for name, value in batch.items() if name != self.weight_column and value is not None}
+
     def _own_outputs(self, batch: Any) -> Any:
         """Run the model without dropout, so that training draws the random numbers that it would have."""
-        inputs = {name: value for name, value in batch.items() if name != self.weight_column and value is not None}
         model, was_training = self.model_wrapped, self.model.training
         model.eval()
         with torch.no_grad(), self.compute_loss_context_manager():
-            outputs = model(**self._prepare_inputs(inputs))
+            outputs = model(**self._prepare_inputs(self._model_inputs(batch)))
         model.train(was_training)
         if getattr(outputs, "loss", None) is None:
             raise UsageError("WeightedTrainer needs a model that returns `loss` and `logits` when it is given `labels`")
@@ -140,12 +142,13 @@ class WeightedTrainer(WeightedSteps):
     def compute_loss(
         self, model: Any, inputs: Any, return_outputs: bool = False, num_items_in_batch: Any = None
     ) -> Any:
-        labels, inputs = self._labels(inputs), dict(inputs)
-        weights = inputs.pop(self.weight_column, torch.ones(len(labels), device=labels.device))
+        labels = self._labels(inputs)
+        weights = inputs.get(self.weight_column, torch.ones(len(labels), device=labels.device))
+        inputs = self._model_inputs(inputs)
         if not self.model.config.is_encoder_decoder:  # which makes its decoder's input from them
             del inputs["labels"]
         outputs = model(**inputs)
-        losses = _cross_entropies(outputs.logits, labels, self.args.label_smoothing_factor)
+        losses = cross_entropies(outputs.logits, labels, self.args.label_smoothing_factor)
         if model.training:
             loss = weighted_sum(losses, per_token(weights, labels.shape))
         else:
@@ -153,7 +156,7 @@ class WeightedTrainer(WeightedSteps):
         return (loss, outputs) if return_outputs else loss
 
 
-def _cross_entropies(logits: Any, labels: Any, smoothing: float = 0.0) -> Any:
+def cross_entropies(logits: Any, labels: Any, smoothing: float = 0.0) -> Any:
     return torch.nn.functional.cross_entropy(
         logits.flatten(0, -2).float(), labels.flatten(), reduction="none", label_smoothing=smoothing
     ).view(labels.shape)
