@@ -14,6 +14,7 @@ from common import SELECTOR, Haystack, arguments, grow, mean_and_error, measure,
 from scipy.stats import spearmanr
 from sklearn.metrics import f1_score
 
+from selector import divergence
 from selector.divergence import cluster, matrix, predict_drop
 from selector.divergence.measures import MEASURES
 
@@ -90,6 +91,27 @@ def silhouettes(options: Namespace) -> None:
     )
 
 
+def mixtures(options: Namespace) -> None:
+    """Whether sources with less and less of the target's domain, and then one in German, are ever farther."""
+    haystack = Haystack(options.corpora / "haystack")
+    pool, labels = np.array(read_lines(haystack.pool), object), haystack.labels()
+
+    def row(domain: str, lines: int) -> list[str]:
+        own, others = pool[labels == domain], pool[labels != domain]
+        counts = (round(share * 2 * lines) for share in (1, 0.33, 0.05, 0))
+        sources = [[*own[:count], *others[: 2 * lines - count]] for count in counts]
+        sources.append(list(pool[labels == "de_fiction"][: 2 * lines]))
+        results = divergence.table(read_lines(haystack.target(domain))[:lines], sources, ["wvv", "js"])
+        wvv, js = ([each["measures"][name] for each in results] for name in ("wvv", "js"))
+        verdicts = ("yes" if values == sorted(values) else "no" for values in (wvv, js))
+        return [domain, str(lines), *(f"{1000 * value:.2f}" for value in wvv), *verdicts]
+
+    # WVV's form was chosen on three other domains.
+    domains = ["biomed_abstracts", "law_statutes", "news_reuters", "reviews", "tweets"]
+    header = ["1000 × `wvv`", "target lines", "100%", "33%", "5%", "0%", "German", "in order", "`js` in order"]
+    table(header, (row(domain, lines) for lines in (2000, 300) for domain in domains))
+
+
 def speed(options: Namespace) -> None:
     haystack = Haystack(options.corpora / "haystack")
     pool, labels = read_lines(haystack.pool), haystack.labels()
@@ -107,4 +129,4 @@ def speed(options: Namespace) -> None:
 
 if __name__ == "__main__":
     cache = str(Path(tempfile.gettempdir(), "selector-benchmark-vectors"))
-    arguments(__doc__, correlations, prediction, silhouettes, speed, measures=list(MEASURES), cache=cache)
+    arguments(__doc__, correlations, prediction, silhouettes, mixtures, speed, measures=list(MEASURES), cache=cache)

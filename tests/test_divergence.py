@@ -62,16 +62,19 @@ def test_perplexity_agrees_with_the_definition():
     assert models.perplexity(model, Text.of(target).words) == pytest.approx(expected, rel=1e-4)
 
 
-def test_wvv_agrees_with_gensim_used_as_the_paper_describes():
+def test_wvv_agrees_with_gensim_on_the_words_themselves():
     from gensim.models import Word2Vec
 
     source, target = ([line.split() for line in lines] for lines in (mixture(0.5, 1), TARGET))
     ours, theirs = [], []
-    for seed in range(8):  # the two number their words differently, so only means over seeds agree
-        model = Word2Vec(source, vector_size=50, sg=1, min_count=2, seed=seed, workers=1)
+    for seed in range(4):  # the two number their words differently, so only means over seeds agree
+        model = Word2Vec(vector_size=50, sg=1, min_count=2, seed=seed, workers=1)
+        model.build_vocab(source + target)
+        model.train(source, total_examples=len(source), epochs=100_000 // sum(len(line) + 1 for line in source))
         before = model.wv.vectors.copy()
         model.train(target, total_examples=len(target), epochs=1)
-        theirs.append(np.square(model.wv.vectors - before).sum() / before.size)
+        tokens = [model.wv.key_to_index[word] for line in target for word in line]
+        theirs.append(np.square(model.wv.vectors - before)[tokens].mean())
         ours.append(models.wvv(Text.of(mixture(0.5, 1)).words, Text.of(TARGET).words, seed))
     assert np.mean(ours) == pytest.approx(np.mean(theirs), rel=0.1)
 
@@ -121,7 +124,8 @@ def check_properties(results, again, names):
         sign = -1 if MEASURES[name].closer == "higher" else 1
         assert sign * value[1, 0] <= sign * value[2, 0] <= sign * value[3, 0] != sign * value[1, 0], name
         assert name in ONE_WAY or value[2, 0] == pytest.approx(value[0, 2]), name
-        assert sign * again["measures"][name] <= sign * again["floor"][name] + 1e-9, name
+        chance = again["floor"][name] / 5 if name == "wvv" else 1e-9  # vectors go on moving on their own text too
+        assert sign * again["measures"][name] <= sign * again["floor"][name] + chance, name
         assert all(
             each["intervals"][name][0] <= each["measures"][name] <= each["intervals"][name][1] for each in results
         )
@@ -129,7 +133,7 @@ def check_properties(results, again, names):
 
 def test_word_measures_start_at_the_floor_and_grow_with_the_mixture():
     corpora = dict(enumerate(mixture(share, seed) for seed, share in enumerate((0, 0, 0.6, 1))))
-    names = [name for name in WORD_MEASURES if name != "wvv"]
+    names = WORD_MEASURES
     check_properties(divergence.matrix(corpora, names), divergence.table(corpora[0], [corpora[0]], names)[0], names)
 
 

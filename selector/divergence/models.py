@@ -12,6 +12,8 @@ from selector.ngrams.tokens import Tokens
 from selector.ngrams.word2vec import vector_shifts
 
 ORDER = 5
+# Vectors that have seen fewer tokens still move on any text, so a small source gets more passes.
+SETTLING_TOKENS, EPOCHS = 100_000, (5, 50)
 
 
 def language_model(source: Tokens, vocabulary: np.ndarray) -> Table:
@@ -23,7 +25,15 @@ def perplexity(model: Table, target: Tokens) -> float:
 
 
 def wvv(source: Tokens, target: Tokens, seed: int) -> float:
-    return float(vector_shifts(source, target, seed)[1].mean())
+    """The mean, over the target's tokens, of how far their vectors move.
+
+    Dai et al. average over the source's vocabulary. But a word that the target lacks does not move, so the less two
+    corpora have in common, the more of that mean is zeros.
+    """
+    epochs = int(np.clip(SETTLING_TOKENS / len(source.hashes), *EPOCHS))
+    words, shifts = vector_shifts(source, target, seed, epochs, words_of_both=True)
+    rows = Table.of_rows(words).rows(target.hashes)
+    return float(shifts[rows[rows >= 0]].mean()) if (rows >= 0).any() else 0.0
 
 
 def pad(source: Any, target: Any, identities: np.ndarray | None = None, seed: int = 0) -> float:

@@ -13,10 +13,13 @@ DIMENSIONS = 50
 MAX_SENTENCE = 10_000  # gensim ignores the rest
 
 
-def vector_shifts(first: Tokens, then: Tokens, seed: int, epochs: int = 5) -> tuple[np.ndarray, np.ndarray]:
+def vector_shifts(
+    first: Tokens, then: Tokens, seed: int, epochs: int = 5, words_of_both: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
     """The words of `first`, and each one's mean squared change after an epoch on `then`.
 
-    Skip-gram, on one thread so that it is repeatable. The output layer is carried over.
+    Skip-gram, on one thread so that it is repeatable. The output layer is carried over. With `words_of_both`, the
+    words that only `then` has are there too, and start that epoch untrained.
     """
     try:
         from gensim.models import Word2Vec
@@ -26,8 +29,9 @@ def vector_shifts(first: Tokens, then: Tokens, seed: int, epochs: int = 5) -> tu
             "use one of those, or try: pip install gensim"
         ) from error
 
-    words = frequent(first.hashes[first.hashes != END], 2)
-    words = words if len(words) >= 20 else frequent(first.hashes[first.hashes != END], 1)
+    hashes = np.append(first.hashes, then.hashes) if words_of_both else first.hashes
+    words = frequent(hashes[hashes != END], 2)
+    words = words if len(words) >= 20 else frequent(hashes[hashes != END], 1)
     rows = Table.of_rows(words)
 
     def sentences(tokens: Tokens) -> list[list[Any]]:
@@ -38,8 +42,11 @@ def vector_shifts(first: Tokens, then: Tokens, seed: int, epochs: int = 5) -> tu
             known[at : min(at + MAX_SENTENCE, end)] for start, end in spans for at in range(start, end, MAX_SENTENCE)
         ]
 
-    model = Word2Vec(sentences(first), vector_size=DIMENSIONS, sg=1, min_count=1, epochs=epochs, seed=seed, workers=1)
-    before, more = model.wv.vectors.copy(), sentences(then)
+    start, more = sentences(first), sentences(then)
+    model = Word2Vec(vector_size=DIMENSIONS, sg=1, min_count=1, seed=seed, workers=1)
+    model.build_vocab(start + more if words_of_both else start)
+    model.train(start, total_examples=len(start), epochs=epochs)
+    before = model.wv.vectors.copy()
     if more:
         model.min_alpha_yet_reached = model.alpha  # starting at the first rate again is meant, and needs no warning
         model.train(more, total_examples=len(more), epochs=1)
