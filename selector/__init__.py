@@ -7,6 +7,7 @@ from selector.lazy import importer
 
 if TYPE_CHECKING:
     from selector.adaptation.adapt import adapt
+    from selector.adaptation.tuning.tune import tune
     from selector.api import Selection, Selector
     from selector.commands import explain, fit, index, schedule, score, select, weights
     from selector.corpus.corpus import Corpus
@@ -36,6 +37,7 @@ __all__ = [
     "score",
     "select",
     "storable",
+    "tune",
     "weights",
 ]
 
@@ -44,6 +46,7 @@ if not TYPE_CHECKING:  # or a type checker would let any name pass
         __name__,
         {
             "adaptation.adapt": "adapt",
+            "adaptation.tuning.tune": "tune",
             "api": "Selection Selector",
             "commands": "explain fit index schedule score select weights",
             "corpus.corpus": "Corpus",

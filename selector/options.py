@@ -59,6 +59,7 @@ class Writable(Protocol):
     def write(self, data: bytes, /) -> Any: ...
 
 
+COMMAND = Kind("a shell command or a function", (str, Callable), "COMMAND")  # type: ignore[arg-type]
 METHOD = Kind("a method's name, a function or an object with `fit`", (object,), "NAME")
 FIELDS = Kind("a field's name or number, or a list of them", (SupportsIndex, Iterable), "NAME", repeats=True)
 SHARES = Kind("a list of numbers", (Iterable,), "W", read_fraction, repeats=True)
@@ -69,11 +70,17 @@ CAP = Kind("a number", (SupportsFloat, NoneType), "W", float, absent=())  # None
 DESTINATION = Kind("a path or a file that is open for bytes", (*PATH, Writable), "FILE", absent=(None, False))
 SCORES = Kind("a path or an array", (*PATH, Sized), "FILE")
 
+# Sections of --help that gather flags from several groups.
+BUDGET = "Budget (one at most; with none, the automatic cut-off)"
+PAIRS, TARGETS, SCORED = "Sentence pairs", "Several targets", "Scores from elsewhere"
+
 AnyMethod = str | ScoringFunction | OwnMethod
 Texts = Annotated[Union[str, os.PathLike[str], Iterable[Any], "Corpus", None], CORPUS]  # noqa: UP007
 Fields = Annotated[str | int | Sequence[str | int] | None, FIELDS]
 Output = Annotated[str | os.PathLike[str] | IO[bytes], replace(DESTINATION, absent=())]
 OptionalOutput = Annotated[str | os.PathLike[str] | IO[bytes] | None, DESTINATION]
+FieldName = Annotated[str | int | None, Kind("a field's name or number", (str, SupportsIndex), "NAME")]
+Command = Annotated[str | Callable[[str], float] | None, COMMAND]
 Amount = Annotated[float | str | None, AMOUNT]
 Epochs = Annotated[int, replace(INTEGER, absent=())]
 Scores = Annotated[str | os.PathLike[str] | Sized | None, SCORES]
@@ -84,7 +91,7 @@ class ReadingOptions(TypedDict, total=False):
     field: Annotated[
         Fields, Flag("The JSON key (dotted) or column (name, or number) with the text. May repeat. [default: text]")
     ]
-    pair_field: Annotated[Fields, Flag("The field with the other language.")]
+    pair_field: Annotated[Fields, Flag("The field with the other language.", section=PAIRS)]
     format: Annotated[
         Name,
         Flag("text, paragraphs, jsonl, json, csv, tsv, parquet, arrow, wet, tmx, conllu or wiki. [default: detected]"),
@@ -102,7 +109,7 @@ class TargetReadingOptions(ReadingOptions, total=False):
     target_encoding: Annotated[Name, Flag("Likewise, as --encoding.")]
 
 
-@section("Reading")
+@section("Long documents")
 class PassageOptions(TypedDict, total=False):
     passages: Annotated[Count, Flag("Cut each document into passages of about N tokens, and score those.")]
     keep: Annotated[
@@ -111,44 +118,38 @@ class PassageOptions(TypedDict, total=False):
     ]
 
 
-@section("Input")
 class ScannedPoolOptions(ReadingOptions, PassageOptions, total=False):
-    pool_pair: Annotated[Texts, Flag("The pool's other language, line by line.")]
+    pool_pair: Annotated[Texts, Flag("The pool's other language, line by line.", section=PAIRS)]
 
 
-@section("Input")
+@section(SCORED)
 class PoolOptions(ScannedPoolOptions, total=False):
     index: Annotated[File, Flag("From `selector index`: search its vectors, and do not embed the pool.", "DIR")]
 
 
-@section("Input")
 class PairOptions(ScannedPoolOptions, TargetReadingOptions, total=False):
-    target_pair: Annotated[Texts, Flag("The target's other language, line by line.")]
-
-
-@section("Input")
-class LabelOptions(TypedDict, total=False):
-    label_field: Annotated[
-        str | int,
-        Kind("a field's name or number", (str, SupportsIndex), "NAME"),
-        Flag("The field with the label. [default: label]"),
-    ]
+    target_pair: Annotated[Texts, Flag("The target's other language, line by line.", section=PAIRS)]
 
 
 @section("Method")
-class FitOptions(PairOptions, PoolOptions, LabelOptions, total=False):
+class FitOptions(PairOptions, PoolOptions, total=False):
     labelled: Annotated[
-        Texts, Flag("In place of a target: records with your own scores or grades, to learn from.", section="Input")
+        Texts, Flag("In place of a target: records with your own scores or grades, to learn from.", section=SCORED)
+    ]
+    label_field: Annotated[
+        FieldName, Flag("With --labelled: the field with the label. [default: label]", section=SCORED)
     ]
     share: Annotated[
-        Sequence[float] | None, SHARES, Flag("One per --target: they stay separate, and split the budget.")
+        Sequence[float] | None,
+        SHARES,
+        Flag("One per --target: they stay separate, and split the budget.", section=TARGETS),
     ]
     avoid: Annotated[Texts, Flag("Examples of what you do not want, however like the target it looks.")]
     general: Annotated[Texts, Flag("Train on this text in place of the pool sample.")]
-    general_pair: Annotated[Texts, Flag("Its other language.")]
+    general_pair: Annotated[Texts, Flag("The other language of --general.", section=PAIRS)]
 
 
-@section("Input")
+@section(TARGETS)
 class EachOptions(TypedDict, total=False):
     each: Annotated[Switch, Flag("Every --target file is a target of its own, with its own column or subset.")]
 
@@ -197,12 +198,12 @@ class NeuralOptions(EncoderOptions, total=False):
     finetune_epochs: Annotated[Integer, Flag("[default: 1]")]
 
 
-@section("Method")
+@section("Other methods")
 class MethodOptions(LanguageModelOptions, NeuralOptions, total=False):
     """Each goes to the methods that have a field of its name."""
 
     word_vectors: Annotated[
-        File, Flag("blend: a static model, by Hugging Face name or folder. [default: wordllama]", "NAME")
+        File, Flag("blend: a static model, by Hugging Face name or folder. [default: wordllama]", "NAME", "Method")
     ]
     min_ratio: Annotated[Number, Flag("tvo: count words N times as frequent in the target. [default: 2]")]
     pseudo_count: Annotated[Number, Flag("dsir: added to every bucket. [default: 0]")]
@@ -260,25 +261,29 @@ class ScaleOptions(TypedDict, total=False):
     ]
 
 
-@section("Budget (one at most; with none, the automatic cut-off)")
-class BudgetOptions(TypedDict, total=False):
+@section(BUDGET)
+class SizeOptions(TypedDict, total=False):
     top_k: Annotated[Amount, Flag("Keep N records: 500, 10k, 2M.")]
     fraction: Annotated[Fraction, Flag("Keep this share of the pool's records: 0.05, 5%.")]
     tokens: Annotated[Count, Flag("Keep as many records as fit in N tokens.")]
+
+
+@section(BUDGET)
+class BudgetOptions(SizeOptions, total=False):
     threshold: Annotated[Number, Flag("Keep the records that score at least S.", "S")]
 
 
-@section("Choosing")
+@section("Cleaning")
 class FilterOptions(TypedDict, total=False):
     min_tokens: Annotated[Count, Flag("Pass over shorter records.")]
     max_tokens: Annotated[Count, Flag("Pass over longer records.")]
     count_with: Annotated[
         File,
-        Flag("Count --tokens and those limits with this Hugging Face tokeniser or SentencePiece model.", "TOKENIZER"),
+        Flag("Count tokens with this Hugging Face tokeniser or SentencePiece model.", "TOKENIZER", BUDGET),
     ]
     dedup: Annotated[Switch, Flag("Pass over repeats, whatever their case and spacing.")]
     dedup_near: Annotated[Fraction, Flag("Keep only the best of records whose word 5-grams are this similar.", "J")]
-    clean_pairs: Annotated[Switch, Flag("Pass over pairs that are not translations of each other.")]
+    clean_pairs: Annotated[Switch, Flag("Pass over pairs that are not translations of each other.", section=PAIRS)]
     exclude: Annotated[Texts, Flag("Pass over records that hold an item of this test set, or a long run of its words.")]
     exclude_ngram: Annotated[Integer, Flag("The words in such a run. [default: 13]")]
 
@@ -289,21 +294,30 @@ class OrderOptions(TypedDict, total=False):
 
 
 @section("Choosing")
+class StrataOptions(TypedDict, total=False):
+    stratify: Annotated[FieldName, Flag("Keep the pool's shares of the labels in this field.", "FIELD")]
+    equal_strata: Annotated[Switch, Flag("With --stratify: equal shares instead.")]
+
+
+@section("Choosing")
 class SelectOptions(
-    PoolOptions, TargetReadingOptions, BudgetOptions, FilterOptions, OrderOptions, ScaleOptions, total=False
+    PoolOptions,
+    TargetReadingOptions,
+    BudgetOptions,
+    FilterOptions,
+    StrataOptions,
+    OrderOptions,
+    ScaleOptions,
+    total=False,
 ):
     cover: Annotated[Switch, Flag("Choose for coverage of the target, rather than by score alone.")]
     have: Annotated[Texts, Flag("With --cover: data that you already own.")]
-    per_example: Annotated[Switch, Flag("With --index: the target's records take their nearest neighbours in turn.")]
+    per_example: Annotated[
+        Switch, Flag("With --index: the target's records take their nearest neighbours in turn.", section=SCORED)
+    ]
     sample: Annotated[Switch, Flag("Draw at random, in proportion to the weights.")]
     replace: Annotated[Switch, Flag("With --sample: a record may be drawn again.")]
-    stratify: Annotated[
-        str | int | None,
-        Kind("a field's name or number", (str, SupportsIndex), "FIELD"),
-        Flag("Keep the pool's shares of the labels in this field."),
-    ]
-    equal_strata: Annotated[Switch, Flag("With --stratify: equal shares instead.")]
-    use_scores: Annotated[Scores, Flag("Cut by these scores, one per pool record, without scoring.")]
+    use_scores: Annotated[Scores, Flag("Cut by these scores, one per pool record, without scoring.", section=SCORED)]
 
 
 @section("Schedule")
@@ -326,7 +340,7 @@ class ReportOptions(TypedDict, total=False):
 @section("Output")
 class WriteOptions(ReportOptions, total=False):
     sizes: Annotated[Switch, Flag("Table other sizes, with thresholds and held-out perplexity, as --report does.")]
-    output_pair: Annotated[OptionalOutput, Flag("The subset's other language.")]
+    output_pair: Annotated[OptionalOutput, Flag("The subset's other language.", section=PAIRS)]
     weights: Annotated[OptionalOutput, Flag("One weight per selected record, in the subset's order.")]
     scores: Annotated[OptionalOutput, Flag("One score per selected record, likewise.")]
     dropped: Annotated[OptionalOutput, Flag("List each record that a filter dropped, and why, as JSON Lines.")]
@@ -442,9 +456,34 @@ class HeuristicOptions(TypedDict, total=False):
 
 
 @section("Input")
-class AdaptCommand(MethodChoice, TargetReadingOptions, LabelOptions, FlatteningOptions, HeuristicOptions, total=False):
+class AdaptCommand(MethodChoice, TargetReadingOptions, FlatteningOptions, HeuristicOptions, total=False):
+    label_field: Annotated[FieldName, Flag("The field with the label. [default: label]")]
     test: Annotated[Texts, Flag("Held-out labelled target records, to table each heuristic's results on.")]
     output: OptionalOutput
+
+
+@section("Objective (by default, the perplexity of held-out target text)")
+class ObjectiveOptions(TypedDict, total=False):
+    target_labelled: Annotated[Texts, Flag("Labelled target records: the accuracy of a classifier of the subset.")]
+    label_field: Annotated[FieldName, Flag("The field with the label, in those and in the pool. [default: label]")]
+    command: Annotated[Command, Flag("Run this with a subset's path, at {{}} or at the end. It prints a number.")]
+    test_command: Annotated[Command, Flag("The same on other data, which judges the result.")]
+    minimize: Annotated[Switch, Flag("With --command: a lower number is better.")]
+
+
+@section("Search")
+class TuneCommand(
+    TargetReadingOptions, ObjectiveOptions, SizeOptions, FilterOptions, StrataOptions, RunningOptions, total=False
+):
+    target: Annotated[
+        Texts, Flag("A sample of the text you want. [default: half of --target-labelled]", section="Input")
+    ]
+    pool: Texts
+    k: Amount  # short for top_k
+    features: Annotated[Sequence[str] | str | None, Kind("a list of names", (Iterable,), "NAME")]
+    trials: Annotated[Integer, Flag("How many subsets to try, with those in the work directory. [default: 200]")]
+    shortlist: Annotated[Count, Flag("Choose among the N records that blend puts first. [default: ten budgets]")]
+    work_dir: Annotated[File, Flag("Keep the trials here, to resume from or to add to.", "DIR")]
 
 
 @section("Measures")

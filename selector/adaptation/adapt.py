@@ -9,16 +9,16 @@ import numpy as np
 from sklearn.base import clone
 
 from selector.adaptation.classifier import classifier, judge
+from selector.adaptation.cross_validation import MIN_LABELLED, PLAIN
 from selector.adaptation.estimator import InstanceWeighting
 from selector.adaptation.heuristics import AUTO, Heuristics
-from selector.adaptation.labelled import ADDED, Columns, Labelled, class_name
+from selector.adaptation.labelled import ADDED, Columns, Labelled, class_name, classes_of
 from selector.adaptation.objective import ORIGINS
-from selector.adaptation.tuning import MIN_LABELLED, PLAIN
 from selector.corpus.corpus import Corpus, Data, input_files
 from selector.corpus.objects import Object, kind_for_objects, write_objects
 from selector.corpus.outputs import Destination, Outputs
 from selector.encoders.featurizer import Featurizer
-from selector.errors import DataError, UsageError
+from selector.errors import UsageError
 from selector.fitting.inputs import Inputs
 from selector.keywords import Options, checked, pick
 from selector.ngrams.text import Text
@@ -32,7 +32,6 @@ from selector.progress import log
 from selector.weighting.flattening import warn_if_concentrated
 
 LEAKED = 0.05  # of a test set; a smaller share is stock phrases
-MAX_CLASSES = 200
 
 
 @dataclass(frozen=True, repr=False)
@@ -89,7 +88,7 @@ def adapt(
             Labelled.read(unlabelled, "target", None),
         )
         held = Labelled.read(test, "test set", label_field)
-        classes = _classes(parts.source, parts.target, held)
+        classes = classes_of(parts.source.labels, parts.target.labels, held.labels)
         columns = Columns.of(parts.source.objects[0], origin.reading.sides[0], label_field)
         columns.check(record for part in parts for record in part.objects)
 
@@ -153,22 +152,6 @@ def _warn_of_choices(model: InstanceWeighting, asked: dict[str, Any]) -> None:
         log.warning("β is the same for all records, since none of the source is like the target; try --min-ess 0")
     weights = model.examples_["weight"]
     warn_if_concentrated(*np.unique(weights[weights > 0], return_counts=True), "try a lower --target-weight")
-
-
-def _classes(source: Labelled, *others: Labelled) -> dict[str, Any]:
-    """Each class's name, and its label as the source stores it."""
-    classes = {class_name(label): label for label in reversed(source.labels + others[0].labels)}
-    if not 2 <= len(classes) <= MAX_CLASSES:
-        raise DataError(f"there are {len(classes):,} different labels, not 2 to {MAX_CLASSES}; check --label-field")
-    for part in filter(len, others):
-        own, known = set(map(class_name, part.labels)), set(map(class_name, source.labels))
-        if not own & known:
-            raise DataError(
-                f"the source has the labels {sorted(known)[:5]} but the target {sorted(own)[:5]}; match them"
-            )
-        if own - known:
-            log.warning(f"the source has no record with the labels {sorted(own - known)[:5]}")
-    return classes
 
 
 def _by_origin(examples: dict[str, np.ndarray]) -> dict[str, dict[str, Any]]:

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from selector.corpus.corpus import Corpus
-from selector.corpus.formats.fields import BadField, field_of, find_column, text_of
+from selector.corpus.formats.fields import TEXT_OPTIONS, BadField, field_of, find_column, text_of
 from selector.corpus.objects import Object
 from selector.errors import DataError
 from selector.progress import log
 
 MAX_BYTES = 256 << 20
+MAX_CLASSES = 200
 ADDED = ("origin", "alpha", "beta", "weight")
 KEPT = "original_"
 
@@ -40,9 +41,9 @@ class Labelled:
                 label = None
                 if label_field and row not in chunk.skipped:
                     try:
-                        label = _label(each, label_field)
+                        label = label_of(each, label_field)
                     except BadField as problem:
-                        chunk.reject(row, str(problem).replace("--field or --target-field", "--label-field"))
+                        chunk.reject(row, str(problem))
                 if row not in chunk.skipped:
                     found.objects.append(each)
                     found.texts.append(texts[row])
@@ -97,12 +98,31 @@ def key_of(record: Object, field: str) -> str | None:
     return None
 
 
-def _label(record: Object, field: str) -> Any:
+def label_of(record: Object, field: str) -> Any:
     key = key_of(record, field)
-    label = record[key] if key else field_of(record, field)
+    try:
+        label = record[key] if key else field_of(record, field)
+    except BadField as problem:
+        raise BadField(str(problem).replace(TEXT_OPTIONS, "--label-field")) from None
     if isinstance(label, list | dict) or not text_of(label).strip():
         raise BadField(f"'{field}' must hold one label; give the record one")
     return label
+
+
+def classes_of(source: list[Any], *others: list[Any]) -> dict[str, Any]:
+    """Each class's name, and its label as the source stores it."""
+    classes = {class_name(label): label for label in reversed(source + others[0])}
+    if not 2 <= len(classes) <= MAX_CLASSES:
+        raise DataError(f"there are {len(classes):,} different labels, not 2 to {MAX_CLASSES}; check --label-field")
+    for part in filter(len, others):
+        own, known = set(map(class_name, part)), set(map(class_name, source))
+        if not own & known:
+            raise DataError(
+                f"the source has the labels {sorted(known)[:5]} but the target {sorted(own)[:5]}; match them"
+            )
+        if own - known:
+            log.warning(f"the source has no record with the labels {sorted(own - known)[:5]}")
+    return classes
 
 
 def class_name(label: Any) -> str:

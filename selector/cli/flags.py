@@ -16,9 +16,13 @@ MEASURE_NAMES = (
     "wasserstein, mmd-gaussian, mmd-laplacian, mmd-rq, mmd-energy, coral, cmd, pad-vectors"
 )
 METHOD_NAMES = ", ".join(METHODS)
-# These come first in their sections of --help.
-LEADING = "target pool target_pair method rerank shortlist encoder workers".split()
-LEADING += "field target_field format target_format encoding target_encoding".split()
+# These come first in their sections of --help, in this order.
+LEADING = """
+    target pool model each target_pair pool_pair output_pair weights scores report annotate method avoid rerank
+    shortlist teacher teacher_budget dedup dedup_near exclude exclude_ngram cover have sample replace min_ess
+    max_weight labelled label_field use_scores field target_field format target_format encoding target_encoding
+    encoder workers
+""".split()
 SHORT = {"top_k": ["-k"], "output": ["-o"]}
 
 JSON = Option(["--json"], "Print JSON.", None, "Output")
@@ -40,7 +44,8 @@ def flags(group: type, *own: Option) -> list[click.Parameter]:
     taken = {option.name for option in own}
     shared = [_flag(name, each) for name, each in declared(group).items() if each.flag and name not in taken]
     shared.sort(key=lambda option: LEADING.index(option.name) if option.name in LEADING else len(LEADING))
-    return [*own, *shared, NO_HEADER, QUIET]
+    shared.insert([option.name for option in shared].index("header") + 1, NO_HEADER)
+    return [*own, *shared, QUIET]
 
 
 def _flag(name: str, declaration: Declaration) -> Option:

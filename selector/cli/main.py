@@ -10,7 +10,7 @@ from typing import Any, NoReturn, cast
 import click
 
 from selector import __version__
-from selector.cli import adapt, cluster, compare, divergence, evaluate, explain, jobs, mix, predict_drop
+from selector.cli import adapt, cluster, compare, divergence, evaluate, explain, jobs, mix, predict_drop, tune
 from selector.cli.streams import guard_standard_streams
 from selector.cli.tables import printable
 from selector.corpus.urls import without_secrets
@@ -18,7 +18,13 @@ from selector.errors import SelectorError, UsageError
 from selector.progress import log
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+class _InOrder(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        """The usual ones come first, where Click would go by the alphabet."""
+        return list(self.commands)
+
+
+@click.group(cls=_InOrder, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(__version__, prog_name="selector")
 def commands() -> None:
     """Choose and weigh training text by its closeness to a target.
@@ -30,9 +36,9 @@ def commands() -> None:
     """
 
 
-for job in (jobs.select, jobs.score, jobs.weights, jobs.fit, jobs.index, jobs.schedule):
+for job in (jobs.select, jobs.score, jobs.weights, jobs.fit, jobs.schedule, jobs.index):
     commands.add_command(job)
-for module in (adapt, explain, evaluate, compare, divergence, mix, predict_drop, cluster):
+for module in (evaluate, compare, explain, tune, adapt, divergence, mix, predict_drop, cluster):
     commands.add_command(module.command)
 
 

@@ -9,19 +9,11 @@ import click
 from selector.progress import log
 
 JOINER = "\0"  # the one character that no argument can hold
-SECTIONS = [
-    "Input",
-    "Budget",
-    "Schedule",
-    "Output",
-    "Choosing",
-    "Heuristics",
-    "Measures",
-    "Clustering",
-    "Weights",
-    "Method",
-]
-SECTIONS += ["Language", "Neural", "Reading", "Running"]  # by their first words, in the order of --help
+# By their first words, in the order of --help: what most runs need comes first.
+SECTIONS = (
+    "Input Objective Budget Schedule Output Search Heuristics Measures Clustering Method Cleaning Choosing".split()
+)
+SECTIONS += "Reading Weights Several Sentence Long Scores Language Neural Other Running".split()
 
 
 class Option(click.Option):

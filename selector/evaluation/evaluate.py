@@ -46,7 +46,7 @@ def evaluate(
     results = []
     for corpus, excerpt in zip(corpora, excerpts):
         words = excerpt.sides[0].words
-        own = measured(yardstick, words) | {"heldout_found": _check_leak(yardstick, words, corpus.name)}
+        own = measured(yardstick, words) | {"heldout_found": check_leak(yardstick.heldout, words, corpus.name)}
         random = measured(yardstick, chance.head(words.counts.sum()))
         results.append({"subset": corpus.name, **own, "random": random, "pool": baseline})
     return results
@@ -58,15 +58,15 @@ def _whole_pool(yardstick: Yardstick, pool: Corpus, seed: int) -> dict[str, Any]
     is_sampled = len(excerpt) + excerpt.blank < excerpt.population
     sampled_from, words = excerpt.population if is_sampled else None, excerpt.sides[0].words
     del excerpt  # its text takes more memory than the measures do
-    leak = _check_leak(yardstick, words, "the pool's sample" if is_sampled else "the whole pool")
+    leak = check_leak(yardstick.heldout, words, "the pool's sample" if is_sampled else "the whole pool")
     return measured(yardstick, words) | {"heldout_found": leak, "sampled_from": sampled_from}
 
 
-def _check_leak(yardstick: Yardstick, words: Tokens, name: str) -> dict[str, Any]:
-    leak = find_leak(yardstick.heldout, words)
+def check_leak(heldout: Tokens, words: Tokens, name: str) -> dict[str, Any]:
+    leak = find_leak(heldout, words)
     if leak.share >= LEAK_SHARE:
         log.warning(
-            f"{name} holds {leak.share:.0%} of the held-out text ({leak.records:,} of its {len(yardstick.heldout):,} "
+            f"{name} holds {leak.share:.0%} of the held-out text ({leak.records:,} of its {len(heldout):,} "
             "records, whole or in part), which flatters its measures; hold out other text, or select with --exclude"
         )
     return asdict(leak)

@@ -36,12 +36,6 @@ class Yardstick:
         self._numbers = Table.of_rows(self.vocabulary)
         self._pool_buckets = bucket_shares(pool, PSEUDO_COUNT)
 
-    @property
-    def _views(self) -> list[np.ndarray]:
-        """The rows of the whole held-out text, and then of that without each block."""
-        rows, count = np.arange(len(self.heldout)), min(BLOCKS, len(self.heldout))
-        return [rows, *(rows[rows * count // len(rows) != block] for block in range(count) if count > 1)]
-
     def without(self, fingerprints: np.ndarray) -> "Yardstick | None":
         """Return the yardstick of the other held-out records, if there are any."""
         other = copy.copy(self)
@@ -58,10 +52,14 @@ class Yardstick:
         return self.perplexity_of(self.numbered(subset))
 
     def perplexity_of(self, numbered: np.ndarray) -> Estimate:
+        logs = jackknife(self.cross_entropies(numbered))
+        return Estimate(2**logs.value, 2**logs.low, 2**logs.high)
+
+    def cross_entropies(self, numbered: np.ndarray) -> list[float]:
+        """Return the bits per token under a trigram model of this text, for each of `jackknife_views`."""
         chances = probabilities(numbered, self.numbered(self.heldout), len(self.vocabulary))
         bits, events = -np.add.reduceat(np.log2(chances), self.heldout.offsets[:-1]), self.heldout.counts + 1
-        logs = _jackknife([bits[rows].sum() / events[rows].sum() for rows in self._views])
-        return Estimate(2**logs.value, 2**logs.low, 2**logs.high)
+        return [float(bits[rows].sum() / events[rows].sum()) for rows in jackknife_views(len(self.heldout))]
 
     def measure(self, subset: Tokens) -> dict[str, Estimate]:
         from selector.divergence.counts import js  # that package is slow to import
@@ -69,15 +67,21 @@ class Yardstick:
         shares = Table.of_weights(*frequencies(subset))
         gains = np.log(bucket_shares(subset, PSEUDO_COUNT) / self._pool_buckets)
         values = []
-        for view in map(self.heldout.take, self._views):
+        for view in map(self.heldout.take, jackknife_views(len(self.heldout))):
             words, p = frequencies(view)
             q = shares.weights(words).astype(float)
             elsewhere = max(1 - q.sum(), 0)  # the subset's words that this text lacks count as one
             values.append(((q > 0).mean(), js(np.append(q, elsewhere), np.append(p, 0)), bucket_shares(view) @ gains))
-        return dict(zip(MEASURES, [self.perplexity(subset), *(_jackknife(list(each)) for each in zip(*values))]))
+        return dict(zip(MEASURES, [self.perplexity(subset), *(jackknife(list(each)) for each in zip(*values))]))
 
 
-def _jackknife(values: list[float]) -> Estimate:
+def jackknife_views(size: int) -> list[np.ndarray]:
+    """Return all the rows, and then those without each block."""
+    rows, count = np.arange(size), min(BLOCKS, size)
+    return [rows, *(rows[rows * count // size != block] for block in range(count) if count > 1)]
+
+
+def jackknife(values: list[float]) -> Estimate:
     """The value on the whole, and then without each block."""
     from scipy.special import stdtrit
 

@@ -105,13 +105,17 @@ class Trained:
             log.warning(f"scoring will take about {datetime.timedelta(seconds=round(seconds))}; {advice}")
 
 
+def sample_rows_for(method: Method, target: Excerpt | None, sample: Excerpt) -> np.ndarray:
+    """Return as much of another method's sample as this one would have drawn."""
+    limits = sample_limits(method, target, None)
+    return spread(len(sample), max(min(limits.records, len(sample) * limits.nbytes // sample.nbytes), 1))
+
+
 def add_reranker(
     model: Model, first: Trained, method: Method, target: Excerpt | None, workers: int
 ) -> tuple[Model, Trained]:
     """The second method is slow, so it gets part of the first one's sample. The shortlist is twice the cut-off."""
-    limits = sample_limits(method, target, None)
-    count = max(min(len(first.sample), limits.records, len(first.sample) * limits.nbytes // first.sample.nbytes), 1)
-    rows = spread(len(first.sample), count)
+    rows = sample_rows_for(method, target, first.sample)
     second = Trained.of(method, target, first.sample.take(rows), None, model.settings["seed"], workers)
     second = replace(second, contrasts=[each.for_sample_rows(rows) for each in first.contrasts])
     held = np.array([first.target_scores, second.target_scores])

@@ -45,6 +45,7 @@ class Plan:
     budget: Budget = Budget(threshold=-np.inf)  # which keeps every record
     order: str | None = None
     lists_dropped: bool = False
+    warns_if_short: bool = True  # of the budget
 
     @classmethod
     def asked(cls, options: Options) -> "Plan":

@@ -40,7 +40,7 @@ def select(run: Run, fetch: bool = True) -> Iterator[Rows]:
         rows = _fetched(rows, run)
     if fetch and run.plan.is_by_rank:
         rows = best_first(rows)
-    yield from _with_size_check(rows, run)
+    yield from _with_size_check(rows, run) if plan.warns_if_short else rows
 
 
 def carries_records(run: Run) -> bool:

@@ -15,7 +15,7 @@ import numpy as np
 from selector import storage
 from selector.corpus.batch import Batch
 from selector.corpus.corpus import Corpus
-from selector.corpus.outputs import PARTIAL, Outputs
+from selector.corpus.outputs import Outputs
 from selector.encoders import index as layout
 from selector.encoders.encoder import VectorSource
 from selector.encoders.finder import Finder
@@ -25,11 +25,12 @@ from selector.errors import DataError, UsageError
 from selector.ngrams.text import Text
 from selector.progress import log, progress
 from selector.runners.excerpt import EXCERPT_BYTES
+from selector.runners.locks import LOCK, locked, remove_partial_files
 from selector.runners.on_ray import RayRunner
 from selector.runners.runner import Runner
 from selector.threads import ordered_map
 
-LOCK, PARTS = "selector.lock", "parts"
+PARTS = "parts"
 
 
 @dataclass(frozen=True)
@@ -137,20 +138,13 @@ def build(folder: str, pool: Corpus, paths: list[str], embedding: Embedding, run
 
 @contextlib.contextmanager
 def _locked(folder: str) -> Iterator[Path]:
-    import fcntl
-
     path = Path(folder).absolute()
     path.mkdir(parents=True, exist_ok=True)
     names = os.listdir(path)
     if names and LOCK not in names and layout.MANIFEST not in names:
         raise UsageError(f"{folder} holds other files; give a new or empty folder")
-    with open(path / LOCK, "a+b") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise DataError(f"another run is making {folder}; wait for it") from None
-        for litter in path.rglob(PARTIAL.format("*")):
-            litter.unlink()
+    with locked(path / LOCK, f"another run is making {folder}; wait for it"):
+        remove_partial_files(path)
         yield path
 
 

@@ -12,15 +12,15 @@ import numpy as np
 
 from selector import storage
 from selector.corpus.corpus import Corpus
-from selector.corpus.outputs import PARTIAL, Outputs
+from selector.corpus.outputs import Outputs
 from selector.errors import DataError, UsageError
 from selector.keywords import Options
 from selector.progress import log
+from selector.runners.locks import LOCK, locked, remove_partial_files
 from selector.selection.rows import Rows
 
 FORMAT_VERSION = 1
 LATER_FACTS = ["the number of the target's records"]  # which the first release did not record
-LOCK = "selector.lock"
 UNSEALED_COLUMNS: dict[str, type] = {
     "file": np.int32,
     "skipped": np.bool_,
@@ -45,32 +45,23 @@ class WorkDir:
     """Locked until it is closed or its process ends. Only jobs for different shards may use it together."""
 
     def __init__(self, path: str | os.PathLike[str], shard: Shard | None) -> None:
-        self.name, self.path, self._locks = os.fspath(path), Path(path).absolute(), contextlib.ExitStack()
-        self._shard = shard
+        self.name, self.path, self._shard = os.fspath(path), Path(path).absolute(), shard
         self.path.mkdir(parents=True, exist_ok=True)
         if (names := os.listdir(self.path)) and LOCK not in names:
             raise UsageError(f"{self.name} holds other files; give a new or empty folder as --work-dir")
-        self._lock(LOCK, shared=bool(shard))
-        if shard:
-            self._lock(f"shard-{shard.number}-of-{shard.total}.lock", shared=False)
-            return
-        for litter in self.path.rglob(PARTIAL.format("*")):
-            litter.unlink()
-
-    def _lock(self, name: str, shared: bool) -> None:
-        import fcntl
-
-        try:
-            file = self._locks.enter_context(open(self.path / name, "a+b"))
-            fcntl.flock(file, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
-        except BlockingIOError:
-            self.close()
-            raise DataError(f"another run is using {self.name}; wait for it, or give another --work-dir") from None
+        complaint = f"another run is using {self.name}; wait for it, or give another --work-dir"
+        with contextlib.ExitStack() as locks:
+            locks.enter_context(locked(self.path / LOCK, complaint, shared=bool(shard)))
+            if shard:
+                locks.enter_context(locked(self.path / f"shard-{shard.number}-of-{shard.total}.lock", complaint))
+            else:
+                remove_partial_files(self.path)
+            self._locks = locks.pop_all()
 
     def close(self) -> None:
         self._locks.close()
 
-    def _claim(self, stage: str, facts: dict[str, Any]) -> None:
+    def claim(self, stage: str, facts: dict[str, Any]) -> None:
         """Record what a stage depends on, or check that it is what was recorded."""
         text, path = json.dumps({"version": FORMAT_VERSION, "facts": facts}, default=str), self.path / f"{stage}.json"
         if not path.exists():
@@ -89,27 +80,31 @@ class WorkDir:
                 f"{changed[0]} has changed since {self.name} was begun; delete that folder, or give another --work-dir"
             )
 
+    def withdraw(self, stage: str) -> None:
+        """Forget the claim of a stage that saved nothing, since nothing depends on an attempt that failed."""
+        (self.path / f"{stage}.json").unlink(missing_ok=True)
+
     def saved_model(self, facts: dict[str, Any], local: Options) -> Any:
         """Return the model that was fitted here before, if there is one. It must have come from the same `facts`."""
         path = self.path / "model"
         if not path.exists():
-            (self.path / "fit.json").unlink(missing_ok=True)  # nothing depends on an attempt that failed
+            self.withdraw("fit")
             return None
-        self._claim("fit", facts)
+        self.claim("fit", facts)
         log.info(f"Going on from the work in {self.name}.")
         with path.open("rb") as file:
             return storage.load(file, str(path), local)
 
     def save_model(self, facts: dict[str, Any], model: Any) -> None:
-        self._claim("fit", facts)
+        self.claim("fit", facts)
         with Outputs() as outputs:
             outputs.open(self.path / "model").write(storage.dumps(model))
 
     def expect(self, pool: Corpus, ranker: Any) -> None:
         """Scores here are of this pool, and of this ranker or its parts."""
         if not self._shard and not any(self.path.glob("scores-*/*.npz")):
-            (self.path / "scan.json").unlink(missing_ok=True)
-        self._claim("scan", pool.whole.versions() | {"the model": storage.digest(ranker)})
+            self.withdraw("scan")
+        self.claim("scan", pool.whole.versions() | {"the model": storage.digest(ranker)})
 
     def shelf(self, ranker: Any) -> "Shelf":
         folder = self.path / f"scores-{storage.digest(ranker)}"
