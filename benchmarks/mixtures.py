@@ -1,15 +1,14 @@
 """`selector mix`: whether it finds a planted mixture, and whether its output trains a better language model."""
 
-import math
 import random
 import tempfile
 from argparse import Namespace
-from collections import Counter
 from pathlib import Path
 
 import numpy as np
 from common import Haystack, arguments, read_lines, table
 from peers import WORD
+from subsets import trigram_perplexity
 
 import selector
 
@@ -45,29 +44,6 @@ def planted(options: Namespace) -> None:
     table([*map(str, SHARES), "0", "largest error"], map(row, range(5)))
 
 
-def _perplexity(train: list[str], test: list[str], vocabulary: int) -> float:
-    """Of an interpolated Kneser-Ney trigram model, which owes nothing to selector's."""
-
-    def trigrams(lines: list[str]) -> list[tuple[str, ...]]:
-        padded = (["<s>", "<s>", *_words(line), "</s>"] for line in lines)
-        return [gram for words in padded for gram in zip(words, words[1:], words[2:])]
-
-    counts = [Counter(trigrams(train))]
-    for _ in range(2):
-        counts.insert(0, Counter(gram[1:] for gram in counts[0]))
-    totals, kinds = Counter[tuple[str, ...]](), Counter[tuple[str, ...]]()
-    for gram, count in (item for level in counts for item in level.items()):
-        totals[gram[:-1]] += count
-        kinds[gram[:-1]] += 1
-
-    def chance(gram: tuple[str, ...]) -> float:
-        lower, context = chance(gram[1:]) if len(gram) > 1 else 1 / vocabulary, gram[:-1]
-        seen = max(counts[len(gram) - 1][gram] - 0.75, 0)
-        return (seen + 0.75 * kinds[context] * lower) / totals[context] if totals[context] else lower
-
-    return math.exp(-np.mean([math.log(chance(gram)) for gram in trigrams(test)]))
-
-
 def training(options: Namespace) -> None:
     """The haystack's twenty sources, and targets from none of them. A target's second half is held out."""
     sources = _sources(options.corpora)
@@ -86,7 +62,7 @@ def training(options: Namespace) -> None:
             written = [line for path in Path(folder).glob("*.txt") for line in read_lines(path)]
         weights = {each["source"]: each["weight"] for each in found}
         mixtures = [drawn(dict.fromkeys(sources, 1.0)), drawn(sizes), drawn(weights), written]
-        return [name, *(f"{_perplexity(each, held, vocabulary):.0f}" for each in mixtures)]
+        return [name, *(f"{trigram_perplexity(each, held, 1 / vocabulary):.0f}" for each in mixtures)]
 
     table(["target", "uniform", "by size", "`mix`'s weights", "`mix`'s output"], map(row, options.targets))
 

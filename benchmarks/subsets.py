@@ -17,8 +17,8 @@ from selector import Selector
 BUDGET = 200_000
 
 
-def trigram_perplexity(training: list[str], heldout: list[str]) -> float:
-    """Interpolated Kneser-Ney with a discount of 0.75, over a floor of one in a million for every model."""
+def trigram_perplexity(training: list[str], heldout: list[str], floor: float = 1e-6) -> float:
+    """Interpolated Kneser-Ney with a discount of 0.75, over a `floor` that is the same for every model."""
 
     def events(line: str) -> Iterator[tuple[str, ...]]:
         words = ["", "", *WORD.findall(line.lower()), ""]
@@ -33,7 +33,7 @@ def trigram_perplexity(training: list[str], heldout: list[str]) -> float:
     kinds = Counter(gram[:-1] for level in counts for gram in level)
 
     def probability(gram: tuple[str, ...]) -> float:
-        lower = probability(gram[1:]) if len(gram) > 1 else 1e-6
+        lower = probability(gram[1:]) if len(gram) > 1 else floor
         seen = max(counts[3 - len(gram)][gram] - 0.75, 0)
         return (seen + 0.75 * kinds[gram[:-1]] * lower) / mass[gram[:-1]] if gram[:-1] in mass else lower
 

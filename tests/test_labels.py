@@ -146,3 +146,14 @@ def test_the_regression_ends_at_the_least_squares_solution(longest):
     texts = Text.of(np.array(sentences(KITCHEN, 3, 0))[kinds])
     scorer = Regression.of(texts, load_static_model(DEFAULT_VECTORS)).scorer(labels, Setting(longest, 50))
     assert scorer.score(texts) == pytest.approx((np.bincount(kinds, labels) / 20)[kinds], abs=0.02)
+
+
+def test_a_missing_field_is_blamed_on_the_option_that_names_it(cli, rated):
+    write_objects("rated.jsonl", [*RATED, {"text": "stir the sauce"}])
+    for command, option in [
+        (FIT, "--label-field"),
+        ("select --target target.txt --pool rated.jsonl --method js -k 5 --stratify grade", "--stratify"),
+    ]:
+        for printed in (cli(command, status=1).err, cli(f"{command} --on-error skip").err):
+            assert f"name one with {option}" in printed
+    assert "leave out --arpa" in cli(f"{FIT} --on-error skip --arpa lm", status=2).err

@@ -1,13 +1,14 @@
 """Model files, caches and work directories of every format version open, and give what they gave."""
 
 import importlib.util
+import json
 import tarfile
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from selector import Selector, storage
+from selector import Selector, storage, tune
 from selector.encoders import index
 from selector.encoders.encoder import Encoder
 from selector.runners.scan import Scan
@@ -50,6 +51,13 @@ def test_an_index_gives_the_records_that_it_gave(folder, monkeypatch, version, k
     best, expected = Selector.load(f"{kind}.model").select(pool, k=10, index=kind), np.load(f"{kind}.npz")
     assert best.indices.tolist() == expected["indices"].tolist()
     assert best.scores == pytest.approx(expected["scores"], abs=1e-4)
+
+
+@pytest.mark.parametrize("stored", range(2, storage.FORMAT_VERSION + 1), indirect=True)
+def test_a_search_goes_on_from_its_stored_trials(stored):
+    before = json.loads(Path("tuning/trials.json").read_text())
+    tune(target="target.txt", pool="pool.txt", k=5, command="wc -w <", trials=4, work_dir="tuning", output="new")
+    assert len(before) == 3 and json.loads(Path("tuning/trials.json").read_text())[:-1] == before
 
 
 def test_a_cache_spares_all_embedding(stored, monkeypatch):

@@ -1,16 +1,17 @@
 """Records on their way from a file to the scan. Splitting happens in order; decoding can happen on any thread."""
 
+import contextlib
 import functools
 import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import IO, Any, NamedTuple
 
 import numpy as np
 
 from selector.corpus.formats.chats import CHAT_START, rows_that_may_be_packed, unpacked
-from selector.corpus.formats.fields import BadField, field_of, text_of, with_text
+from selector.corpus.formats.fields import TEXT_OPTIONS, BadField, field_of, text_of, with_text
 from selector.corpus.objects import as_json
 from selector.corpus.reading import Reading
 from selector.corpus.sources import Source
@@ -140,6 +141,7 @@ class Chunk:
     lines: np.ndarray
     skipped: set[int] = field(default_factory=set)  # rows found bad so far
     stretches: Stretches | None = None  # if the records are passages
+    field_option: str = TEXT_OPTIONS  # that names the field which is being read
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -163,7 +165,16 @@ class Chunk:
         if kind not in self.format.reading.warned:
             self.format.reading.warn_once(kind, before + self.where(row) + after)
 
+    @contextlib.contextmanager
+    def reading_for(self, option: str) -> Iterator["Chunk"]:
+        """Yield the chunk for reading another field than the text, whose options would be the wrong remedy."""
+        try:
+            yield replace(self, field_option=option)
+        except DataError as error:
+            raise DataError(str(error).replace(TEXT_OPTIONS, option)) from None
+
     def reject(self, row: int | np.integer, problem: str) -> None:
+        problem = problem.replace(TEXT_OPTIONS, self.field_option)
         if self.format.reading.on_error == "stop":
             raise DataError(f"{self.where(row)}: {problem}, or pass --on-error skip")
         self.warn_once("skip", row, "skipping bad records, such as ", f": {problem}")

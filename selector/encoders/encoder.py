@@ -101,9 +101,8 @@ class Encoder(VectorSource):
             return self.network.pooled(output, mask)
         weights = mask[:, None, :].to(output.last_hidden_state.dtype)
         *inner, last = (normalize((weights @ states)[:, 0].float()) for states in output.hidden_states[1:])
-        return (normalize(sum(inner[1:], inner[0])) + LAST_LAYER * last if inner else last) * mask.sum(
-            dim=1, keepdim=True
-        )
+        mixed = normalize(sum(inner[1:], inner[0])) + LAST_LAYER * last if inner else last
+        return mixed * mask.sum(dim=1, keepdim=True)
 
 
 def locate(name: str | os.PathLike[str]) -> str:

@@ -43,13 +43,14 @@ class Finder:
         # A random rotation gives every code an equal part of the variance.
         kind = "Flat" if finder.is_exact else f"RR{count * numbers_per_code},PQ{count}x4fs"
         finder.codes = faiss.index_factory(width, kind, faiss.METRIC_INNER_PRODUCT)
-        finder.codes.train(directions(sample, finder.centre, finder.whitening))
+        finder.codes.train(finder._directions(sample))
         blocks = np.split(rows, range(VECTORS_AT_ONCE, len(rows), VECTORS_AT_ONCE))
-        for block in ordered_map(
-            lambda own: directions(vectors_at(own), finder.centre, finder.whitening), blocks, workers
-        ):
+        for block in ordered_map(lambda own: finder._directions(vectors_at(own)), blocks, workers):
             finder.codes.add(block)
         return finder
+
+    def _directions(self, vectors: np.ndarray) -> np.ndarray:
+        return directions(vectors, self.centre, self.whitening)
 
     def write_codes(self, file: IO[bytes]) -> None:
         faiss = faiss_on_one_thread()

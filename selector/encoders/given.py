@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from selector.corpus.batch import Chunk
-from selector.corpus.formats.fields import naming_the_option
 from selector.corpus.formats.memory import InMemory
 from selector.encoders.encoder import VectorSource, unit
 from selector.errors import UsageError
@@ -43,7 +42,7 @@ def read_vectors(chunk: Chunk, field: str, width: int | None) -> np.ndarray:
     """Return unit vectors, as wide as most are unless `width` is given. Records without one are rejected."""
     if chunk.format.kind == "text" and not isinstance(chunk.format, InMemory):
         raise UsageError(f"{chunk.format.name} is plain text, so it has no vectors in a field '{field}'; give records")
-    with naming_the_option("--vector-field"):
+    with chunk.reading_for("--vector-field") as chunk:
         cells = list(map(_as_vector, chunk.format.values(chunk, field)))
     width = width or statistics.mode([len(cell) for cell in cells if len(cell)] or [0])
     vectors = np.zeros((len(chunk), width))

@@ -2,12 +2,21 @@
 
 import functools
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from selector.corpus.corpus import Corpus
 from selector.fitting import unwanted
-from selector.fitting.fit import Fit, check_inputs, check_pairs, facts_of, fit_excerpts, rounding_alike
+from selector.fitting.fit import (
+    Fit,
+    check_inputs,
+    check_pairs,
+    facts_of,
+    fit_excerpts,
+    rounding_alike,
+    saved_or_trained,
+)
 from selector.fitting.inputs import Inputs
 from selector.fitting.model import Model, Panel
 from selector.fitting.preparing import within_bounds, without_repeats
@@ -28,15 +37,15 @@ def fit_each(recipe: Recipe, inputs: Inputs, runner: Runner, flattening: Flatten
     files = inputs.files()
     general = Excerpt.read(inputs.general, "general text", recipe.seed) if inputs.general else None
     avoid = Excerpt.read(inputs.avoid, unwanted.ROLE, recipe.seed) if inputs.avoid else None
-    if not (runner.work_dir and inputs.pool):
-        return Fit(_train(recipe, inputs, runner, general, avoid), files)
-    targets = (target for _, target in _targets(inputs, recipe))
-    facts = facts_of(recipe, inputs, targets, general, avoid) | {"--each": inputs.names}
-    model = runner.work_dir.saved_model(facts, recipe.options)
-    if not model:
-        model = _train(recipe, inputs, runner, general, avoid)
-        runner.work_dir.save_model(facts, model.remembering(flattening))
-    return Fit(model, files)
+
+    def train() -> Fit:
+        return Fit(_train(recipe, inputs, runner, general, avoid))
+
+    def facts() -> dict[str, Any]:
+        targets = (target for _, target in _targets(inputs, recipe))
+        return facts_of(recipe, inputs, targets, general, avoid) | {"--each": inputs.names}
+
+    return Fit(saved_or_trained(train, facts, recipe, inputs, runner, flattening).model, files)
 
 
 def _targets(inputs: Inputs, recipe: Recipe) -> Iterator[tuple[str, Excerpt]]:

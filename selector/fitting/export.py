@@ -10,6 +10,8 @@ from selector.ngrams.arpa import write_arpa
 
 
 def export_language_models(fit: Fit | None, folder: str | os.PathLike[str], outputs: Outputs) -> None:
+    if fit and fit.model.settings.get("method") == "labelled":
+        raise UsageError("a fit to --labelled has no language models; leave out --arpa")
     if not (fit and fit.trained):
         raise UsageError("language models can be exported only right after fitting")
     for fitted, suffix in zip(fit.trained.sides, (".arpa", "-pair.arpa")):

@@ -1,6 +1,7 @@
 """A fit from start to end: read the target, sample the pool, warn of mistakes, and train."""
 
 import contextlib
+import functools
 import io
 import os
 from collections.abc import Callable, Iterable, Sequence
@@ -88,16 +89,30 @@ def fit(recipe: Recipe, inputs: Inputs, runner: Runner, flattening: Flattening) 
     def train() -> Fit:
         fitted = fit_to(targets)
         check_pairs(inputs)
-        return replace(fitted, files=files, again=fit_to)
+        return fitted
 
+    facts = functools.partial(facts_of, recipe, inputs, targets, general, avoid)
+    found = saved_or_trained(train, facts, recipe, inputs, runner, flattening)
+    return replace(found, files=files, targets=found.targets or targets, again=fit_to)
+
+
+def saved_or_trained(
+    train: Callable[[], Fit],
+    facts: Callable[[], dict[str, Any]],
+    recipe: Recipe,
+    inputs: Inputs,
+    runner: Runner,
+    flattening: Flattening,
+) -> Fit:
+    """Take the model that the work directory has from the same facts, or train one and keep it there."""
     if not (runner.work_dir and inputs.pool):
         return train()
-    facts = facts_of(recipe, inputs, targets, general, avoid)
-    saved = runner.work_dir.saved_model(facts, recipe.options)
+    known = facts()
+    saved = runner.work_dir.saved_model(known, recipe.options)
     if saved:
-        return Fit(saved, files, targets, again=fit_to)
+        return Fit(saved)
     fresh = train()
-    runner.work_dir.save_model(facts, fresh.model.remembering(flattening))
+    runner.work_dir.save_model(known, fresh.model.remembering(flattening))
     return fresh
 
 
@@ -108,17 +123,18 @@ def _fit_to_labels(recipe: Recipe, inputs: Inputs, runner: Runner, flattening: F
         raise UsageError("--labelled has a model of its own; leave out --method, --rerank and --teacher")
     files, pool = inputs.files(), inputs.pool
     labelled = Labelled.read(inputs.labelled, inputs.label_field, recipe)
-    if not pool:
-        return Fit(fit_labelled(recipe, labelled, None, runner.workers), files)
-    facts = facts_of(recipe, inputs, [], None, None) | {"--labelled": labelled.digest()} if runner.work_dir else {}
-    model = runner.work_dir.saved_model(facts, recipe.options) if runner.work_dir else None
-    if not model:
-        sample = Excerpt.read(pool, "pool", recipe.seed, sample_limits(recipe.methods()[0], None, None), runner)
-        warn_of_mistakes([], sample, pool)
-        model = fit_labelled(recipe, labelled, sample, runner.workers)
-        if runner.work_dir:
-            runner.work_dir.save_model(facts, model.remembering(flattening))
-    return Fit(model, files)
+
+    def train() -> Fit:
+        sample = None
+        if pool:
+            sample = Excerpt.read(pool, "pool", recipe.seed, sample_limits(recipe.methods()[0], None, None), runner)
+            warn_of_mistakes([], sample, pool)
+        return Fit(fit_labelled(recipe, labelled, sample, runner.workers))
+
+    def facts() -> dict[str, Any]:
+        return facts_of(recipe, inputs, [], None, None) | {"--labelled": labelled.digest()}
+
+    return replace(saved_or_trained(train, facts, recipe, inputs, runner, flattening), files=files)
 
 
 def check_inputs(recipe: Recipe, inputs: Inputs) -> None:

@@ -9,7 +9,6 @@ import numpy as np
 from selector import storage
 from selector.corpus.batch import Batch, Chunk
 from selector.corpus.corpus import Corpus
-from selector.corpus.formats.fields import naming_the_option
 from selector.corpus.formats.memory import InMemory
 from selector.corpus.sampling import ALL, Reservoir
 from selector.encoders.static import DEFAULT_VECTORS, load_static_model
@@ -89,8 +88,8 @@ def _labels(chunk: Chunk, field: str) -> np.ndarray:
     if chunk.format.kind == "text" and not is_in_memory:
         raise UsageError(f"--labelled needs records with fields, but {chunk.format.name} is plain text")
     labels = np.zeros(len(chunk))
-    with naming_the_option("--label-field"):
-        cells = chunk.format.values(chunk, field) if is_in_memory else chunk.format.column(chunk, field).texts()
+    with chunk.reading_for("--label-field") as own:
+        cells = own.format.values(own, field) if is_in_memory else own.format.column(own, field).texts()
     for row, cell in enumerate(map(str, cells)):
         try:
             labels[row] = float(TRUTHS.get(cell.strip().lower(), cell))

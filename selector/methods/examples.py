@@ -7,7 +7,7 @@ import numpy as np
 from selector.corpus.strings import LF, Strings
 from selector.methods.base import Split, spread
 from selector.native import kernel, prefetch
-from selector.ngrams.counting import distinct, is_among
+from selector.ngrams.counting import Distinct, distinct, is_among
 from selector.ngrams.features import BASES, SIZE, WORD, Features
 from selector.ngrams.frames import without_frames
 from selector.ngrams.text import Text
@@ -83,6 +83,11 @@ class Examples:
             lengths=features.lengths,
             longest=float(np.quantile(features.lengths[:-1], 0.99)),
         )
+
+    def features_of(self, words: Distinct) -> tuple[np.ndarray, np.ndarray]:
+        """Return each word's own feature, and its share of that feature's occurrences, since words may collide."""
+        own = self.features.indices[words.firsts, WORD]
+        return own, words.counts / np.bincount(own, words.counts)[own]
 
     def part(self, split: Split) -> Part:
         def rows_of(text: Text, among: np.ndarray) -> np.ndarray:

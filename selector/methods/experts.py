@@ -49,8 +49,8 @@ class Wording:
     """The examples, and how their features stand to their words."""
 
     examples: Examples
-    word_features: np.ndarray  # each word's own feature
-    word_shares: np.ndarray  # its share of that feature's occurrences, since words may collide
+    word_features: np.ndarray  # see `Examples.features_of`
+    word_shares: np.ndarray
     repeats: np.ndarray  # a row for each word that follows itself: that pair's feature, and the word's
     is_word: np.ndarray  # for each feature: whether it is a word,
     is_wording: np.ndarray  # and whether it is blind to how the text was typed
@@ -63,10 +63,8 @@ class Wording:
         is_wording = is_word | _mostly(indices[:, PAIR], ~(is_symbol | previous(is_symbol, True)), len(is_word))
         for affix in (PREFIX, SUFFIX):
             is_wording |= _mostly(indices[:, affix], ~is_symbol, len(is_word))
-        own = indices[words.firsts, WORD]
-        word_shares = words.counts / np.bincount(own, words.counts)[own]
         repeats = indices[np.flatnonzero(hashes == previous(hashes, END))][:, [PAIR, WORD]]
-        return cls(examples, own, word_shares, repeats, is_word, is_wording)
+        return cls(examples, *examples.features_of(words), repeats, is_word, is_wording)
 
     def model(self, word_weights: np.ndarray) -> Linear:
         by_word = word_weights * self.word_shares

@@ -21,7 +21,7 @@ from selector.methods.examples import RARE, Examples, Layout
 from selector.methods.linear import Linear, LinearScorer, standardise
 from selector.native import kernel, random_keys
 from selector.ngrams.counting import distinct
-from selector.ngrams.features import TEMPLATES, WORD
+from selector.ngrams.features import TEMPLATES
 from selector.ngrams.text import Text
 from selector.threads import one_blas_thread, ordered_map
 
@@ -55,8 +55,8 @@ class Regression:
 
     examples: Examples
     vectors: Half  # of each distinct word
-    word_features: np.ndarray  # each word's own feature
-    word_shares: np.ndarray  # its share of that feature's occurrences, since words may collide
+    word_features: np.ndarray  # see `Examples.features_of`
+    word_shares: np.ndarray
 
     @classmethod
     def of(cls, text: Text, pretrained: StaticModel, more_words: str = "") -> "Regression":
@@ -65,9 +65,8 @@ class Regression:
         none = np.arange(0)
         examples = Examples.of(Layout(whole, text.identities, none, np.arange(len(text)), none))
         words = distinct(whole.words.hashes)
-        own = examples.features.indices[words.firsts, WORD]
-        shares = (words.counts / np.bincount(own, words.counts)[own]).astype(np.float32)
-        return cls(examples, pretrained_half(pretrained, whole, words), own, shares)
+        own, shares = examples.features_of(words)
+        return cls(examples, pretrained_half(pretrained, whole, words), own, shares.astype(np.float32))
 
     @property
     def rows(self) -> np.ndarray:

@@ -42,7 +42,8 @@ class Strata(Strategy):
         chunk = records.batch.chunks[0]
         if chunk.format.kind == "text":
             raise UsageError(f"--stratify needs records with fields, but {chunk.format.name} is plain text")
-        return WHITESPACE.split(chunk.text([self._field])).tokens().fingerprints()
+        with chunk.reading_for("--stratify") as own:
+            return WHITESPACE.split(own.text([self._field])).tokens().fingerprints()
 
     def spend(self, rows: Supply, limit: Limit, context: Context) -> Iterator[Rows]:
         sizes = _summed(rows.summaries(functools.partial(_sizes, limit)))

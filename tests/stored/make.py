@@ -11,9 +11,9 @@ import numpy as np
 HERE = Path(__file__).absolute().parent
 sys.path.append(str(HERE.parent))
 
-from samples import FEW, POOL, TARGET, write_lines  # noqa: E402
+from samples import COURT, FEW, POOL, TARGET, sentences, write_lines  # noqa: E402
 
-from selector import Selector  # noqa: E402
+from selector import Selector, tune  # noqa: E402
 from selector.methods import METHODS  # noqa: E402
 
 SETTINGS = {name: {"method": name} for name in METHODS if name != "neural-ce-diff"}  # whose weights are too large
@@ -21,6 +21,7 @@ SETTINGS["bert-cosine"] |= {"cache": "cache"}
 SETTINGS |= {"reranked": {"method": "tvo", "rerank": "js"}, "shared": {"method": "ce-diff"}}
 SETTINGS |= {"pieces": {"method": "ce-diff", "tokenizer": "sentencepiece", "pieces": 300}}
 SETTINGS |= {"taught": {"teacher": "tvo"}, "labelled": {}}
+SETTINGS |= {"avoiding": {"method": "ce-diff"}, "each": {"method": "ce-diff"}}
 SETTINGS |= {"own": {"method": "ce-diff", "target_lm": "lm/target.arpa"}}
 
 with tempfile.TemporaryDirectory() as folder:
@@ -36,10 +37,17 @@ with tempfile.TemporaryDirectory() as folder:
             selector.fit([target, POOL[30:50]], pool, share=[1, 2])
         elif name == "labelled":
             selector.fit(pool=pool, labelled=FEW)
+        elif name == "avoiding":
+            selector.fit(target, pool, avoid=sentences(COURT, 20, seed=5))
+        elif name == "each":
+            selector.fit({"one": target, "other": POOL[30:50]}, pool, each=True)
         else:
             selector.fit(target, pool)
         selector.save(f"{name}.model")
-        np.save(f"{name}.npy", [selector.score(pool), selector.weights(pool)])
+    tune(target=target, pool=pool, k=5, command="wc -w <", trials=3, work_dir="tuning", output="tuned.model")
+    for path in Path().glob("*.model"):
+        selector = Selector.load(path)
+        np.save(path.with_suffix(".npy"), [selector.score(pool), selector.weights(pool)])
     with tarfile.open(HERE / f"v{sys.argv[1]}.tar.xz", "x:xz") as archive:
         for name in sorted(os.listdir()):
             archive.add(name, filter=lambda member: member.replace(uid=0, gid=0, uname="", gname="", deep=False))

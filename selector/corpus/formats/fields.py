@@ -1,13 +1,11 @@
 """Find a field by its name, and turn its value into text."""
 
-import contextlib
 import numbers
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from selector.corpus.formats.chats import CONTENT_KEYS, NotAMessage, is_message, lines_of
-from selector.errors import DataError
 
 TEXT_OPTIONS = "--field or --target-field"
 ALL_LACK = "no record has the field '{}', which is read as empty; check its spelling"
@@ -47,15 +45,6 @@ def find_column(wanted: str, names: Sequence[str]) -> int:
 def missing(wanted: str, names: Iterable[Any]) -> MissingField:
     listed = ", ".join(str(name)[:40] for name in list(names)[:20]) or "none"
     return MissingField(f"there is no field '{wanted}' (it has: {listed}); name one with {TEXT_OPTIONS}")
-
-
-@contextlib.contextmanager
-def naming_the_option(option: str) -> Iterator[None]:
-    """For reading another field than the text, whose options would be the wrong remedy."""
-    try:
-        yield
-    except DataError as error:
-        raise DataError(str(error).replace(TEXT_OPTIONS, option)) from None
 
 
 def field_of(record: Any, path: str) -> Any:
