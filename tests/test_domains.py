@@ -193,8 +193,10 @@ def test_a_checkpoint_resumes_with_its_head_and_the_saved_model_has_none(folder)
     _, report = transformers.BertForSequenceClassification.from_pretrained("saved", output_loading_info=True)
     assert not any(report.values())
     plain = [{name: value for name, value in row.items() if name != "weight"} for row in ROWS]
+    sited = [row | {"site": "books"} for row in plain]
+    trainer = DomainTrainer(model, arguments(), train_dataset=sited, domain_column="site", **own)
     stock = transformers.Trainer(model, arguments()).evaluate(plain)
-    assert trainer.evaluate(plain)["eval_loss"] == pytest.approx(stock["eval_loss"])
+    assert trainer.evaluate(sited)["eval_loss"] == pytest.approx(stock["eval_loss"])
 
 
 def test_two_processes_keep_the_same_model_and_head(folder):
@@ -219,11 +221,20 @@ def test_two_processes_keep_the_same_model_and_head(folder):
         ({"method": "dann", "target_dataset": iter(TARGET)}, "not a stream"),
         ({"method": "dann", "target_dataset": [{"text": "a"}] * 2}, "tokenise them"),
         ({"method": "cmd", "rows": [row | {"label": [0, 1, 0, 1]} for row in ROWS]}, "whole texts"),
+        ({"method": "cmd", "rows": [row | {"label": "good"} for row in ROWS]}, "a class's number"),
+        ({"method": "cmd", "target_dataset": {"train": TARGET, "test": TARGET}}, "one split"),
     ],
 )
 def test_what_cannot_work_is_refused(folder, given, message):
     with pytest.raises(UsageError, match=message):
         trained(classifier(), descent(max_steps=1), **given)
+
+
+def test_a_frozen_encoder_is_refused_since_the_loss_would_do_nothing(folder):
+    model = classifier()
+    model.bert.requires_grad_(False)
+    with pytest.raises(UsageError, match="frozen"):
+        trained(model, descent(max_steps=1), method="mmd")
 
 
 if __name__ == "__main__":

@@ -114,3 +114,25 @@ def test_no_record_is_repeated_more_than_allowed(cli, planted, budget, epochs, s
 def test_refusals_change_nothing(cli, planted, command, message):
     before = snapshot()
     assert message in cli(command, status=2).err and snapshot() == before
+
+
+def test_repeated_records_do_not_lower_a_sources_share():
+    """Half of the lines have a word that no other line has."""
+    rng = np.random.default_rng(0)
+    kitchen, court = (
+        [f"{line} w{rng.integers(10**9)}" for line in sentences(words, 500, 1)] for words in (KITCHEN, KITCHEN[:16])
+    )
+    plain, repeated = (selector.mix(kitchen[:100] + court[:100], [kitchen[100:] * n, court[100:]]) for n in (1, 3))
+    assert repeated[0]["weight"] == pytest.approx(plain[0]["weight"], abs=0.01)
+
+
+def test_what_long_records_leave_of_a_quota_goes_to_the_next_source(cli, planted):
+    lines = read_lines("kitchen.txt")
+    write_lines("all.a", [" ".join(lines[start : start + 200]) for start in range(0, len(lines) - 199, 200)])
+    write_lines("all.b", [each["text"] for each in read_objects("court.jsonl")])
+    outcome = cli("mix --target wanted.txt --source all.a all.b --tokens 1000 --method tvo -o out")
+    assert "all.a has such long records" in outcome.err and re.search(
+        r"--data-path \S+ all.a \S+ all.b", outcome.out.decode()
+    )
+    [written] = Path("out").glob("*.txt")
+    assert 950 < tokens(read_lines(written)) <= 1000

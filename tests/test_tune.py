@@ -14,6 +14,7 @@ from samples import (
     NEW,
     POOL,
     TARGET,
+    WANTED,
     read_lines,
     read_objects,
     sentences,
@@ -24,7 +25,7 @@ from samples import (
 
 import selector
 from selector import DataError, Selector
-from selector.adaptation.tuning.objectives import NUMBER
+from selector.adaptation.tuning.objectives import number_in
 from selector.methods.diversity import MEASURES, Diversity
 from selector.ngrams.text import Text
 
@@ -70,6 +71,8 @@ def test_it_learns_what_a_command_rewards_and_select_then_gives_that_subset(fold
     for source, subset in zip(({"target": "target.txt"}, {"model": "tuned.model"}), seen):
         selector.select(pool="pool.txt", k=20, output="subset.txt", **source)
         assert Path("subset.txt").read_bytes() == subset
+    selector.select(pool="pool.txt", model="tuned.model", output="subset.txt")  # its cut-off is that budget's
+    assert Path("subset.txt").read_bytes() == subset
 
 
 def test_the_model_is_an_ordinary_one(folder, cli, tiny_blocks):
@@ -145,20 +148,44 @@ def test_a_shell_command_gets_the_path_as_one_word_and_the_subset_in_the_pools_f
     assert read_lines("last.csv")[0] == "text,n"
 
 
-@pytest.mark.parametrize(
-    ("line", "numbers"),
-    [("0.5", ["0.5"]), ("F1: -1e-3", ["-1e-3"]), ("acc=83.5%", ["83.5"]), ("loss 2.", ["2."]), ("v1.2 nan 3k", [])],
-)
-def test_a_printed_number_is_found_among_words(line, numbers):
-    assert NUMBER.findall(line) == numbers
+def test_a_printed_number_is_found_only_where_it_is_the_result():
+    found = {"0.5": 0.5, "F1: -1e-3": -0.001, "acc=83.5%": 83.5, "loss 2.": 2, "\N{MINUS SIGN}4": -4}
+    assert {line: number_in(line) for line in found} == found
+    assert not any(map(number_in, ["v1.2", "3k", "epoch 3: loss nan", "Done in 12 seconds", "1 of 2", "inf", "1,5"]))
+
+
+def test_with_strata_a_trial_gets_the_subset_that_select_would(folder):
+    """Label 0 is so rare and so far down that the shortlist has none of it."""
+    is_kitchen = [line in WANTED for line in POOL]
+    labels = [1 + n % 3 if wanted or n % 8 else 0 for n, wanted in enumerate(is_kitchen)]
+    write_objects("pool.jsonl", [{"text": text, "label": label} for text, label in zip(POOL, labels)])
+    given, tried = {"pool": "pool.jsonl", "k": 30, "stratify": "label"}, {}
+
+    def command(path):
+        tried[words_in(path)] = Path(path).read_bytes()
+        return words_in(path)
+
+    search = {"features": "length", "trials": 8, "shortlist": 80, "command": command, "work_dir": "work"}
+    selector.tune(target=TARGET, output="m", **search, **given)
+    values = [trial["value"] for trial in json.loads(Path("work/trials.json").read_text())]
+    for source, value in [({"target": TARGET}, values[0]), ({"model": "m"}, max(values))]:
+        selector.select(output="subset.jsonl", **source, **given)
+        assert Path("subset.jsonl").read_bytes() == tried[value]
+    assert max(values) > values[0] and sum(each["label"] == 0 for each in read_objects("subset.jsonl")) == 3
+
+
+def test_records_in_memory_keep_their_labels_and_unseen_texts_stay_out_of_the_target(folder):
+    given = {"target_labelled": HELD, "k": 60, "features": "length", "trials": 2, "output": "m"}
+    from_file = selector.tune(pool=write_objects("pool.jsonl", NEW), **given)
+    assert selector.tune(pool=NEW, target=HELD, **given) == from_file and from_file["unseen"]["default"] > 0.8
 
 
 @pytest.mark.parametrize(
     ("more", "status", "message"),
     [
         (["--command", "echo broken >&2; exit 3;"], 1, "status 3: broken"),
-        (["--command", "echo 1 of 2 #"], 1, "one finite number"),
-        (["--command", "echo nan #"], 1, "one finite number"),
+        (["--command", "echo nan #"], 1, "its only number"),
+        (["--command", "touch ran; wc -w", "--test-command", "false"], 1, "`false` failed"),
         (["--minimize"], 2, "--minimize needs --command"),
         (["--command", "wc", "--test-command", "wc"], 2, "other data"),
         (["--features", "lenght"], 2, "did you mean length"),

@@ -47,8 +47,10 @@ def _table(entries: list[dict[str, Any]]) -> str:
 def _for_trainers(entries: list[dict[str, Any]]) -> str:
     """Megatron draws sequences of one length, and takes no weight of 0. `interleave_datasets` draws records."""
     weights, probabilities = (_rounded([each[name] for each in entries]) for name in ("weight", "probability"))
-    prefixes = (shlex.quote(os.path.splitext(each["source"].rstrip("/"))[0]) for each in entries)
-    blend = " ".join(f"{weight} {prefix}" for weight, prefix in zip(weights, prefixes) if weight)
+    paths = [each["source"].rstrip("/") for each in entries]
+    stems = [os.path.splitext(path)[0] for path in paths]
+    prefixes = stems if len(set(stems)) == len(stems) else paths  # as for corpus.de and corpus.en
+    blend = " ".join(f"{weight} {shlex.quote(prefix)}" for weight, prefix in zip(weights, prefixes) if weight)
     return f"Megatron: --data-path {printable(blend)}\ndatasets.interleave_datasets: probabilities={probabilities}"
 
 

@@ -1,37 +1,24 @@
 """`selector mix`: how much of each source to take, and the corpus that takes that much."""
 
 import contextlib
-import itertools
 import os
-import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, Unpack
-
-import numpy as np
 
 from selector.amounts import read_count
 from selector.corpus.corpus import Corpus, Data, input_files
 from selector.corpus.outputs import Outputs, names_in
 from selector.corpus.sampling import ALL
 from selector.corpus.urls import without_secrets
+from selector.divergence.mix_writing import Part, write_parts
 from selector.divergence.mixture import find_shares
 from selector.divergence.samples import named
 from selector.errors import UsageError, check_range, flag
-from selector.fitting.inputs import Inputs
-from selector.fitting.targets import about
 from selector.keywords import Options, checked, pick
 from selector.options import MethodChoice, MixCommand, RunningOptions
 from selector.pipeline.engine import Engine
 from selector.pipeline.job import named_files
-from selector.pipeline.plan import Plan
-from selector.pipeline.run import Run
-from selector.pipeline.select import select
-from selector.pipeline.subset import Subset
-from selector.progress import log
 from selector.runners.excerpt import Excerpt, Limits
-from selector.runners.writing import write_records
-from selector.selection.rows import Rows
-from selector.selection.strata import apportion
 from selector.summary import as_json
 
 MANIFEST = "_mix.json"
@@ -94,57 +81,13 @@ def _mean_tokens(corpus: Corpus, engine: Engine) -> float:
 def _write(
     entries: list[Entry], target: Corpus, sources: list[Corpus], engine: Engine, options: Options, outputs: Outputs
 ) -> None:
-    """What a source cannot give within its epochs goes to the others, in proportion."""
     budget, folder = read_count(options["tokens"]), os.fspath(options["output"])
-    used = [number for number, entry in enumerate(entries) if entry["weight"]]
-    ranked = []
-    for number in used:
-        with about(entries[number]["source"]):
-            ranked.append(_best(target, sources[number], engine, budget))
-    sizes = np.array([subset.run.tally.counts["tokens"] for subset in ranked])
-    weights = np.array([entries[number]["weight"] for number in used])
-    quotas = apportion(budget, weights, sizes * options.get("max_epochs", 1))
-    if (quotas < weights * budget - 1).any():
-        outcome = "the others give more" if quotas.sum() == budget else f"the mixture has only {quotas.sum():,} tokens"
-        short = entries[used[int(np.argmin(quotas / weights))]]["source"]
-        log.warning(f"{short} is too small for its share, so {outcome}; --max-epochs lets records repeat")
-
-    for entry in entries:
-        entry["written"] = None
-    for number, subset, size, quota in zip(used, ranked, sizes.tolist(), quotas.tolist()):
-        epochs, rest = divmod(quota, size)
-        blocks = itertools.chain(*[subset.records] * epochs, _start(subset.records, rest))
-        name = f"{number + 1}-{_stem(entries[number]['source'])}{subset.run.pool.first_formats()[0].suffix}"
-        counts = {"records": 0, "tokens": 0}
-        with outputs.open_briefly(os.path.join(folder, name)) as file:
-            write_records(_counted(blocks, counts), subset.run.pool, 0, file, None)
-        entries[number]["written"] = {"file": name, **counts, "epochs": counts["tokens"] / size}
+    parts = [
+        Part.of(number, str(entry["source"]), entry["weight"], source, target, engine, budget)
+        for number, (entry, source) in enumerate(zip(entries, sources), 1)
+        if entry["weight"]
+    ]
+    written = write_parts(parts, budget, options.get("max_epochs", 1), folder, outputs)
+    for number, entry in enumerate(entries, 1):
+        entry["written"] = written.get(number)
     outputs.open_seal(os.path.join(folder, MANIFEST)).write(as_json(entries).encode() + b"\n")
-
-
-def _best(target: Corpus, source: Corpus, engine: Engine, tokens: int) -> Subset:
-    source.keep = True
-    fitted = engine.fitted_to(Inputs([target], None, None, source))
-    run = Run(fitted, source, Plan.asked({"tokens": tokens}))
-    return Subset(run, select(run), engine.flattening).finish()
-
-
-def _start(blocks: Iterable[Rows], tokens: int) -> Iterator[Rows]:
-    for block in blocks:
-        totals = np.cumsum(block["tokens"], dtype=np.int64)
-        yield from filter(len, [block.where(totals <= tokens)])
-        tokens -= int(totals[-1])
-        if tokens <= 0:
-            return
-
-
-def _counted(blocks: Iterable[Rows], counts: dict[str, int]) -> Iterator[Rows]:
-    for block in blocks:
-        counts["records"] += len(block)
-        counts["tokens"] += int(block["tokens"].sum())
-        yield block
-
-
-def _stem(name: str) -> str:
-    """Return a source's name as part of a file's."""
-    return re.sub(r"\W+", "-", os.path.basename(name.rstrip("/")).partition(".")[0]).strip("-")[:60] or "source"

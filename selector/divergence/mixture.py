@@ -7,7 +7,7 @@ import numpy as np
 from selector.corpus.corpus import Corpus
 from selector.divergence.samples import Sample
 from selector.errors import DataError
-from selector.ngrams.counting import frequent, is_among, vocabulary_of
+from selector.ngrams.counting import distinct, frequent, is_among, vocabulary_of
 from selector.ngrams.kneser_ney import estimate
 from selector.ngrams.tokens import Tokens
 from selector.progress import log
@@ -34,8 +34,8 @@ class Shares:
 def find_shares(target: Corpus, sources: list[Corpus], seed: int, workers: int) -> Shares:
     wanted = Sample.read(target, "target", TARGET_TOKENS, seed)
     samples = ordered_map(lambda source: Sample.read(source, "source", SOURCE_TOKENS, seed), sources, workers)
-    texts = _equally_long([_without_copies(sample, wanted) for sample in samples], sources)
-    vocabulary = vocabulary_of(frequent(Tokens.concat([wanted.text.words, *texts]).hashes, 2))
+    texts = _equally_long([_without_repeats(_without_copies(sample, wanted)) for sample in samples], sources)
+    vocabulary = vocabulary_of(frequent(_without_repeats(Tokens.concat([wanted.text.words, *texts])).hashes, 2))
 
     def bits(text: Tokens) -> np.ndarray:
         return estimate([text], vocabulary, ORDER)[0].table().sum_ngrams(wanted.text.words, ORDER)
@@ -51,6 +51,13 @@ def _without_copies(sample: Sample, target: Sample) -> Tokens:
     if is_copy.all():
         raise DataError(f"{sample.name} has nothing but the target's own text; leave it out of the sources")
     return sample.text.words.take(np.flatnonzero(~is_copy))
+
+
+def _without_repeats(text: Tokens) -> Tokens:
+    """Repeats make rare words look known, and a model that has met no unknown word expects none in the target."""
+    is_kept = text.counts < MIN_COPY_TOKENS
+    is_kept[distinct(text.fingerprints()).firsts] = True
+    return text.take(np.flatnonzero(is_kept))
 
 
 def _equally_long(texts: list[Tokens], sources: list[Corpus]) -> list[Tokens]:

@@ -13,6 +13,7 @@ from selector.methods.bert_cosine import NeighbourCosine
 from selector.methods.joint import Joint
 from selector.methods.linear import LinearScorer
 from selector.methods.ranker import Ranker, Ranking, Reranker
+from selector.methods.tuned import Tuned
 from selector.ngrams.sentence_pieces import PieceTokenizer
 from selector.ngrams.table import Table
 from selector.ngrams.text import Text
@@ -199,9 +200,11 @@ class Model:
         return {"settings": self.settings} | ({"agreement": agreement} if agreement else {})
 
     def cutoff(self) -> Cutoff:
-        agreement = self.agreement()
-        if "threshold" in agreement:
-            return cutoff_at(agreement["threshold"], self.target_scores, self.live_sample_scores)
+        tuned = next((each.cutoff for each in within(self.ranker) if isinstance(each, Tuned)), None)
+        threshold = self.agreement().get("threshold", tuned)
+        if threshold is not None:
+            finding = "labelled" if tuned is None else "tuned"
+            return cutoff_at(threshold, self.target_scores, self.live_sample_scores, finding)
         return find_cutoff(self.target_scores, self.live_sample_scores, self.evidence.same_source)
 
     def describe(self) -> dict[str, Any]:

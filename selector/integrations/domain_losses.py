@@ -65,7 +65,8 @@ def cmd_loss(source: Any, target: Any, span: float | None = None) -> Any:
 def coral_loss(source: Any, target: Any) -> Any:
     """Return ‖C_source - C_target‖² / 4d², for sample covariances. It ignores the means."""
     source, target = _as_batches(source, target)
-    return (torch.cov(source.T) - torch.cov(target.T)).square().mean() / 4
+    with torch.autocast(source.device.type, enabled=False):
+        return (torch.cov(source.T) - torch.cov(target.T)).square().mean() / 4
 
 
 def wasserstein_loss(source: Any, target: Any) -> Any:

@@ -1,8 +1,9 @@
 """Transformers: a Trainer that also shows a classifier unlabelled text of the target domain."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -45,8 +46,7 @@ class _WithTarget:
 
     def __call__(self, rows: list[Row]) -> Any:
         numbers = [self.domains[_plain(row[self.domain_column])] if self.domain_column else 1 for row in rows]
-        source = [{name: value for name, value in row.items() if name != self.domain_column} for row in rows]
-        source = [{self.weight_column: 1.0} | row for row in source]
+        source = [{self.weight_column: 1.0} | row for row in _without(self.domain_column, rows)]
         # PyTorch's generator is seeded for each of a loader's workers, but alike in all processes.
         rng = np.random.default_rng([int(torch.randint(2**31, ())), self.process])
         drawn = rng.choice(len(self.target), len(rows), replace=len(self.target) < len(rows))
@@ -56,10 +56,7 @@ class _WithTarget:
 
     def _unlabelled(self, row: Row, like: Row) -> Row:
         """Return a target row with the columns of a source row. Any label that it has is never read."""
-        fixed = {name: like[name] * 0 + IGNORED for name in LABELS if name in like and np.ndim(like[name]) == 0}
-        if not fixed:
-            raise UsageError("DomainTrainer is for classifiers of whole texts; give each source row one `label`")
-        fixed[self.weight_column] = 0.0
+        fixed = {name: like[name] * 0 + IGNORED for name in LABELS if name in like} | {self.weight_column: 0.0}
         missing = [name for name in like if name not in fixed and name not in row]
         if missing:
             raise UsageError(f"the target's rows have no '{missing[0]}'; tokenise them as the source's are")
@@ -98,19 +95,31 @@ class DomainTrainer(WeightedTrainer):
         self._with_target = _WithTarget(
             self.data_collator, target_dataset, self.weight_column, domain_column, domains, self.args.process_index
         )
+        plain = self.data_collator.collator  # evaluation's rows may have their domain too
+        self.data_collator = replace(
+            self.data_collator, collator=functools.partial(_collate_without, domain_column, plain)
+        )
         self._head = self._new_head(len(domains) + 1).to(self.args.device)
         if method not in DISTANCES:
             self.create_optimizer()
             rate = max(HEAD_RATE, HEAD_FACTOR * self.args.learning_rate)
-            self.optimizer.add_param_group({"params": list(self._head.parameters()), "lr": rate})
+            self.optimizer.add_param_group({"params": list(self._head.parameters()), "lr": rate, "weight_decay": 0.0})
 
     def _check_data(self, target: Any, columns: list[str]) -> None:
-        if not hasattr(target, "__len__") or len(target) < 2:
-            raise UsageError("target_dataset must be a list or a data set of two rows or more, and not a stream")
+        if not hasattr(target, "__len__") or hasattr(target, "keys") or len(target) < 2:
+            raise UsageError(
+                "target_dataset must be a list of two rows or more, or one split, and not a stream or a table"
+            )
         if self.train_dataset is None:
             raise UsageError("DomainTrainer needs a train_dataset")
+        first = next(iter(self.train_dataset))
+        label = np.asarray(first.get("label", first.get("labels")))
+        if label.ndim or label.dtype.kind not in "iu":
+            raise UsageError(
+                "DomainTrainer is for classifiers of whole texts; give each row a `label` that is a class's number"
+            )
         for column in columns:
-            if column not in next(iter(self.train_dataset)):
+            if column not in first:
                 raise UsageError(f"the training rows have no '{column}'; add it, or name another column")
         if self._domain_column and self._method not in ("dann", "dsn"):
             raise UsageError(f"{self._method} takes the source as one domain; leave out domain_column, or use dann")
@@ -166,7 +175,7 @@ class DomainTrainer(WeightedTrainer):
 
     def _model_inputs(self, batch: Any) -> dict[str, Any]:
         inputs = super()._model_inputs(batch)
-        return {name: value for name, value in inputs.items() if name not in (DOMAINS, self._domain_column)}
+        return {name: value for name, value in inputs.items() if name != DOMAINS}
 
     def compute_loss(
         self, model: Any, inputs: Any, return_outputs: bool = False, num_items_in_batch: Any = None
@@ -178,6 +187,8 @@ class DomainTrainer(WeightedTrainer):
         with _inputs_of(self._last_layers()) as seen:
             outputs = model(**own)
         features = _standardised(_per_row(seen[-1].float(), own))
+        if not features.requires_grad and self._method != "cost":
+            raise UsageError(f"all but the model's last layer is frozen, so {self._method} has no features to change")
         loss = self._domain_loss(features, domains, own)
         if self._method == "cost":
             in_target = self._head.classifier(features).softmax(1)[:, 0].detach()
@@ -229,6 +240,14 @@ def _standardised(features: Any) -> Any:
 
 def _centred(features: Any) -> Any:
     return features - features.mean(0)
+
+
+def _without(column: str | None, rows: list[Row]) -> list[Row]:
+    return [{name: value for name, value in row.items() if name != column} for row in rows]
+
+
+def _collate_without(column: str | None, collator: Callable[[list[Row]], Any], rows: list[Row]) -> Any:
+    return collator(_without(column, rows))
 
 
 def _plain(value: Any) -> Any:

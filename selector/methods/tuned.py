@@ -22,6 +22,7 @@ class Tuned:
     means: np.ndarray  # of each feature over the shortlist; the first score is the first feature
     spreads: np.ndarray
     weights: np.ndarray
+    cutoff: float  # which keeps as many records as it was tuned for
 
     def check_stored(self) -> None:
         for array in (self.means, self.spreads, self.weights):

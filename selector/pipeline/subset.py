@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from selector.corpus.batch import Chunk
+from selector.corpus.corpus import Corpus
 from selector.corpus.origins import Origins
 from selector.corpus.spool import Spool
 from selector.corpus.strings import Strings
@@ -22,6 +23,11 @@ from selector.weighting.flattening import Flattening, Scale
 
 MANY_REPEATS = 0.1
 NO_BETA = "--use-scores gives no β, which is calibrated on a method's own scores; leave out --weights and --annotate"
+
+
+def texts_of(block: Rows, pool: Corpus) -> Strings:
+    """Return the text of rows that have their records, in the first language."""
+    return Chunk(pool.formats[0], block["record"], block["index"] + 1).text(pool.formats[0].sides[0])
 
 
 class Subset:
@@ -59,9 +65,7 @@ class Subset:
         return self
 
     def texts(self, block: Rows) -> Strings:
-        """Return the text of some of `records`, in the first language."""
-        pool = self.run.pool
-        return Chunk(pool.formats[0], block["record"], block["index"] + 1).text(pool.formats[0].sides[0])
+        return texts_of(block, self.run.pool)
 
     def origins(self, block: Rows) -> dict[str, np.ndarray]:
         """Return the `file` and `line` of some of `records` and, if there are several targets, the `target`."""

@@ -108,5 +108,6 @@ class Tally:
             pool.reading.warn_once("skipped", f"skipped {skipped:,} bad records; they score -inf")
         if copies := self.counts["copies_of_target"]:
             pool.reading.warn_once(
-                "copies", f"{copies:,} pool records are copies of the target's; if it is a test set, --exclude it"
+                "copies",
+                f"{copies:,} pool records are copies of the target's; if it is a test set, use select --exclude",
             )

@@ -18,7 +18,7 @@ class Cutoff:
     target_recall: float  # the share of held-out target records that reach the threshold
     pool_share: float  # the same for the pool sample
     auc: float
-    finding: str  # what the pool has; see `Likeness`
+    finding: str  # what the pool has, as `Likeness` says; or "labelled" or "tuned", if that set the threshold
     comparison: str  # of the pool's best with the target, in words
 
     @property
@@ -68,12 +68,12 @@ def find_cutoff(target: np.ndarray, pool: np.ndarray, same_source: float = 1.0) 
     return Cutoff(threshold, recall, share, auc, likeness.finding, comparison)
 
 
-def cutoff_at(threshold: float, target: np.ndarray, pool: np.ndarray) -> Cutoff:
-    """Describe the cut-off of a model whose labels say where it is."""
+def cutoff_at(threshold: float, target: np.ndarray, pool: np.ndarray, finding: str) -> Cutoff:
+    """Describe the cut-off of a model whose labels, or the budget that it was tuned for, say where it is."""
     if not len(target):
-        raise DataError(f"too few records have high labels for an automatic cut-off; {ASK}")
+        raise DataError(f"too few wanted records could be held out for an automatic cut-off; {ASK}")
     recall, share = (float(np.mean(scores >= threshold)) for scores in (target, pool))
-    return Cutoff(threshold, recall, share, separation(target, pool), "labelled", "")
+    return Cutoff(threshold, recall, share, separation(target, pool), finding, "")
 
 
 def _best_balance(target: np.ndarray, pool: np.ndarray) -> float:

@@ -50,9 +50,13 @@ class Strata(Strategy):
         labels = np.array(sorted(sizes), np.uint64)
         available = np.array([sizes[label] for label in sorted(sizes)], int)
         shares = np.ones(len(labels)) if self._equal else available.astype(float)
-        quotas = apportion(limit.amount, shares, available)
-        best = rows.within(Quotas(quotas, limit.by_tokens, labels))
-        return in_pool_order(_within_quotas(best_first(best), labels, quotas, limit))
+        return best_of_each(rows, labels, apportion(limit.amount, shares, available), limit)
+
+
+def best_of_each(rows: Supply, labels: np.ndarray, quotas: np.ndarray, limit: Limit) -> Iterator[Rows]:
+    """Yield each label's best rows up to its quota, in pool order. `labels` are all those of the rows, sorted."""
+    best = rows.within(Quotas(quotas, limit.by_tokens, labels))
+    return in_pool_order(_within_quotas(best_first(best), labels, quotas, limit))
 
 
 def _sizes(limit: Limit, blocks: Iterable[Rows]) -> Mapping[int, int]:

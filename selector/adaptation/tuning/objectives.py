@@ -31,6 +31,7 @@ from selector.selection.rows import Rows, best_first
 MIN_LABELLED = 40
 SOFTNESS = 0.15  # of the typical margin
 NUMBER = re.compile(r"(?<![\w.])[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?(?![\w.]*\w)")
+COLOUR = re.compile(r"\x1b\[[\d;]*m")
 Command = str | Callable[[str], float]
 
 
@@ -104,7 +105,7 @@ class Accuracy(Objective):
         return self.text.strings.take(np.flatnonzero(~self.is_unseen)).texts()
 
     def with_columns(self, rows: Rows) -> Rows:
-        chunk = Chunk(self.pool.formats[0], rows["record"], rows["index"] + 1)
+        chunk = Chunk(self.pool.formats[0], rows["record"], rows["line"])
         labels = [self._label(record, index) for record, index in zip(chunk.format.objects(chunk), rows["index"])]
         return rows.plus(label=np.array(labels))
 
@@ -175,11 +176,18 @@ def _run(command: str, path: str) -> float:
     if done.returncode:
         raise DataError(f"`{command}` failed with status {done.returncode}: {_last_line(done.stderr) or 'no message'}")
     printed = _last_line(done.stdout.replace(path, ""))
-    numbers = NUMBER.findall(printed)
-    if len(numbers) != 1:
-        raise DataError(f"`{command}` ended by printing {printed!r}; make its last line hold one finite number")
-    return float(numbers[0])
+    number = number_in(printed)
+    if number is None:
+        raise DataError(f"`{command}` ended by printing {printed!r}; make its last line end in its only number")
+    return number
+
+
+def number_in(line: str) -> float | None:
+    """Return the number that ends the line, if it has no other. So "epoch 3: loss nan" has none."""
+    line = line.replace("\N{MINUS SIGN}", "-").rstrip("%. ")
+    numbers = NUMBER.findall(line)
+    return float(numbers[0]) if len(numbers) == 1 and line.endswith(numbers[0]) else None
 
 
 def _last_line(output: str) -> str:
-    return output.strip().rpartition("\n")[2][-300:]
+    return COLOUR.sub("", output).strip().rpartition("\n")[2][-300:]

@@ -15,12 +15,17 @@ from selector.pipeline.engine import Engine
 from selector.pipeline.plan import Plan
 from selector.pipeline.run import Run
 from selector.pipeline.select import select
-from selector.pipeline.subset import Subset
+from selector.pipeline.subset import Subset, texts_of
 from selector.runners.excerpt import Excerpt
-from selector.selection.budget import Budget, costs
-from selector.selection.rows import Rows
+from selector.selection.budget import Budget, Limit
+from selector.selection.rows import Rows, column
+from selector.selection.stages import Strategy
+from selector.selection.strata import Strata, best_of_each
+from selector.selection.supply import Supply
+from selector.selection.top import Top
 
 MAX_BYTES = 256 << 20
+NOTHING_FITS = "no record was selected; loosen the budget or the filters"
 TOO_LARGE = (
     f"the shortlist would be over {MAX_BYTES >> 20} MiB; lower --shortlist, or tune with the same --fraction on a part "
     "of the pool, and use the model on all of it"
@@ -43,53 +48,97 @@ class Chooser:
         if min(records, sample.population) * sample.nbytes / (len(sample) + sample.blank) > MAX_BYTES:
             raise UsageError(TOO_LARGE)
 
-    def best(self, model: Model, budget: Budget) -> tuple[Run, Rows, Text]:
-        """Scan the pool. Return the chosen rows in pool order, with a column of `words`, and their text."""
-        plan = replace(self.plan, budget=budget, order="pool", warns_if_short=False)
-        run = Run(replace(self.engine, fit=Fit(model)), self.pool, plan)
-        subset = Subset(run, select(run), self.engine.flattening).finish()
-        if subset.records.nbytes > 2 * MAX_BYTES:
+    def subset(self, model: Model) -> Rows:
+        """Return what `select` would take with this model."""
+        return self._scan(model, self.plan)[0]
+
+    def listed(self, model: Model) -> tuple[Rows, int]:
+        """Return the model's best records, whatever their strata, and how many records the pool has."""
+        return self._scan(model, replace(self.plan, budget=self.shortlist, strategy=_Best(self.plan.strategy)))
+
+    def text_of(self, rows: Rows) -> Text:
+        return Text(texts_of(rows, self.pool))
+
+    def _scan(self, model: Model, plan: Plan) -> tuple[Rows, int]:
+        """The rows are in pool order, with their records and `words`."""
+        run = Run(replace(self.engine, fit=Fit(model)), self.pool, replace(plan, order="pool", warns_if_short=False))
+        records = Subset(run, select(run), self.engine.flattening).finish().records
+        if records.nbytes > 2 * MAX_BYTES:
             raise UsageError(TOO_LARGE)
-        if not len(subset):
-            raise DataError("no record was selected; loosen the budget or the filters")
-        rows = Rows.concat(list(subset.records))
-        text = Text(subset.texts(rows))
-        return run, rows.plus(words=text.words), text
+        if not records.length:
+            raise DataError(NOTHING_FITS)
+        rows = Rows.concat(list(records))
+        return rows.plus(words=self.text_of(rows).words), run.tally.population()
+
+
+class _Best(Top):
+    """Takes the best rows, with the columns that another strategy needs."""
+
+    def __init__(self, other: Strategy) -> None:
+        self.needs = replace(other.needs, every_record=False)
 
 
 @dataclass(frozen=True)
 class Shortlist:
-    run: Run
-    budget: Budget
     rows: Rows
     features: np.ndarray  # a row per feature
     unmixed: Tuned  # which orders them as the default method does
+    limit: Limit
+    quotas: np.ndarray | None  # with strata: one for each label of the rows, in order
 
     @classmethod
     def of(cls, features: Features, chooser: Chooser) -> "Shortlist":
-        run, rows, text = chooser.best(features.default, chooser.shortlist)
-        budget = chooser.plan.budget
-        if costs(rows, bool(budget.tokens)).sum() <= budget.limit(run.tally.population()):
+        rows, population = chooser.listed(features.default)
+        limit = Limit(chooser.plan.budget.limit(population), bool(chooser.plan.budget.tokens))
+        if limit.costs(rows).sum() <= limit.amount:
             raise UsageError(
                 f"the budget takes all {len(rows):,} candidates, so there is nothing to choose; "
                 "lower it, or give a larger pool or --shortlist"
             )
-        values = np.array([rows["score"], *(each.score(text) for each in features.others)], float)
-        spreads = np.where(values.std(axis=1) > 1e-9, values.std(axis=1), 1)
-        first, weights = features.first.sides[0].scorer, np.eye(len(values))[0]
-        unmixed = Tuned(first, features.others, float(values[0].min()), values.mean(axis=1), spreads, weights)
-        return cls(run, budget, rows, values, unmixed)
+        floor, quotas = float(rows["score"].min()), None
+        if isinstance(chooser.plan.strategy, Strata):
+            rows, quotas = _with_every_stratum(rows, chooser.subset(features.default), limit)
 
-    def scorer(self, weights: np.ndarray) -> Tuned:
+        text = chooser.text_of(rows)
+        values = np.array([rows["score"], *(each.score(text) for each in features.others)], float)
+        listed = values[:, values[0] >= floor]
+        spreads = np.where(listed.std(axis=1) > 1e-9, listed.std(axis=1), 1)
+        first, weights = features.first.sides[0].scorer, np.eye(len(values))[0]
+        unmixed = Tuned(first, features.others, floor, listed.mean(axis=1), spreads, weights, cutoff=floor)
+        return cls(rows, values, unmixed, limit, quotas)
+
+    def scaled(self, weights: np.ndarray) -> np.ndarray:
         """Only the weights' direction matters. They are scaled so that the mix has a spread of 1."""
         standard = (self.features - self.unmixed.means[:, None]) / self.unmixed.spreads[:, None]
-        return replace(self.unmixed, weights=weights / ((weights @ standard).std() or 1))
+        return weights / ((weights @ standard).std() or 1)
+
+    def scorer(self, weights: np.ndarray) -> Tuned:
+        """Return the scorer with these weights, whose cut-off keeps as many records as the budget does."""
+        scorer = replace(self.unmixed, weights=self.scaled(weights))
+        kept = max(len(self.chosen(weights)), 1)
+        return replace(scorer, cutoff=float(np.sort(scorer.mixed(self.features))[-kept]))
 
     def chosen(self, weights: np.ndarray) -> Rows:
-        """Return the rows that a model with these weights would select."""
+        """Return the rows that `select` would take with a model of these weights."""
+        keys = replace(self.unmixed, weights=self.scaled(weights)).mixed(self.features)
         numbers = self.rows.only(*(self.rows.columns.keys() & {"index", "tokens", "counted", "group"}))
-        candidates = numbers.plus(key=self.scorer(weights).mixed(self.features), place=np.arange(len(numbers)))
-        context = self.run.context(self.run.model)
-        picked = list(self.run.plan.strategy.pick([candidates], self.budget, self.run.tally.population, context))
-        found = Rows.concat(picked or [candidates.take(np.arange(0))])
-        return self.rows.take(found["place"]).plus(key=found["key"])
+        candidates = numbers.plus(key=keys, place=np.arange(len(keys)))
+        supply = Supply([candidates])
+        if self.quotas is None:
+            blocks = supply.best(self.limit)
+        else:
+            blocks = best_of_each(supply, np.unique(numbers["group"]), self.quotas, self.limit)
+        places = column(blocks, "place", int)
+        return self.rows.take(places).plus(key=keys[places])
+
+
+def _with_every_stratum(listed: Rows, default: Rows, limit: Limit) -> tuple[Rows, np.ndarray]:
+    """A label that is short of its quota on the shortlist gets what the default subset has of it from further down.
+
+    Return those rows with the shortlist's, and the quotas, which are what the default subset spends on each label.
+    """
+    columns = listed.columns.keys() & default.columns.keys()
+    both = Rows.concat([listed.only(*columns), default.only(*columns)])
+    rows = both.take(np.unique(both["index"], return_index=True)[1])
+    labels = np.unique(rows["group"])
+    return rows, np.bincount(np.searchsorted(labels, default["group"]), limit.costs(default), len(labels)).astype(int)

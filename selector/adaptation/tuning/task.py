@@ -3,13 +3,15 @@
 from dataclasses import asdict, dataclass
 from typing import Any
 
+import numpy as np
+
 from selector import storage
 from selector.adaptation.labelled import Labelled
 from selector.adaptation.tuning.features import DEFAULT_FEATURES, feature_names
 from selector.adaptation.tuning.objectives import Accuracy, Objective, OwnCommand
 from selector.amounts import read_count
 from selector.corpus.corpus import Corpus
-from selector.errors import UsageError, check_range, flag
+from selector.errors import DataError, UsageError, check_range, flag
 from selector.keywords import Options, pick
 from selector.methods.registry import name_of
 from selector.options import FilterOptions, StrataOptions
@@ -57,11 +59,14 @@ class Task:
         return Accuracy.of(labelled, self.pool, field, self.seed)
 
     def target(self, objective: Objective | None) -> Excerpt:
-        """Without a --target, the labelled texts that the search sees stand in for one."""
-        if "target" in self.corpora:
+        """Without a --target, the labelled texts that the search sees stand in for one. The others stay unseen."""
+        if not isinstance(objective, Accuracy):
             return Excerpt.read(self.corpora["target"], "target", self.seed)
-        assert isinstance(objective, Accuracy)
-        return Excerpt.read(Corpus.of(objective.seen_texts()), "target", self.seed)
+        target = Excerpt.read(self.corpora.get("target") or Corpus.of(objective.seen_texts()), "target", self.seed)
+        is_unseen = np.isin(target.sides[0].fingerprints, objective.text.fingerprints[objective.is_unseen])
+        if is_unseen.all():
+            raise DataError("the target has only texts that are kept to judge the result; leave out --target")
+        return target.take(np.flatnonzero(~is_unseen))
 
     def facts(self, objective: Objective | None, target: Excerpt) -> dict[str, Any]:
         """Return what the trials in a work directory depend on."""
@@ -87,6 +92,9 @@ def _check(options: Options) -> None:
             raise UsageError(f"{flag(name)} needs {flag(required)}")
     if "command" in options and options["command"] == options.get("test_command"):
         raise UsageError("--test-command is the same as --command; make it judge on other data")
+    command = options.get("command")
+    if "work_dir" in options and callable(command) and getattr(command, "__name__", "<lambda>") == "<lambda>":
+        raise UsageError("a work directory knows a function by its name, and `command` has none; define it with def")
     if "pair_field" in options or "clean_pairs" in options:
         raise UsageError("tune is for one language; leave out --pair-field and --clean-pairs")
     check_range("trials", options.get("trials"), 2, 5000)

@@ -10,7 +10,7 @@ from selector import storage
 from selector.adaptation.tuning.features import Features
 from selector.adaptation.tuning.objectives import Objective, Perplexity
 from selector.adaptation.tuning.search import Trials, search
-from selector.adaptation.tuning.shortlist import Chooser, Shortlist
+from selector.adaptation.tuning.shortlist import NOTHING_FITS, Chooser, Shortlist
 from selector.adaptation.tuning.task import Task
 from selector.amounts import read_count
 from selector.corpus.corpus import Corpus, input_files
@@ -32,7 +32,6 @@ from selector.progress import log
 from selector.runners.excerpt import Excerpt
 from selector.runners.workdir import WorkDir
 from selector.selection.budget import Budget
-from selector.selection.rows import Rows
 
 TRIALS = 200
 SHORTLIST_FACTOR = 10  # times the budget
@@ -76,10 +75,19 @@ def _tuned(task: Task, engine: Engine, work_dir: WorkDir | None) -> tuple[Model,
     shortlist = replace(shortlist, rows=objective.with_columns(shortlist.rows))
     objective.check(shortlist.rows)
 
+    plain = shortlist.chosen(shortlist.unmixed.weights)
+    if not len(plain):
+        raise DataError(NOTHING_FITS)
+    before = objective.on_unseen(plain)  # now, so that a test command that fails costs no search
     weights = _learn(trials, task.options.get("trials", TRIALS), shortlist, objective, task.seed)
     model = searched.model(shortlist.scorer(weights))
-    subset = objective.with_columns(chooser.best(model, chooser.plan.budget)[1])
-    comparison = _compare(objective, shortlist.chosen(trials.weights[0]), subset, trials.values[0])
+    subset = objective.with_columns(chooser.subset(model))
+    comparison = {
+        "objective": objective.name,
+        "better": objective.better,
+        "search": {"default": trials.values[0], "tuned": objective.for_search(subset)},
+        "unseen": _gain(before, objective.on_unseen(subset), objective.better),
+    }
     if final is not searched:
         model = final.model(Shortlist.of(final, chooser).scorer(weights))
     budget = {name: size for name, size in asdict(chooser.plan.budget).items() if size}
@@ -134,22 +142,16 @@ def _learn(trials: Trials, count: int, shortlist: Shortlist, objective: Objectiv
     if len(set(trials.values)) == 1:
         log.warning(f"every subset got {trials.values[0]:g}, so nothing was learned; check the objective")
         return trials.weights[0]
-    return np.mean([shortlist.scorer(weights).weights for weights in trials.best(objective.better)], axis=0)
+    return np.mean([shortlist.scaled(weights) for weights in trials.best(objective.better)], axis=0)
 
 
-def _compare(objective: Objective, default: Rows, tuned: Rows, default_in_search: float) -> dict[str, Any]:
+def _gain(before: list[float], after: list[float], better: str) -> dict[str, Any] | None:
     """A gain is above 0 where the tuned subset is the better, whichever way the objective goes."""
-    results = {
-        "objective": objective.name,
-        "better": objective.better,
-        "search": {"default": default_in_search, "tuned": objective.for_search(tuned)},
-    }
-    before, after = objective.on_unseen(default), objective.on_unseen(tuned)
     if not before:
         log.warning("the search's own figures flatter it; give a --test-command that judges on other data")
-        return results | {"unseen": None}
-    gain = jackknife((np.subtract(after, before) * (1 if objective.better == "higher" else -1)).tolist())
+        return None
+    gain = jackknife((np.subtract(after, before) if better == "higher" else np.subtract(before, after)).tolist())
     if gain.value <= 0:
         log.warning("on unseen data the tuned model is no better than the default method; use that, or give more data")
     interval = [gain.low, gain.high] if len(before) > 1 else None
-    return results | {"unseen": {"default": before[0], "tuned": after[0], "gain": gain.value, "interval": interval}}
+    return {"default": before[0], "tuned": after[0], "gain": gain.value, "interval": interval}
