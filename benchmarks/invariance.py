@@ -16,7 +16,7 @@ from selector import Selector, divergence
 from selector.integrations import DomainTrainer, WeightedTrainer
 
 ENCODER = "google/bert_uncased_L-2_H-128_A-2"
-METHODS = ["source only", "β", "dann", "dsn", "mmd", "cmd", "coral", "wasserstein", "cost", "mmd+β"]
+METHODS = ["source only", "β", "raw β", "dann", "dsn", "mmd", "cmd", "coral", "wasserstein", "cost", "mmd+raw β"]
 UNLABELLED = 1000  # of the target's training reviews; the rest join its test set
 WORDS = 5000
 
@@ -60,11 +60,11 @@ def classified(logits: Any, labels: Any) -> Any:
 
 def train(model: Any, source: list[dict], target: list[dict], method: str, **settings: Any) -> None:
     """`method` may end in =STRENGTH."""
-    name, _, strength = method.removesuffix("+β").partition("=")
+    name, _, strength = method.partition("+")[0].partition("=")
     with tempfile.TemporaryDirectory() as folder:
         quiet = {"use_cpu": True, "save_strategy": "no", "disable_tqdm": True}
         given = model, transformers.TrainingArguments(folder, **quiet, **settings), collate, source
-        if name in ("source only", "β"):
+        if name == "source only" or "β" in name:
             trainer = WeightedTrainer(*given)
         else:
             trainer = DomainTrainer(
@@ -98,14 +98,15 @@ class Pair:
             [{"input_ids": torch.tensor(own), "attention_mask": 1, "label": row["label"]} for row, own in zip(*both)]
             for both in zip(parts, ids)
         )
-        self.beta = Selector().fit(texts[1], texts[0]).weights(texts[0])
+        selectors = {"β": Selector(), "raw β": Selector(min_ess=0, max_weight=5)}
+        self.weights = {name: each.fit(texts[1], texts[0]).weights(texts[0]) for name, each in selectors.items()}
         self.is_bag = is_bag
 
     def result(self, method: str, seed: int) -> tuple[float, float]:
         """Return the accuracy on the target, and the PAD between the two domains' features."""
         transformers.set_seed(seed)
         model = BagOfWords() if self.is_bag else transformers.BertForSequenceClassification.from_pretrained(ENCODER)
-        weights = self.beta if "β" in method else np.ones(len(self.source))
+        weights = self.weights.get(method.rpartition("+")[2], np.ones(len(self.source)))
         rows = [row | {"weight": float(weight)} for row, weight in zip(self.source, weights)]
         epochs, rate = (5, 3e-3) if self.is_bag else (2, 3e-4)
         settings = {"per_device_train_batch_size": 32, "num_train_epochs": epochs, "learning_rate": rate, "seed": seed}

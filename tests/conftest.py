@@ -1,9 +1,11 @@
+import gc
 import logging
 import os
 import tempfile
 from dataclasses import dataclass
 
 os.environ |= {"RAY_USAGE_STATS_ENABLED": "0", "HF_HUB_DISABLE_TELEMETRY": "1"}
+os.environ["OMP_NUM_THREADS"] = "1"  # tests run side by side, and more threads would only spin
 os.environ["NUMBA_BOUNDSCHECK"] = "1"
 os.environ["NUMBA_CACHE_DIR"] = os.path.join(tempfile.gettempdir(), "selector-test-kernels")
 
@@ -25,6 +27,13 @@ hypothesis.settings.register_profile(
     suppress_health_check=list(hypothesis.HealthCheck),
 )
 hypothesis.settings.load_profile("quick")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _quick_collections():
+    """Trainers collect garbage at every run, which takes a second once all the libraries are loaded."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture

@@ -1,7 +1,9 @@
 """Generated text from two made-up domains, which share their function words."""
 
 import json
+import os
 import random
+import subprocess
 import sys
 from pathlib import Path
 
@@ -62,6 +64,18 @@ def write_objects(name, objects):
 
 def read_objects(name):
     return [json.loads(line) for line in read_lines(name)]
+
+
+def run_as_two_ranks(script):
+    """Run it in two processes that torch.distributed joins over loopback."""
+    environment = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(20000 + os.getpid() % 10000), "WORLD_SIZE": "2"}
+    environment |= os.environ | {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1", "LOCAL_WORLD_SIZE": "2"}
+    ranks = [subprocess.Popen([sys.executable, script], env=environment | {"RANK": n, "LOCAL_RANK": n}) for n in "01"]
+    try:
+        assert [rank.wait(240) for rank in ranks] == [0, 0]
+    finally:
+        for rank in ranks:
+            rank.kill()
 
 
 def messages(printed):

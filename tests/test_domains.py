@@ -1,14 +1,13 @@
 import copy
 import functools
 import os
-import subprocess
-import sys
 
 import datasets
 import numpy as np
 import pytest
 import torch
 import transformers
+from samples import run_as_two_ranks
 
 from selector import UsageError, divergence
 from selector.integrations import (
@@ -204,14 +203,7 @@ def test_a_checkpoint_resumes_with_its_head_and_the_saved_model_has_none(folder)
 
 
 def test_two_processes_keep_the_same_model_and_head(folder):
-    environment = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(31000 + os.getpid() % 1000), "WORLD_SIZE": "2"}
-    environment |= os.environ | {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1", "LOCAL_WORLD_SIZE": "2"}
-    ranks = [subprocess.Popen([sys.executable, __file__], env=environment | {"RANK": n, "LOCAL_RANK": n}) for n in "01"]
-    try:
-        assert [rank.wait(240) for rank in ranks] == [0, 0]
-    finally:
-        for rank in ranks:
-            rank.kill()
+    run_as_two_ranks(__file__)
     assert torch.load("rank-0.pt").equal(torch.load("rank-1.pt"))
 
 

@@ -197,8 +197,9 @@ def test_a_killed_workers_piece_is_done_again(pools, address):
         """Kills the first worker that unpacks it."""
 
         def __reduce__(self):
-            code = (
-                f"import os; os.path.exists({mark!r}) or (os.mkdir({mark!r}), os.kill(os.getpid(), {signal.SIGKILL:d}))"
+            code = (  # making the folder is atomic, so only one of two workers that start together dies
+                "import contextlib, os\nwith contextlib.suppress(FileExistsError):\n"
+                f"    os.mkdir({mark!r}); os.kill(os.getpid(), {signal.SIGKILL:d})"
             )
             return exec, (code,)
 

@@ -227,11 +227,11 @@ def test_a_file_url_is_local(cli, folder):
 def test_a_work_directory_that_knows_fewer_marks_of_a_file_goes_on(folder):
     name, marks = "a.txt (file 1 of the pool)", [9, None, None, None, None]
     work = WorkDir("work", None)
-    work._claim("scan", {name: marks})
-    work._claim("scan", {name: [*marks, "blob"]})
-    work._claim("fit", {name: [*marks, "blob"]})
+    work.claim("scan", {name: marks})
+    work.claim("scan", {name: [*marks, "blob"]})
+    work.claim("fit", {name: [*marks, "blob"]})
     with pytest.raises(DataError, match="has changed"):
-        work._claim("fit", {name: [*marks, "other"]})
+        work.claim("fit", {name: [*marks, "other"]})
     work.close()
 
 

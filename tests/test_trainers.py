@@ -1,14 +1,12 @@
 import copy
 import os
-import subprocess
-import sys
 
 import datasets
 import numpy as np
 import pytest
 import torch
 import transformers
-from samples import POOL, TARGET, write_lines
+from samples import POOL, TARGET, run_as_two_ranks, write_lines
 from scipy.stats import chisquare
 
 from selector import Selector, UsageError
@@ -126,14 +124,7 @@ def test_a_loss_that_is_more_than_cross_entropy_gets_a_warning(folder, caplog):
 
 
 def test_two_processes_give_what_one_gives(folder):
-    environment = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(20000 + os.getpid() % 10000), "WORLD_SIZE": "2"}
-    environment |= os.environ | {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1", "LOCAL_WORLD_SIZE": "2"}
-    ranks = [subprocess.Popen([sys.executable, __file__], env=environment | {"RANK": n, "LOCAL_RANK": n}) for n in "01"]
-    try:
-        assert [rank.wait(240) for rank in ranks] == [0, 0]
-    finally:
-        for rank in ranks:
-            rank.kill()
+    run_as_two_ranks(__file__)
     expected = one_step(WeightedTrainer, *model_and_rows("causal"), [3, 0, 1, 2])
     np.testing.assert_allclose((np.load("step-0.npy") + np.load("step-1.npy")) / 2, expected, atol=1e-5)
     for rank in range(2):

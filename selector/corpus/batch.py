@@ -1,6 +1,7 @@
 """Records on their way from a file to the scan. Splitting happens in order; decoding can happen on any thread."""
 
 import contextlib
+import copy
 import functools
 import itertools
 from abc import ABC, abstractmethod
@@ -168,8 +169,10 @@ class Chunk:
     @contextlib.contextmanager
     def reading_for(self, option: str) -> Iterator["Chunk"]:
         """Yield the chunk for reading another field than the text, whose options would be the wrong remedy."""
+        own = copy.copy(self)  # it shares the skipped rows
+        vars(own).update(field_option=option)
         try:
-            yield replace(self, field_option=option)
+            yield own
         except DataError as error:
             raise DataError(str(error).replace(TEXT_OPTIONS, option)) from None
 
