@@ -465,7 +465,9 @@ class AdaptCommand(MethodChoice, TargetReadingOptions, FlatteningOptions, Heuris
 @section("Objective (by default, the perplexity of held-out target text)")
 class ObjectiveOptions(TypedDict, total=False):
     target_labelled: Annotated[Texts, Flag("Labelled target records: the accuracy of a classifier of the subset.")]
-    label_field: Annotated[FieldName, Flag("The field with the label, in those and in the pool. [default: label]")]
+    label_field: Annotated[
+        FieldName, Flag("With --target-labelled: where it and the pool have labels. [default: label]")
+    ]
     command: Annotated[Command, Flag("Run this with a subset's path, at {{}} or at the end. It prints a number.")]
     test_command: Annotated[Command, Flag("The same on other data, which judges the result.")]
     minimize: Annotated[Switch, Flag("With --command: a lower number is better.")]

@@ -4,7 +4,7 @@ import click
 
 import selector
 from selector.cli.flags import JSON, corpus, flags, output
-from selector.cli.parsing import Command, Words, each_path
+from selector.cli.parsing import Command, Option, Words, each_path
 from selector.cli.tables import as_table, show
 from selector.options import TuneCommand
 from selector.summary import as_json
@@ -17,6 +17,9 @@ OWN = [
     corpus("--pool", "The text to choose from.", required=True),
     Words(["--features"], FEATURES, "NAME", "Search"),
     output("The model.", required=True),
+    # These come with the shared options, and are only refused.
+    Option(["--pair-field"], "", "NAME", "Reading", hidden=True),
+    Option(["--clean-pairs"], "", None, "Cleaning", hidden=True),
 ]
 
 
