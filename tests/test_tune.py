@@ -186,6 +186,7 @@ def test_records_in_memory_keep_their_labels_and_unseen_texts_stay_out_of_the_ta
         (["--command", "echo broken >&2; exit 3;"], 1, "status 3: broken"),
         (["--command", "echo nan #"], 1, "its only number"),
         (["--command", "touch ran; wc -w", "--test-command", "false"], 1, "`false` failed"),
+        (["--clean-pairs"], 2, "one language"),
         (["--minimize"], 2, "--minimize needs --command"),
         (["--command", "wc", "--test-command", "wc"], 2, "other data"),
         (["--features", "lenght"], 2, "did you mean length"),

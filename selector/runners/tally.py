@@ -107,7 +107,5 @@ class Tally:
                 raise DataError(f"{pool.name} has {skipped:,} bad records; mend them, or pass --on-error skip")
             pool.reading.warn_once("skipped", f"skipped {skipped:,} bad records; they score -inf")
         if copies := self.counts["copies_of_target"]:
-            pool.reading.warn_once(
-                "copies",
-                f"{copies:,} pool records are copies of the target's; if it is a test set, use select --exclude",
-            )
+            found = "1 pool record is a copy of one" if copies == 1 else f"{copies:,} pool records are copies"
+            pool.reading.warn_once("copies", f"{found} of the target's; if it is a test set, use select --exclude")
