@@ -86,6 +86,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 class Usage:
     seconds: float
     megabytes: float  # peak resident memory
+    cpu_seconds: float
 
 
 def measure(command: Sequence[object], repeats: int = 1) -> Usage:
@@ -93,15 +94,15 @@ def measure(command: Sequence[object], repeats: int = 1) -> Usage:
     # A child's peak memory starts at its parent's, so a small interpreter in between does the measuring.
     probe = (
         "import resource, subprocess, sys; subprocess.check_call(sys.argv[1:], stdout=subprocess.DEVNULL);"
-        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+        "used = resource.getrusage(resource.RUSAGE_CHILDREN); print(used.ru_maxrss, used.ru_utime + used.ru_stime)"
     )
     runs = []
     for _ in range(repeats):
         start = time.perf_counter()
-        peak = subprocess.check_output(
+        peak, cpu_seconds = subprocess.check_output(
             [sys.executable, "-S", "-c", probe, *map(str, command)], stdin=subprocess.DEVNULL
-        )
-        runs.append(Usage(time.perf_counter() - start, int(peak) * 1024 / 1e6))
+        ).split()
+        runs.append(Usage(time.perf_counter() - start, int(peak) * 1024 / 1e6, float(cpu_seconds)))
     return min(runs, key=lambda usage: usage.seconds)
 
 
