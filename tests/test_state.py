@@ -67,18 +67,24 @@ def test_the_format_of_the_fits_pool_holds_for_that_pool_alone(folder):
     assert (s.score("pool.txt") == s.score("objects.txt")).all()
 
 
-def test_programs_that_counted_on_options_lingering_still_run(fitted, caplog):
+def test_no_option_of_a_call_holds_for_the_next(fitted):
     write_objects("body.jsonl", [{"body": text} for text in POOL])
-    assert (fitted.score("body.jsonl", field="body") == fitted.score("body.jsonl")).all()
-    assert "give those options in the call" in caplog.text
-    s = Selector("ce-diff").fit(TARGET, "body.jsonl", field="body")
-    assert (s.score([{"text": text} for text in POOL]) == fitted.score(POOL)).all()
+    fitted.score("body.jsonl", field="body")
+    with pytest.raises(DataError, match="'text'"):
+        fitted.score("body.jsonl")
+    write_lines("bad.jsonl", ['{"text": "fine"}', "{"])
+    fitted.score("bad.jsonl", on_error="skip")
+    with pytest.raises(DataError, match="line 2"):
+        fitted.score("bad.jsonl")
 
 
-def test_an_option_that_no_longer_lingers_is_warned_of(fitted, caplog):
-    fitted.score("a.jsonl", field="title")
-    fitted.score("a.jsonl")
-    assert "no longer hold" in caplog.text
+@pytest.mark.parametrize("make", [lambda: "pool.txt", lambda: POOL, lambda: iter(POOL), lambda: Corpus("pool.txt")])
+@pytest.mark.parametrize("make_pair", [list, iter])
+def test_a_pair_holds_for_its_call_alone(fitted, make, make_pair):
+    pool, blanks = make(), make_pair([""] * len(POOL))
+    for _ in range(2):
+        assert (fitted.score(pool, pool_pair=blanks) == -np.inf).all()
+    assert (fitted.score(pool) == fitted.score(POOL[:])).all()
 
 
 def test_a_pair_of_pools_does_not_take_the_fits_pair_field(fitted):

@@ -78,11 +78,10 @@ class Corpus:
         merged = self.options | pick(options, ReadingOptions)
         if merged == self.options and pair is None:
             return self
-        if self.sides[0].texts and merged.get("field") != self.options.get("field"):
-            raise UsageError("the iterator was already read with another field; pass a list instead")
         other = copy.copy(self)
         other.options, other.formats = merged, []
         other.reading = Reading(**merged, for_target=self.reading.for_target)
+        self.sides[0].check_same_field(other.reading)
         if pair is not None:
             other.sides = [self.sides[0], Side.of(pair, other.reading)]
         return other
@@ -109,8 +108,7 @@ class Corpus:
     @property
     def is_one_shot(self) -> bool:
         """Whether opening the same inputs anew would find them spent."""
-        iterators = any(side.texts and side.texts.is_one_shot for side in self.sides)
-        return iterators or any(isinstance(source, Pipe) for source in self.sources)
+        return any(side.is_one_shot for side in self.sides)
 
     @property
     def is_files(self) -> bool:

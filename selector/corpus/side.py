@@ -17,6 +17,7 @@ from selector.corpus.paths import find_sources
 from selector.corpus.reading import Reading
 from selector.corpus.sources import STDIN, File, Pipe, Source
 from selector.corpus.urls import without_secrets
+from selector.errors import UsageError
 
 if TYPE_CHECKING:
     from selector.corpus.formats.columnar import Columnar
@@ -103,6 +104,9 @@ class Side:
 
     @classmethod
     def of(cls, data: Any, reading: Reading) -> "Side":
+        if isinstance(data, Side):
+            data.check_same_field(reading)
+            return data
         paths = as_paths(data)
         if not paths:
             texts = InMemory(data, reading)
@@ -119,6 +123,16 @@ class Side:
     @property
     def sources(self) -> list[Source]:
         return list({part.file: part.source for part in self.parts}.values())
+
+    @property
+    def is_one_shot(self) -> bool:
+        """Whether opening the same inputs anew would find them spent."""
+        return bool(self.texts and self.texts.is_one_shot) or any(isinstance(part.source, Pipe) for part in self.parts)
+
+    def check_same_field(self, reading: Reading) -> None:
+        """The copy of an iterator holds only the text."""
+        if self.texts and self.texts.reading.sides[0] != reading.sides[0]:
+            raise UsageError("the iterator was already read with another field; pass a list instead")
 
     def first_format(self, reading: Reading) -> Format:
         return self.parts[0].format(reading)

@@ -4,20 +4,15 @@ import os
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from selector.corpus.corpus import Corpus
-from selector.errors import SelectorError
 from selector.keywords import Options, pick
-from selector.options import PassageOptions, PoolOptions, ReadingOptions, TargetReadingOptions
+from selector.options import PassageOptions, PoolOptions, TargetReadingOptions
 from selector.pipeline.plan import open_corpora
-from selector.progress import log
 from selector.runners.indexed import IndexedPool
 from selector.runners.passages import with_passages
 
 FIELDS = ("field", "pair_field")
 SHAPING = ("pair_field", "passages", "keep")
-HARMLESS = ("on_error", "max_record_size", "pool_pair")  # to linger: without them, the same pool gives an error
 
 
 @dataclass(frozen=True)
@@ -27,9 +22,14 @@ class Opened:
     corpus: Corpus
 
     def is_of(self, data: Any) -> bool:
-        return data is self.data or (
-            isinstance(data, str | os.PathLike) and type(data) is type(self.data) and data == self.data
-        )
+        return _is_same(data, self.data)
+
+    def kept(self, data: Any) -> Any:
+        """Return the copy of a pipe or an iterator that was read as one of these sides, and else the data itself."""
+        for given, side in zip((self.data, self.options.get("pool_pair")), self.corpus.sides):
+            if side.is_one_shot and _is_same(data, given) and not isinstance(data, Corpus | None):
+                return side
+        return data
 
 
 class Pools:
@@ -77,54 +77,22 @@ class Pools:
 
     def _open(self, data: Any, options: Options) -> Corpus:
         told = pick(options, PoolOptions)
-        last = self._last if self._last and self._last.is_of(data) else None
-        lingering = (last.options if last else {}) | told
-        if last and last.corpus.is_one_shot:
-            is_new_pair = lingering.get("pool_pair") is not last.options.get("pool_pair")
-            return last.corpus.changed(told, told["pool_pair"] if is_new_pair else None)
-
         of_fit = self._fitted.options if self._fitted and self._fitted.is_of(data) else self._fields
         if "pool_pair" in told and of_fit is self._fields:
             of_fit = {name: value for name, value in of_fit.items() if name != "pair_field"}
-        merged = self.defaults | of_fit | {name: lingering[name] for name in HARMLESS if name in lingering} | told
-        corpus = Corpus.of(data, merged, merged.get("pool_pair")).changed(told)
-        if not (isinstance(data, Corpus) and told):
-            former = {} if isinstance(data, Corpus) else self.defaults | lingering
-            corpus = _or_as_formerly(corpus, data, former, merged.get("pool_pair"), was_told=last is not None)
-        corpus.reading.warned |= last.corpus.reading.warned if last else {}
-        self._last = Opened(data, lingering, corpus)
+        merged = self.defaults | of_fit | told
+        given = [data, merged.get("pool_pair")]
+        first, pair = map(self._last.kept, given) if self._last else given
+        corpus = Corpus.of(first, merged, pair).changed(told)
+        if self._last and self._last.is_of(data):
+            corpus.reading.warned |= self._last.corpus.reading.warned
+        self._last = Opened(data, merged, corpus)
         return corpus
 
     def open_others(self, options: Options) -> dict[str, Corpus]:
         """Open a selection's test set and the like. They are read as the target was, unless the call says otherwise."""
-        others = open_corpora(options, self.defaults | self._target_options | pick(options, TargetReadingOptions))
-        former = self.defaults | {"pair_field": None}
-        return {name: _or_as_formerly(corpus, options[name], former) for name, corpus in others.items()}
+        return open_corpora(options, self.defaults | self._target_options | pick(options, TargetReadingOptions))
 
 
-def _or_as_formerly(corpus: Corpus, data: Any, former: Options, pair: Any = None, was_told: bool = False) -> Corpus:
-    """Keep programs for release 1 running. It read with the `former` options, which are used if nothing else works."""
-    reading = data.options if isinstance(data, Corpus) else pick(former, ReadingOptions)
-    if reading == corpus.options or corpus.is_one_shot:
-        return corpus
-    if _is_readable(corpus):
-        if was_told and any(corpus.options.get(name) != value for name, value in reading.items()):
-            log.warning(f"the options of the last call no longer hold, so this one reads {corpus!r}")
-        return corpus
-    other = Corpus.of(data, former, pair)
-    if not _is_readable(other):
-        return corpus
-    log.warning(f"{corpus!r} cannot be read, but {other!r} can; give those options in the call")
-    return other
-
-
-def _is_readable(corpus: Corpus) -> bool:
-    """Whether the first record has the fields that are asked for."""
-    try:
-        for batch in corpus.batches(None):
-            first = batch.take(np.arange(1))
-            first.texts()
-            return not first.skipped().any()
-    except SelectorError:
-        return False
-    return True
+def _is_same(data: Any, other: Any) -> bool:
+    return data is other or (isinstance(data, str | os.PathLike) and type(data) is type(other) and data == other)
