@@ -1,15 +1,18 @@
+import copy
 import gzip
 import json
 import pickle
 from pathlib import Path
 
+import dill
 import numpy as np
 import pytest
 from datatrove.data import Document
 from datatrove.executor import LocalPipelineExecutor
 from datatrove.pipeline.readers import JsonlReader
 from datatrove.pipeline.writers import JsonlWriter
-from samples import COURT, POOL, TARGET, sentences, write_objects
+from samples import COURT, POOL, TARGET, sentences, snapshot, write_objects
+from servers import Site
 
 from selector import DataError, Selector, UsageError
 from selector.integrations import SelectorFilter
@@ -62,6 +65,25 @@ def test_an_executors_workers_keep_the_same_documents(folder, model):
     assert {doc["id"]: doc["metadata"]["score"] for doc in kept} == {doc.id: doc.metadata["score"] for doc in here}
     assert len(kept) + len(dropped) == len(TEXTS)
     assert {doc["metadata"]["filter_reason"] for doc in dropped} == {"below_threshold", "without_tokens"}
+
+
+@pytest.mark.parametrize("url", ["http://{}/model?Expires=1&Signature=SECRET", "http://me:SECRET@{}/model"])
+def test_a_models_secret_is_in_none_of_datatroves_files(folder, model, monkeypatch, url):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    for shard in range(2):
+        write_objects(f"in/{shard}.jsonl", [{"text": doc.text, "id": doc.id} for doc in documents()[shard::2]])
+    with Site() as site:
+        site.files["model"] = model.read_bytes()
+        step = SelectorFilter(url.format(f"127.0.0.1:{site.server_port}"), weight_field="w")
+        pipeline = [JsonlReader(f"{folder}/in"), step, JsonlWriter(f"{folder}/kept", compression=None)]
+        executor = LocalPipelineExecutor(pipeline, 2, 2, logging_dir=f"{folder}/logs", start_method="spawn")
+        Path("executor.pik").write_bytes(dill.dumps(copy.deepcopy(executor)))  # as the Slurm executor does
+        executor.run()
+    assert json.loads(Path("logs/executor.json").read_text())["pipeline"][1]["model"] == f"{site.url}/model"
+    assert [path for path, data in snapshot().items() if b"SECRET" in data] == []
+    kept = [json.loads(line) for path in Path("kept").iterdir() for line in path.read_text().splitlines()]
+    here = SelectorFilter(model, weight_field="w").run(documents())
+    assert {doc["id"]: doc["metadata"]["w"] for doc in kept} == {doc.id: doc.metadata["w"] for doc in here}
 
 
 def test_what_cannot_work_is_refused_when_the_step_is_made(folder, model):

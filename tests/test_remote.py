@@ -4,17 +4,23 @@ import base64
 import gzip
 import io
 import json
+import ssl
+import time
+import traceback
+from email.utils import formatdate
 from pathlib import Path
 
+import fsspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from samples import POOL, snapshot
-from servers import Site
+from servers import SecureSite, Site, write_certificate
 
-from selector import Corpus, DataError
+from selector import Corpus, DataError, UsageError
 from selector.corpus.remote import open_file
+from selector.corpus.retrying import FIRST_WAIT
 from selector.corpus.sampling import ALL, Reservoir
 from selector.corpus.urls import without_secrets
 from selector.runners.runner import Runner
@@ -31,6 +37,24 @@ def site(monkeypatch, folder):
     with Site() as site:
         site.files["pool.txt"] = TEXT
         yield site
+
+
+@pytest.fixture
+def waits(site, monkeypatch):
+    """The seconds of each wait, which takes no time. They are the usual ones, where `site` alone makes them 0."""
+    waits = []
+    monkeypatch.setattr("selector.corpus.retrying.FIRST_WAIT", FIRST_WAIT)
+    monkeypatch.setattr("time.sleep", waits.append)
+    return waits
+
+
+@pytest.fixture
+def secure(site, folder, monkeypatch):
+    write_certificate(folder / "certificate.pem")
+    monkeypatch.setenv("SSL_CERT_FILE", str(folder / "certificate.pem"))
+    with SecureSite(folder / "certificate.pem") as secure:
+        secure.files["pool.txt"] = TEXT
+        yield secure
 
 
 def parquet(columns, rows_per_group):
@@ -74,12 +98,49 @@ def test_a_download_that_cannot_get_further_is_an_error(site):
         open_file(f"{site.url}/pool.txt").read()
 
 
-@pytest.mark.parametrize(("status", "requests"), [(503, 10), (429, 10), (403, 1), (404, 1)])
+@pytest.mark.parametrize(("status", "requests"), [(503, 1001), (429, 1001), (500, 10), (403, 1), (404, 1)])
 def test_only_what_may_pass_is_tried_again(site, status, requests):
     site.fault = lambda n: status
     with pytest.raises(DataError, match=f"cannot read {site.url}/pool.txt .*{status}"):
         open_file(f"{site.url}/pool.txt")
     assert len(site.requests) == requests
+
+
+def test_a_busy_server_is_asked_as_common_crawl_advises(site, waits, caplog):
+    """That is up to 1,000 times more, and at most once a second."""
+    site.fault = lambda n: 503 if n <= 1000 else None
+    assert open_file(f"{site.url}/pool.txt{SIGNATURE}").read() == TEXT
+    assert len(waits) == 1000 and min(waits) >= 1
+    [warning] = caplog.messages
+    assert "503" in warning and "trying again" in warning and "SECRET" not in warning
+
+
+@pytest.mark.parametrize("failing", [1, 2], ids=["opening", "downloading"])
+@pytest.mark.parametrize("status", [429, 502, 503])
+@pytest.mark.parametrize("form", ["seconds", "date", "quota"])
+def test_the_wait_that_a_server_asks_for_is_kept(site, waits, form, status, failing):
+    site.error_headers = {
+        "seconds": {"Retry-After": "120"},
+        "date": {"retry-after": formatdate(time.time() + 120, usegmt=True)},
+        "quota": {"RateLimit": '"resolvers";r=0;t=120'},
+    }[form]
+    site.fault = lambda n: status if n == failing else None
+    assert open_file(f"{site.url}/pool.txt").read() == TEXT
+    assert waits == [pytest.approx(120, abs=20 if form == "date" else 0)]
+
+
+@pytest.mark.parametrize("asked", ["soon", "-5", "0", "", "Wed, 21 Oct 2015 07:28:00 GMT", "1 Jan 99999999999 0:0"])
+def test_a_senseless_wait_is_the_usual_one(site, waits, asked):
+    site.error_headers, site.fault = {"Retry-After": asked}, lambda n: 429 if n == 1 else None
+    assert open_file(f"{site.url}/pool.txt").read() == TEXT
+    assert waits == [1]
+
+
+def test_a_wait_of_a_day_is_an_error_at_once(site, waits):
+    site.error_headers, site.fault = {"Retry-After": "86400"}, lambda n: 503
+    with pytest.raises(DataError, match="busy for another 86,400 seconds"):
+        open_file(f"{site.url}/pool.txt")
+    assert (waits, len(site.requests)) == ([], 1)
 
 
 @pytest.mark.parametrize("has_ranges", [False, True])
@@ -118,6 +179,60 @@ def test_a_password_goes_only_to_its_own_site_and_a_redirect_keeps_its_signature
     assert {(path, headers["Authorization"]) for path, headers in other.requests} == {(f"/pool.txt{SIGNATURE}", None)}
 
 
+def received(site, header):
+    return {(path.rpartition("/")[2], headers[header]) for path, headers in site.requests}
+
+
+@pytest.mark.parametrize("chain", ["", "simplecache::"])
+def test_a_password_does_not_follow_a_redirect_from_https_to_http(secure, monkeypatch, chain):
+    monkeypatch.setitem(fsspec.config.conf, "https", {"ssl": ssl.create_default_context()})
+    secure.moved = {"first": "/second", "second": f"{secure.url}/pool.txt"}
+    assert open_file(chain + secure.secure_url.replace("://", "://me:pass@") + "/first").read() == TEXT
+    sent = "Basic " + base64.b64encode(b"me:pass").decode()
+    assert received(secure, "Authorization") == {
+        ("first", sent),
+        ("second", sent),
+        ("pool.txt", None),
+    }
+
+
+def test_a_password_is_not_given_to_another_origin_that_asks_for_it(secure):
+    secure.moved = {"first": f"{secure.url}/pool.txt"}
+    secure.error_headers, secure.fault = {"WWW-Authenticate": 'Basic realm="data"'}, lambda n: 401 if n > 1 else None
+    with pytest.raises(DataError, match=f"redirects to {secure.url}, which asks for credentials"):
+        open_file(secure.secure_url.replace("://", "://me:pass@") + "/first")
+    assert ("pool.txt", None) in received(secure, "Authorization") and len(secure.requests) == 2
+
+
+@pytest.mark.parametrize("other", ["scheme", "port"])
+def test_a_cookie_goes_back_only_to_its_origin(secure, site, other):
+    start, url, end = (secure, secure.secure_url, secure.url) if other == "scheme" else (site, site.url, secure.url)
+    start.moved = {"first": "/second", "second": f"{end}/pool.txt"}
+    start.cookies = {"first": {"Set-Cookie": "session=1"}}
+    assert open_file(f"{url}/first").read() == TEXT
+    sent = received(site, "Cookie") | received(secure, "Cookie")
+    assert sent == {("first", None), ("second", "session=1"), ("pool.txt", None)}
+
+
+def test_a_proxys_password_goes_only_to_the_proxy(site, monkeypatch):
+    with Site() as proxy, Site() as first:
+        proxy.moved = {"first": "/second", "second": f"{site.url}/pool.txt"}
+        monkeypatch.setenv("http_proxy", proxy.url.replace("://", "://me:pass@"))
+        monkeypatch.setenv("no_proxy", site.url.removeprefix("http://"))
+        assert open_file(f"{first.url}/first").read() == TEXT
+    sent = "Basic " + base64.b64encode(b"me:pass").decode()
+    assert received(proxy, "Proxy-Authorization") == {("first", sent), ("second", sent)}
+    assert received(site, "Proxy-Authorization") == {("pool.txt", None)}
+
+
+@pytest.mark.parametrize("scheme", ["http", "ftp"])
+@pytest.mark.parametrize("password", ["SECRET/SECRET", "SECRET#SECRET", "SECRET?SECRET", "SECRET SECRET"])
+def test_a_password_that_breaks_its_url_is_refused_and_not_shown(site, scheme, password):
+    with pytest.raises(UsageError, match="its password has") as caught:
+        open_file(f"{scheme}://127.0.0.1:{password}@127.0.0.1:{site.server_port}/pool.txt")
+    assert "SECRET" not in "".join(traceback.format_exception(caught.value))
+
+
 def test_a_signed_url_is_sent_untouched_and_written_nowhere(cli, site):
     publish(site, "target.txt", Path("target.txt").read_bytes())
     target, pool = (f"{site.url}/{name}.txt{SIGNATURE}".replace("://", "://me:SECRET@") for name in ("target", "pool"))
@@ -141,6 +256,9 @@ def test_a_signed_url_is_sent_untouched_and_written_nowhere(cli, site):
         ("https://host?to=a@b&sig=1", "https://host"),
         ("az://box/a.txt?sv=1&sig=2", "az://box/a.txt"),
         ("zip://a::sftp://u:p@host/a.zip", "zip://a::sftp://host/a.zip"),
+        ("https://host/a?disposition=inline; name=a b&sig=1 and more", "https://host/a and more"),
+        ("az://box/part-?.txt?sv=1&sig=2", "az://box/part-?.txt"),
+        ("https://host:8080/a@2x.txt", "https://host:8080/a@2x.txt"),
         ("s3://bucket/part-?.txt", "s3://bucket/part-?.txt"),
         ("hf://datasets/org/set@v2/a", "hf://datasets/org/set@v2/a"),
     ],

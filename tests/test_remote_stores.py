@@ -4,18 +4,19 @@ import itertools
 import json
 import os
 import resource
-import subprocess
+from collections import Counter
 from pathlib import Path
 
 import fsspec
 import pytest
 from fsspec.implementations.memory import MemoryFile
-from samples import POOL, SELECTOR, snapshot, write_lines, write_objects
-from servers import Hub, Site
+from samples import POOL, snapshot, write_lines, write_objects
+from servers import ftp_server
 
 import selector
 from selector import Corpus, DataError, UsageError
-from selector.corpus.outputs import Outputs
+from selector.corpus.outputs import Outputs, names_in
+from selector.corpus.paths import find_sources
 from selector.corpus.remote import find_remote
 from selector.encoders.cache import VectorCache
 from selector.encoders.encoder import Encoder
@@ -187,19 +188,84 @@ def test_folder_markers_are_not_files_and_a_missing_bucket_is_met_at_once(cli, b
     bucket.filesystem.rm_file("bucket/in/sub")
 
 
-def test_the_hub_is_read_and_gets_one_commit(cli):
-    write_objects("data/a.jsonl", [{"text": text} for text in POOL[:200]])
-    write_objects("data/b.jsonl", [{"text": text} for text in POOL[200:]])
-    cli(f"select {FIT} data -k 30 -o best/")
-    with Site(Hub) as hub:
-        hub.files = {f"data/{name}": data for name, data in contents("data").items()} | {"README.md": b"# A set"}
-        hub.fault = lambda n: 503 if n in (1, 3) else None
-        settings = {"HF_ENDPOINT": hub.url, "HF_HOME": "home", "HF_TOKEN": "dummy", "HF_HUB_OFFLINE": "0"}
-        command = f"select {FIT} hf://datasets/org/set -k 30 -o hf://datasets/org/set/best/"
-        subprocess.run([*SELECTOR, *command.split()], env=os.environ | settings | {"no_proxy": "127.0.0.1"}, check=True)
-    assert hub.commits == 1
-    assert [hub.files[f"best/{name}.jsonl"] for name in "ab"] == [contents("best")[f"{name}.jsonl"] for name in "ab"]
-    assert json.loads(hub.files["best/_manifest.json"])["shards"][0]["source"] == "hf://datasets/org/set/data/a.jsonl"
+TREE = ["a.txt", "b.csv", ".c.txt", "x/a.txt", "x/_b.txt", "x/deep/a.txt", "y/a.txt", "y/.git/a.txt", "z[1]/a.txt"]
+PATTERNS = ["*", "*.txt", "*/a.txt", "**", "**/*.txt", "**/deep/*", "[xy]/?.txt", "x*", ".*", "*/*/*", "z[1]"]
+
+
+def test_a_glob_matches_in_a_store_what_it_does_on_disk(bucket):
+    for name in TREE:
+        bucket.put(f"in/{name}", b"one\n")
+        write_lines(f"in/{name}", ["one"])
+    for pattern in PATTERNS:
+        found = [source.name.partition("bucket/")[2] for source in find_remote(f"{bucket.url}/in/{pattern}")]
+        assert found == sorted(source.name for source in find_sources([f"in/{pattern}"])), pattern
+
+
+@pytest.mark.parametrize("bucket", ["memory"], indirect=True)
+@pytest.mark.parametrize("pattern", ["*/*.txt", "**/*.txt", "*"])
+@pytest.mark.parametrize("error", [ConnectionResetError, PermissionError, FileNotFoundError])
+def test_a_failed_listing_never_shortens_a_glob(bucket, monkeypatch, pattern, error):
+    for name in "abc":
+        bucket.put(f"in/{name}/part.txt", f"{name}\n".encode())
+    kind, failures = type(bucket.filesystem), [error]
+    original = kind.ls
+
+    def ls(self, path, *arguments, **keywords):
+        if path.endswith("/b") and failures:
+            raise failures.pop()
+        return original(self, path, *arguments, **keywords)
+
+    monkeypatch.setattr(kind, "ls", ls)
+    monkeypatch.setattr(kind, "find", fsspec.AbstractFileSystem.find)  # as most plug-ins have it
+    if error is ConnectionResetError:
+        assert texts(f"{bucket.url}/in/{pattern}") == ["a", "b", "c"]
+    else:
+        with pytest.raises(DataError, match="cannot read memory://bucket/in/"):
+            Corpus(f"{bucket.url}/in/{pattern}")
+
+
+@pytest.fixture
+def ftp(folder, monkeypatch):
+    """The URL of the working directory, and how many more listings of each folder will fail."""
+    monkeypatch.setattr("selector.corpus.retrying.FIRST_WAIT", 0)
+    failures = Counter()
+
+    def refuses(path):
+        failures[os.path.basename(path)] -= 1
+        return failures[os.path.basename(path)] >= 0
+
+    for name in "abc":
+        write_lines(f"in/{name}/part.txt", [name])
+    with ftp_server(folder, refuses) as url:
+        yield url, failures
+
+
+@pytest.mark.parametrize("pool", ["in", "in/*/*.txt", "in/**"])
+def test_a_listing_that_fails_over_ftp_is_not_an_empty_folder(ftp, pool):
+    url, failures = ftp
+    os.mkdir("in/empty")
+    failures["b"] = 3
+    assert [source.name[-10:] for source in find_remote(f"{url}/{pool}")] == ["a/part.txt", "b/part.txt", "c/part.txt"]
+    failures["b"] = 1000
+    with pytest.raises(DataError, match="did not list /in/b") as caught:
+        find_remote(f"{url}/{pool}")
+    assert "SECRET" not in str(caught.value)
+
+
+@pytest.mark.parametrize("failing", ["in", "b"])
+def test_an_output_folder_whose_listing_fails_is_not_taken_for_empty(ftp, failing):
+    url, failures = ftp
+    failures[failing] = 2
+    assert names_in(f"{url}/in/b") == ["part.txt"]
+
+
+def test_a_plug_ins_error_does_not_show_a_signature(monkeypatch):
+    def info(self, path, **_):
+        raise PermissionError(f"no access to {path}")
+
+    monkeypatch.setattr(type(fsspec.filesystem("memory")), "info", info)
+    with pytest.raises(DataError, match=r"no access to /box/a.txt\)"):
+        find_remote("memory://box/a.txt?sv=1&sig=SECRET")
 
 
 def test_a_url_never_becomes_a_local_folder(cli):

@@ -5,7 +5,7 @@ import io
 from abc import abstractmethod
 from typing import IO, Any
 
-from selector.corpus.retrying import patiently
+from selector.corpus.retrying import with_retries
 from selector.corpus.sources import Source
 from selector.errors import DataError
 
@@ -66,7 +66,7 @@ class Download(io.RawIOBase):
         view = memoryview(buffer).cast("B")
         filled = 0
         while filled < len(view) and not self._is_at_end():
-            data = patiently(functools.partial(self._attempt, len(view) - filled), "read", self._source.name)
+            data = with_retries(functools.partial(self._attempt, len(view) - filled), "read", self._source.name)
             if not data:
                 break
             view[filled : filled + len(data)] = data

@@ -9,17 +9,21 @@ from selector.errors import DataError, UsageError
 
 
 def find_remote(url: str) -> list[Source]:
-    from selector.corpus.retrying import patiently
     from selector.corpus.stores import Store, StoredFile
     from selector.corpus.web import WebFile
 
     if WEB.match(url):  # `?` and `*` are not wildcards here, and there are no folders
         return [WebFile(url)]
     store = Store(url)
-    paths = patiently(store.data_files, "read", store.name)
-    if not paths:
+    if store.is_repository:
+        from selector.corpus.hub import Repository
+
+        sources = Repository(store).sources()
+    else:
+        sources = [StoredFile(store, path) for path in store.data_files()]
+    if not sources:
         raise DataError(f"{store.name}: no such file, or folder with files to read; check the URL and credentials")
-    return [StoredFile(store, path) for path in paths]
+    return sources
 
 
 def open_file(path: str | os.PathLike[str]) -> IO[bytes]:

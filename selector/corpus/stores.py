@@ -1,5 +1,6 @@
 """Object stores and other file systems, through their fsspec plug-ins."""
 
+import functools
 import glob
 import hashlib
 import io
@@ -7,17 +8,17 @@ import os
 import posixpath
 import stat
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import IO, Any
 
 from selector.corpus.downloads import Remote
-from selector.corpus.retrying import patiently
-from selector.corpus.sources import is_data
-from selector.corpus.urls import WEB, is_remote, local_path, without_secrets
+from selector.corpus.listings import Listing
+from selector.corpus.retrying import may_pass, with_retries
+from selector.corpus.urls import WEB, check_password, is_remote, local_path, without_secrets
 from selector.errors import SelectorError, UsageError
 
 BLOCK_BYTES = 4 << 20  # the most that one request asks for, and so the most that a broken connection loses
-MARKERS = ("/", "_$folder$")  # how the empty objects end that stand for folders on S3
+FLAT_STORES = ("s3", "gs", "gcs")  # their `find` is one listing of keys, which fails or is whole
 MARKS = ("size", "ETag", "etag", "mtime", "Last-Modified")  # work directories hold these, in this order
 FURTHER_MARKS = ("blob_id", "created", "modify")  # of the Hub, memory and FTP
 
@@ -28,9 +29,10 @@ class Store:
     def __init__(self, url: str) -> None:
         self.url, self.name = url, without_secrets(url)
         self._local = threading.local()
+        check_password(url)
         for link in filter(is_remote, url.split("::")):
             _check_scheme(link.partition("://")[0], self.name)
-        self.path: str = patiently(self._connect, "open", self.name)
+        self.path: str = with_retries(self._connect, "open", self.name)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Store, (self.url,)
@@ -53,47 +55,48 @@ class Store:
         protocol = self.filesystem.protocol
         return protocol if isinstance(protocol, str) else protocol[0]
 
+    @property
+    def is_repository(self) -> bool:
+        return self.scheme == "hf" and not self.path.startswith("buckets/")
+
     def kind(self) -> str | None:
         """Return "file" or "directory", or None if nothing is at the URL."""
         self.filesystem.invalidate_cache(self.path)
         try:
+            if self.scheme == "ftp":  # whose `info` looks in this listing
+                self.entries(posixpath.dirname(self.path))
             info = self.filesystem.info(self.path)
-        except FileNotFoundError:
+        except FileNotFoundError as error:
+            if may_pass(error):  # some plug-ins say so of a server that is only busy
+                raise
             return None
         is_marker = info["size"] == 0 and self.filesystem.isdir(self.path)
         return "directory" if is_marker else info["type"]
 
+    def entries(self, folder: str) -> list[dict[str, Any]]:
+        """Make one attempt to list a folder. The FTP plug-in gives an empty list if it fails, but does not cache it."""
+        entries = self.filesystem.ls(folder, detail=True)
+        if self.scheme == "ftp" and not entries and folder not in self.filesystem.dircache:
+            raise ConnectionError(f"the server did not list {folder}")
+        return [entry for entry in entries if entry["name"].strip("/") != folder.strip("/")]
+
     def data_files(self) -> list[str]:
         """Return the paths of the file, or of the data in the folder or the matches of the glob, in name order."""
         self.filesystem.invalidate_cache()
-        kind = self.kind()
+        kind = self._read(self.kind)
+        list_folder = functools.partial(self._read, self.entries)
+        listing = Listing(list_folder, self._files_below if self.scheme in FLAT_STORES else None)
         if kind == "directory":
-            return sorted(self._files_in(self.path))
+            return sorted(listing.data_in(self.path))
         if kind:
             return [self.path]
-        matches = self.filesystem.glob(self.path, detail=True) if glob.has_magic(self.path) else {}
-        self.filesystem.invalidate_cache()  # what s3fs keeps from a glob lacks the empty folders
-        paths: set[str] = set()
-        for path, info in matches.items():
-            if info["type"] == "directory" or (info["size"] == 0 and self.filesystem.isdir(path)):
-                paths.update(self._files_in(path))
-            elif not path.endswith(MARKERS):
-                paths.add(path)
-        return sorted(paths)
+        return sorted(listing.matching(self.path)) if glob.has_magic(self.path) else []
 
-    def _files_in(self, folder: str) -> Iterator[str]:
-        """fsspec's `find` would pass in silence over a folder that it failed to list."""
-        listed = self.filesystem.ls(folder, detail=True)
-        entries = [info for info in listed if info["name"].strip("/") != folder.strip("/")]
-        folders = {info["name"].rstrip("/") for info in entries if info["type"] == "directory"}
-        for path in folders:
-            if is_data(posixpath.basename(path)):
-                yield from self._files_in(path)
-        for info in entries:
-            path = info["name"]
-            is_marker = path.endswith(MARKERS) or (path in folders and not info["size"])
-            if info["type"] != "directory" and not is_marker and is_data(posixpath.basename(path)):
-                yield path
+    def _files_below(self, folder: str) -> list[dict[str, Any]]:
+        return list(self._read(self.filesystem.find, folder, detail=True).values())
+
+    def _read(self, action: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+        return with_retries(functools.partial(action, *arguments, **keywords), "read", self.name)
 
     def status(self, path: str) -> os.stat_result | None:
         """Return a stand-in for a local file's status, by which `Outputs` knows a remote input when it meets one."""
@@ -106,9 +109,10 @@ class Store:
         if inner != self.url:  # an archive or a cache, over the file that the last link names
             store = Store(inner)
             return store.status(store.path)
-        place = path
-        if self.scheme == "hf":  # where the revision may be left out
-            place = patiently(lambda: self.filesystem.url(path), "reach", self.name)
+        place: object = path
+        if self.is_repository:  # where the revision may be left out
+            found = with_retries(lambda: self.filesystem.resolve_path(path), "reach", self.name)
+            place = found.repo_type, found.repo_id, found.revision, found.path_in_repo
         address = repr((self.scheme, self.filesystem.storage_options.get("host"), place))
         inode = int.from_bytes(hashlib.sha256(address.encode()).digest()[:7])
         return os.stat_result((stat.S_IFREG, inode, -1, *[0] * 7))
@@ -118,7 +122,7 @@ class StoredFile(Remote):
     def __init__(self, store: Store, path: str) -> None:
         self._store, self._path = store, path
         self.name = without_secrets(store.filesystem.unstrip_protocol(path))
-        self.version = patiently(self._listed_version, "read", self.name)
+        self.version = with_retries(self._listed_version, "read", self.name)
         self.size = self.version[0]
         self.has_ranges = self.size is not None
         self.status = store.status(path)
@@ -132,7 +136,7 @@ class StoredFile(Remote):
             self._store.filesystem.invalidate_cache(self._path)
             return self._listed_version()
 
-        return patiently(fresh_version, "read", self.name)
+        return with_retries(fresh_version, "read", self.name)
 
     def open(self, again: bool) -> IO[bytes]:
         self.check_unchanged()

@@ -2,18 +2,21 @@
 
 import contextlib
 import functools
+import itertools
 import os
 import posixpath
 import tempfile
-from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from selector.corpus.retrying import patiently
+from selector.corpus.retrying import with_retries
 from selector.corpus.stores import Store
 from selector.corpus.urls import WEB, without_secrets
 from selector.errors import UsageError
+
+if TYPE_CHECKING:
+    from selector.corpus.hub import Commit
 
 BUCKETS = ("s3", "gs", "gcs", "abfs")  # they have no real folders, and show an object only once it is whole
 
@@ -30,12 +33,8 @@ class Place(Store):
         super().__init__(url)
         self.path = self.path.rstrip("/") or self.path
 
-    @property
-    def is_repository(self) -> bool:
-        return self.scheme == "hf" and not self.path.startswith("buckets/")
-
     def do(self, action: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
-        return patiently(functools.partial(action, *arguments, **keywords), "write", self.name)
+        return with_retries(functools.partial(action, *arguments, **keywords), "write", self.name)
 
     def is_folder(self) -> bool:
         return self.do(self.kind) == "directory"
@@ -46,8 +45,8 @@ class Place(Store):
 
     def names(self) -> list[str]:
         """Return the names in this folder, without the markers that stand for folders."""
-        paths = self.do(self.filesystem.ls, self.path, detail=False) if self.is_folder() else []
-        return [posixpath.basename(path.rstrip("/")) for path in paths if path.strip("/") != self.path.strip("/")]
+        entries = self.do(self.entries, self.path) if self.is_folder() else []
+        return [posixpath.basename(entry["name"].rstrip("/")) for entry in entries]
 
     def remove(self) -> None:
         if self.do(self.kind):
@@ -69,16 +68,21 @@ class Uploads:
 
     def __init__(self) -> None:
         self._staging = tempfile.TemporaryDirectory(prefix="selector-")
+        self._numbers = itertools.count()
         self._uploads: list[Upload] = []
         self._checked_folders: set[str] = set()
         self._unpublished: list[Upload] = []
+        self._commits: dict[tuple[str, str, str], Commit] = {}
 
     def add(self, place: Place, hidden_name: str) -> str:
         """Check what can be checked before the long work, and return the empty local file to write."""
-        if place.is_folder():
-            raise UsageError(f"{place.name} names a folder, but this output is one file")
-        local = os.path.join(self._staging.name, f"{len(self._uploads)}-{posixpath.basename(place.path)[-50:]}")
+        local = os.path.join(self._staging.name, f"{next(self._numbers)}-{posixpath.basename(place.path)[-50:]}")
         open(local, "xb").close()
+        if place.is_repository:
+            self._add_to_commit(place, local)
+            return local
+        if place.is_folder():
+            raise _not_a_file(place)
         upload = Upload(local, place, posixpath.join(posixpath.dirname(place.path), hidden_name))
         folder = posixpath.dirname(place.url)
         if folder not in self._checked_folders:
@@ -87,20 +91,33 @@ class Uploads:
         self._uploads.append(upload)
         return local
 
+    def _add_to_commit(self, place: Place, local: str) -> None:
+        from selector.corpus.hub import Commit
+
+        found = place.do(place.filesystem.resolve_path, place.path)
+        branch = found.repo_type, found.repo_id, found.revision
+        if branch not in self._commits:
+            self._commits[branch] = Commit(place)
+        if self._commits[branch].is_folder(found.path_in_repo):
+            raise _not_a_file(place)
+        self._commits[branch].add(found.path_in_repo, local)
+
     def commit(self, seal: str | None) -> None:
         """The file at the URL `seal` vouches for the others: an older one goes first, and the new one comes last."""
         uploads = sorted(self._uploads, key=lambda upload: upload.place.url == seal)
-        if len(uploads) == 1 and uploads[0].place.scheme in BUCKETS:
+        if len(uploads) == 1 and uploads[0].place.scheme in BUCKETS and not self._commits:
             uploads[0].send(uploads[0].place.path)
             return
-        renamed = [upload for upload in uploads if not upload.place.is_repository]
-        for upload in renamed:
+        for commit in self._commits.values():
+            commit.upload()
+        for upload in uploads:
             self._unpublished.append(upload)
             upload.send(upload.hidden)
-        _commit_to_hub([upload for upload in uploads if upload.place.is_repository])
-        if renamed and renamed[-1].place.url == seal:
-            renamed[-1].place.remove()
-        for upload in renamed:
+        for commit in self._commits.values():
+            commit.publish()
+        if uploads and uploads[-1].place.url == seal:
+            uploads[-1].place.remove()
+        for upload in uploads:
             upload.place.do(upload.place.filesystem.mv, upload.hidden, upload.place.path)
             self._unpublished.pop(0)
 
@@ -114,7 +131,7 @@ class Uploads:
 
 
 def _check_writable(upload: Upload) -> None:
-    """Buckets and repositories get no trial file, which would need the right to delete, or stay in the history."""
+    """Buckets get no trial file, which would need the right to delete."""
     place, filesystem = upload.place, upload.place.filesystem
     if place.scheme == "hf":
         filesystem.resolve_path(place.path)
@@ -127,21 +144,5 @@ def _check_writable(upload: Upload) -> None:
         filesystem.rm_file(upload.hidden)
 
 
-def _commit_to_hub(uploads: list[Upload]) -> None:
-    """Make one commit to each repository."""
-    by_revision: dict[tuple[str, str, str], dict[str, Upload]] = defaultdict(dict)
-    for upload in uploads:
-        found = upload.place.do(upload.place.filesystem.resolve_path, upload.place.path)
-        by_revision[found.repo_type, found.repo_id, found.revision][found.path_in_repo] = upload
-    for repository, by_path in by_revision.items():
-        next(iter(by_path.values())).place.do(_create_commit, *repository, by_path)
-
-
-def _create_commit(repo_type: str, repo_id: str, revision: str, by_path: dict[str, Upload]) -> None:
-    from huggingface_hub import CommitOperationAdd, HfApi
-
-    filesystem = next(iter(by_path.values())).place.filesystem
-    operations = [CommitOperationAdd(path, upload.local) for path, upload in by_path.items()]
-    HfApi(filesystem.endpoint, filesystem.token).create_commit(
-        repo_id, operations, commit_message="Add the output of selector", repo_type=repo_type, revision=revision
-    )
+def _not_a_file(place: Place) -> UsageError:
+    return UsageError(f"{place.name} names a folder, but this output is one file")

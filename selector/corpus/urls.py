@@ -11,9 +11,12 @@ LOCAL = re.compile(r"^(?:file|local)://(?:localhost(?=/))?", re.IGNORECASE)
 SQUEEZED = re.compile(r"([a-z][a-z\d+]+:)/(?!/)")  # what pathlib makes of a URL
 
 PASSWORD = re.compile(r"(?<=://)[^/?#\s]*@")
+# One with a space, or with a / ? or # that a parser takes for the end of the host. What follows its colon is no port.
+UNESCAPED_PASSWORD = re.compile(r"(?<=://)[^/?#\s:@\[]*:(?!\d*[/\s:]|\d+[?#,;')])(?:(?!://)[^@\n])*@")
 REST_OF_WORD = r"(?:[^\s']|'(?=\S))*"
-WEB_QUERY = re.compile(r"(https?://[^\s?#]*)[?#]" + REST_OF_WORD, re.IGNORECASE)
-OTHER_QUERY = re.compile(r"(://[^\s?]*)\?[\w-]+=" + REST_OF_WORD)  # a bare `?` is a wildcard there
+REST_OF_QUERY = rf"{REST_OF_WORD}(?:(?:(?!://).)*&[\w.%-]+={REST_OF_WORD})?"  # a value may have spaces
+WEB_QUERY = re.compile(r"(https?://[^\s?#]*)[?#]" + REST_OF_QUERY, re.IGNORECASE)
+OTHER_QUERY = re.compile(r"(://.*?)\?[\w.%-]+=" + REST_OF_QUERY)  # a bare `?` is a wildcard there
 
 
 def is_remote(path: str | os.PathLike[str]) -> bool:
@@ -38,8 +41,16 @@ def local_folder(path: str | os.PathLike[str], option: str) -> str:
     return local_path(path)
 
 
+def check_password(url: str) -> None:
+    """Refuse a URL whose password would be taken for a port and a path, and so be shown or sent to another host."""
+    if UNESCAPED_PASSWORD.search(PASSWORD.sub("", url)):
+        is_web = WEB.match(url.rpartition("::")[2])  # fsspec decodes no escapes
+        remedy = "write these as %20, %2F, %3F and %23" if is_web else "give it in the settings of the fsspec plug-in"
+        raise UsageError(f"{without_secrets(url)}: its password has a space, /, ? or #; {remedy}")
+
+
 def without_secrets(text: str) -> str:
     """Take the passwords and signed queries out of all the URLs in a text."""
-    text = PASSWORD.sub("", text)
+    text = UNESCAPED_PASSWORD.sub("", PASSWORD.sub("", text))
     text = WEB_QUERY.sub(r"\1", text)
     return OTHER_QUERY.sub(r"\1", text)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from selector.corpus.corpus import Corpus
-from selector.corpus.urls import is_remote, local_path
+from selector.corpus.urls import is_remote, local_path, without_secrets
 from selector.errors import DataError, UsageError, import_extra
 from selector.fitting.model import ONE_TARGET, Mixture
 from selector.methods.ranker import Ranker, Reranker
@@ -23,7 +23,26 @@ from selector.weighting.flattening import Scale
 base_filter: Any = import_extra("datatrove.pipeline.filters.base_filter", "datatrove")
 
 BATCH_SIZE = 1000
-LOADED = ("_engine", "_scale")  # each process makes its own
+
+
+class _Loaded:
+    """The model. datatrove writes a step's attributes to its logs, as JSON and as a pickle."""
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+        self._is_secret = path != without_secrets(path)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Each worker loads the model for itself, unless it would need a secret for that."""
+        return {"_is_secret": self._is_secret} | ({"engine": self.engine} if self._is_secret else {"_path": self._path})
+
+    @functools.cached_property
+    def engine(self) -> Engine:
+        return Engine.load(self._path, {"workers": 1})  # the executor runs a task on each core
+
+    @functools.cached_property
+    def scale(self) -> Scale:
+        return self.engine.model.scale(self.engine.flattening)
 
 
 class SelectorFilter(base_filter.BaseFilter):
@@ -51,26 +70,21 @@ class SelectorFilter(base_filter.BaseFilter):
         if score_field and score_field == weight_field:
             raise UsageError("score_field and weight_field must differ")
         super().__init__(exclusion_writer, batch_size)
-        self.model = os.fspath(model) if is_remote(model) else os.path.abspath(local_path(model))
+        path = os.fspath(model) if is_remote(model) else os.path.abspath(local_path(model))
+        self.model = without_secrets(path)
+        self._loaded = _Loaded(path)
         self.score_field, self.weight_field = score_field, weight_field
         self._cutting = {} if passages is None else {"passages": passages, "keep": "documents"}
         self._check_model()
         self._budget = Budget(threshold=self._cutoff() if threshold is None else threshold)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in LOADED}
-
     @property
     def threshold(self) -> float | None:
         return self._budget.threshold
 
-    @functools.cached_property
+    @property
     def _engine(self) -> Engine:
-        return Engine.load(self.model, {"workers": 1})  # the executor runs a task on each core
-
-    @functools.cached_property
-    def _scale(self) -> Scale:
-        return self._engine.model.scale(self._engine.flattening)
+        return self._loaded.engine
 
     def _check_model(self) -> None:
         if self._engine.each:
@@ -105,7 +119,7 @@ class SelectorFilter(base_filter.BaseFilter):
             # JSON has no -inf, which is the score of a document without tokens.
             _record(batch, self.score_field, [score if score > -np.inf else None for score in scores.tolist()])
         if self.weight_field:
-            weights = self._scale.weights(self._engine.model.evidence_of(scores, tokens))
+            weights = self._loaded.scale.weights(self._engine.model.evidence_of(scores, tokens))
             _record(batch, self.weight_field, weights.tolist())
 
         ranked = Rows(index=np.arange(len(batch)), key=scores)

@@ -1,0 +1,136 @@
+"""Repositories on the Hugging Face Hub.
+
+The Hub allows few calls of its API, and its fsspec plug-in lists a folder to learn about one file. So the plug-in only
+parses URLs here. A folder is listed once, at one commit, and its files are downloaded from that commit.
+"""
+
+import functools
+import posixpath
+from collections.abc import Callable
+from typing import Any
+
+from huggingface_hub import CommitOperationAdd, HfApi, hf_hub_url
+from huggingface_hub.errors import EntryNotFoundError
+from huggingface_hub.hf_api import RepoFile, RepoFolder
+from huggingface_hub.utils import build_hf_headers
+
+from selector.corpus.listings import Listing, split_glob
+from selector.corpus.retrying import with_retries
+from selector.corpus.sources import Source
+from selector.corpus.stores import MARKS, Store
+from selector.corpus.web import WebFile
+from selector.errors import DataError
+
+
+class Repository:
+    """The repository and revision that a store's URL is in. Its paths are from the repository's root."""
+
+    _verb = "read"
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._api = HfApi(store.filesystem.endpoint, store.filesystem.token)
+        self._call(store.filesystem.invalidate_cache, store.path)  # it may remember that it had no access
+        found = self._call(store.filesystem.resolve_path, store.path)
+        self._path = found.path_in_repo
+        self._root = found.unresolve().removesuffix(self._path).rstrip("/")
+        self._branch = {"repo_id": found.repo_id, "repo_type": found.repo_type, "revision": found.revision}
+
+    def sources(self) -> list[Source]:
+        """Return the URL's file, or the data in its folder or the matches of its glob, in name order."""
+        path, (top, wildcards) = self._path, split_glob(self._path)
+        if path and not wildcards:
+            entry = self._listed(posixpath.dirname(path)).get(path)
+            if not isinstance(entry, RepoFolder):
+                return [self._source(entry)] if entry else []
+        entries = self._listed(top, recursive=True)
+        files = {name: entry for name, entry in entries.items() if isinstance(entry, RepoFile)}
+        if path in files:  # its name only looks like a glob
+            return [self._source(files[path])]
+        listing = Listing(lambda _: [], lambda _: ({"name": name, "size": file.size} for name, file in files.items()))
+        listing.read_tree(top)
+        names = listing.matching(path) if wildcards and path not in entries else listing.data_in(path)
+        return [self._source(files[name]) for name in sorted(names)]
+
+    def _call(self, action: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+        return with_retries(functools.partial(action, *arguments, **keywords), self._verb, self._store.name)
+
+    @functools.cached_property
+    def _snapshot(self) -> dict[str, str]:
+        return self._branch | {"revision": self._call(self._api.repo_info, expand=["sha"], **self._branch).sha}
+
+    def _listed(self, folder: str, recursive: bool = False) -> dict[str, Any]:
+        filesystem = self._store.filesystem
+        return self._call(_tree, filesystem.endpoint, filesystem.token, folder, recursive, **self._snapshot)
+
+    def _source(self, file: RepoFile) -> "HubFile":
+        url = hf_hub_url(filename=file.path, endpoint=self._api.endpoint, **self._snapshot)
+        return HubFile(self._store, f"{self._root}/{file.path}", url, file)
+
+
+class Commit(Repository):
+    """The outputs that go to one branch."""
+
+    _verb = "write"
+
+    def __init__(self, store: Store) -> None:
+        super().__init__(store)
+        self._files: dict[str, str] = {}  # the local files, by their paths in the repository
+        self._checked: set[tuple[str, str]] = set()
+        self._additions: list[CommitOperationAdd] = []
+
+    def is_folder(self, path: str) -> bool:
+        """This goes down from the root, so that a new folder costs no listing."""
+        parent = posixpath.dirname(path)
+        return not path or (self.is_folder(parent) and isinstance(self._listed(parent).get(path), RepoFolder))
+
+    def add(self, path: str, local: str) -> None:
+        """`local` is still empty. One file of each folder and suffix is tried now, since each costs a call."""
+        kind = posixpath.dirname(path), posixpath.splitext(path)[1]
+        if kind not in self._checked:
+            self._checked.add(kind)
+            self._offer({path: local})
+        self._files[path] = local
+
+    def upload(self) -> None:
+        self._additions = self._offer(self._files)
+
+    def publish(self) -> None:
+        message = "Add the output of selector"
+        self._call(self._api.create_commit, operations=self._additions, commit_message=message, **self._branch)
+
+    def _offer(self, files: dict[str, str]) -> list[CommitOperationAdd]:
+        """Upload the large files, and refuse those that a commit would drop in silence."""
+        additions = [CommitOperationAdd(path, local) for path, local in files.items()]
+        self._call(self._api.preupload_lfs_files, additions=additions, free_memory=False, **self._branch)
+        for addition in additions:
+            if addition._should_ignore:  # noqa: SLF001 (the client has no public way to tell)
+                raise DataError(
+                    f"cannot write hf://{self._root}/{addition.path_in_repo}: the repository's .gitignore excludes it, "
+                    "so nothing was committed; change that file, or choose another name"
+                )
+        return additions
+
+
+@functools.lru_cache(maxsize=64)  # what is at a commit never changes
+def _tree(endpoint: str, token: str | None, folder: str, recursive: bool, **snapshot: Any) -> dict[str, Any]:
+    entries = HfApi(endpoint, token).list_repo_tree(path_in_repo=folder, recursive=recursive, **snapshot)
+    try:
+        return {entry.path: entry for entry in entries}
+    except EntryNotFoundError:
+        return {}
+
+
+class HubFile(WebFile):
+    """A file at a commit, which cannot change."""
+
+    def __init__(self, store: Store, path: str, url: str, listed: RepoFile) -> None:
+        self._url, self._token = url, store.filesystem.token
+        self.name, self.size, self.status = f"hf://{path}", listed.size, store.status(path)
+        self.version = listed.size, *[None] * (len(MARKS) - 1), listed.blob_id
+
+    def current_version(self) -> tuple[Any, ...]:
+        return self.version
+
+    def _authorization(self) -> str | None:
+        return build_hf_headers(token=self._token).get("authorization")
