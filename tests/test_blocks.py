@@ -83,6 +83,24 @@ def test_an_article_has_its_attributes():
 
 
 @pytest.mark.parametrize(
+    ("tag", "fields"),
+    [
+        ('<doc title="A b" url="u" id="7">', {"title": "A b", "url": "u", "id": "7"}),
+        ('<doc url="u?a=1"  id="7" >', {"url": "u?a=1", "id": "7"}),
+        ("<doc xml:lang='en' title='It's' n=7>", {"xml:lang": "en", "title": "It's", "n": "7"}),
+        ('<doc id="7" text="no">', {"id": "7", "doc:text": "no"}),
+    ],
+)
+def test_attributes_may_come_in_any_order(tag, fields):
+    data = f"{tag}\nOne\nTwo\n</doc>\n".encode() * 2
+    assert objects_of(read("wiki_00", data)) == [{"text": "One\nTwo", **fields}] * 2
+
+
+def test_documents_of_one_line_each_are_lines():
+    assert len(texts_of(read("a.txt", b'<doc id="1">One</doc>\n<doc id="2">Two</doc>\n'))) == 2
+
+
+@pytest.mark.parametrize(
     ("name", "good", "bad", "message"),
     [
         ("a.conllu", sentence, sentence("b")[:-1] + sentence("c"), "line 4: CoNLL-U word 1 comes where word 2"),

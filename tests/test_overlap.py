@@ -179,8 +179,6 @@ def test_an_exclusion_that_can_do_nothing_is_not_silent(folder, caplog):
     for empty in ([], write_lines("empty.txt", [])):
         caplog.clear()
         assert dropped(pool, empty) == [] and "the test set is empty" in caplog.text
-    assert dropped(pool, [str(write_lines("test.txt", pool))]) == []
-    assert "give a list of Path" in caplog.text
 
 
 @pytest.mark.parametrize(("test_set", "kept"), [("pairs.jsonl", [2]), ("german.jsonl", [1, 2]), ("german.txt", [1, 2])])

@@ -155,7 +155,8 @@ def test_no_dtd_is_read_and_no_entity_expanded(folder):
         '<!DOCTYPE tmx [<!ENTITY leak SYSTEM "pool.txt">]>',
     ):
         with pytest.raises(DataError, match="the XML entity 'leak' is not expanded"):
-            sides(tmx(unit(en="&leak;"), doctype=doctype), on_error="skip")
+            sides(tmx(unit(en="&leak;"), doctype=doctype))
+    assert sides(tmx(unit(en="&leak;"), PAIR, doctype=external), on_error="skip") == [["", "Tee"], ["", "tea"]]
 
 
 @pytest.mark.parametrize(
@@ -163,10 +164,8 @@ def test_no_dtd_is_read_and_no_entity_expanded(folder):
     [
         (tmx(PAIR, PAIR).encode()[:-30], "line 6: the file is truncated"),
         (tmx(PAIR).encode()[:-7], "the file is truncated"),
-        (tmx(PAIR, unit(en="a & b")).encode(), "line 6: broken XML"),
+        (tmx(PAIR, unit(en="a & b"), PAIR).encode()[:-30], "line 7: the file is truncated"),
         (tmx(PAIR).encode() * 2, "line 8: broken XML"),
-        (tmx(PAIR[:-6], PAIR).encode(), "a <tu> starts within another"),
-        (tmx(PAIR.upper()).encode(), "TMX has no <TU> in this place"),
         (tmx(unit(en="<hi>" * 300)).encode(), "nested more than 200 deep"),
         (tmx(PAIR).encode("cp1252"), "line 3: broken UTF-8"),
         (tmx(PAIR, declared="klingon").encode(), "'klingon' is unknown"),
@@ -177,6 +176,51 @@ def test_no_dtd_is_read_and_no_entity_expanded(folder):
 def test_damage_is_named(data, message):
     with pytest.raises(DataError, match=message):
         read("a.tmx", data, on_error="skip")
+
+
+BAD_UNITS = {
+    unit(en="a & b"): "broken XML",
+    unit(en="a\x0b"): "broken XML",
+    unit(en="a&nbsp;b"): "broken XML",
+    unit(en="<b>a"): "broken XML",
+    unit(en="a < b"): "broken XML",
+    unit(en="caf\udce9"): "broken UTF-8",
+    PAIR.replace("<tu>", '<tu tuid="a&b">'): "broken XML",
+    PAIR.replace("</tu>", ""): "a <tu> starts within another",
+    PAIR.replace("<tu>", ""): "TMX has no <tuv> in this place",
+    PAIR.upper(): "TMX has no <TU> in this place",
+}
+
+
+@pytest.mark.parametrize("bad", BAD_UNITS)
+def test_a_bad_unit_stops_the_run_and_is_named(bad):
+    with pytest.raises(DataError, match=f"line [67]: {BAD_UNITS[bad]}.*--on-error skip"):
+        read("a.tmx", tmx(PAIR, bad, PAIR).encode(errors="surrogateescape"))
+
+
+@given(
+    st.lists(st.sampled_from([None, *BAD_UNITS]), max_size=4),
+    st.sampled_from(["", "<!-- <tu> -->"]),
+    st.integers(0, 1),
+    st.integers(1, 300),
+)
+def test_a_skipped_unit_keeps_its_place_and_costs_no_other(kinds, gap, start, chunk_bytes):
+    units, expected = [], []
+    for number, bad in enumerate(kinds):
+        units += [unit(en=f"a{number}"), gap + bad if bad else unit(en="b")]
+        expected += [f"a{number}", "" if bad else "b"]
+    units, expected = [*units[start:], unit(en="z")], [*expected[start:], "z"]
+    chunks = read("a.tmx", tmx(*units).encode(errors="surrogateescape"), chunk_bytes, field="en", on_error="skip")
+    assert texts_of(chunks, "en") == expected
+    assert sum(len(chunk.skipped) for chunk in chunks) == expected.count("")
+    assert [line for chunk in chunks for line in chunk.lines] == list(range(5, 5 + len(units)))
+
+
+@pytest.mark.parametrize("bad", [unit(en="<![CDATA[a"), unit(en="<!-- a"), unit(en="a & b")])
+def test_what_is_selected_beside_a_bad_unit_is_whole_xml(cli, bad):
+    Path("a.tmx").write_text(tmx(bad, *(unit(en=text) for text in POOL), bad), encoding="utf-8")
+    cli("select --method ce-diff --target target.txt --pool a.tmx --field en --on-error skip -k 600 -o b.tmx")
+    assert sorted(seg.text for seg in ElementTree.parse("b.tmx").iter("seg")) == sorted(POOL)
 
 
 @pytest.mark.parametrize("size", [2000, 20_000_000])

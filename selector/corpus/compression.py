@@ -150,6 +150,10 @@ def codec_named(name: str) -> Codec | None:
     return next((codec for codec in CODECS if name.lower().endswith(codec.suffixes)), None)
 
 
+def without_codec(name: str) -> str:
+    return name.rpartition(".")[0] if codec_named(name) else name
+
+
 def codec_of(start: bytes) -> Codec | None:
     return next((codec for codec in CODECS if re.match(codec.magic, start)), None)
 

@@ -9,7 +9,8 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from selector.corpus.batch import Batch, Chunk, Format, check_same_languages
+from selector.corpus import pairing
+from selector.corpus.batch import Batch, Format, check_same_languages
 from selector.corpus.compression import codec_named
 from selector.corpus.extents import piece_bytes, windows
 from selector.corpus.reading import Reading
@@ -39,7 +40,9 @@ class Corpus:
     ) -> None:
         self.options = pick(options, ReadingOptions)
         self.reading = Reading(**self.options)
-        self.sides = [Side.of(_as_paths(side), self.reading) for side in (paths, pair) if side is not None]
+        self.sides = [Side.of(_as_paths(paths), self.reading)]
+        if pair is not None:
+            self.sides = pairing.matched(self.sides[0], Side.of(_as_paths(pair), self.reading), self.reading)
         self.keep = False  # copy pipes to disk even for a pass that would be the last
         self.formats: list[Format] = []  # of the first records read, per side
         self.shard_of: Corpus | None = None
@@ -83,7 +86,7 @@ class Corpus:
         other.reading = Reading(**merged, for_target=self.reading.for_target)
         self.sides[0].check_same_field(other.reading)
         if pair is not None:
-            other.sides = [self.sides[0], Side.of(pair, other.reading)]
+            other.sides = pairing.matched(self.sides[0], Side.of(pair, other.reading), other.reading)
         return other
 
     @property
@@ -204,12 +207,11 @@ class Corpus:
         """
         start = 0
         with progress(label, self.size) as own_bar:
-            streams = [
-                side.chunks(self.reading, again or self.keep, whole_records or to_write, advance or own_bar)
-                for side in self.sides
-            ]
-            parts = ((file, (chunk,)) for file, chunk in streams[0]) if len(streams) == 1 else self._align(*streams)
-            for file, chunks in parts:
+
+            def read(side: Side) -> pairing.Stream:
+                return side.chunks(self.reading, again or self.keep, whole_records or to_write, advance or own_bar)
+
+            for file, chunks in pairing.in_step(self.sides, read):
                 self.formats = self.formats if start else []
                 self.meet([chunk.format for chunk in chunks], to_write)
                 yield Batch(chunks, file, np.arange(start, start + len(chunks[0])))
@@ -226,28 +228,6 @@ class Corpus:
                 self.reading.warn_once("mixed", f"{_difference(first, other)}; both are read")
             if to_write:
                 side.warn_of_lost_partitions(other, self.reading)
-
-    def _align(self, *streams: Iterator[tuple[int, Chunk]]) -> Iterator[tuple[int, tuple[Chunk, ...]]]:
-        heads = [next(stream, None) for stream in streams]
-        done = 0
-        while heads[0] and heads[1]:
-            file, chunks = heads[0][0], (heads[0][1], heads[1][1])
-            count = min(map(len, chunks))
-            yield file, tuple(chunk.take(np.arange(count)) for chunk in chunks)
-            done += count
-            heads = [
-                (file, chunk.take(np.arange(count, len(chunk)))) if len(chunk) > count else next(stream, None)
-                for chunk, stream in zip(chunks, streams)
-            ]
-        if any(heads):
-            first, second = (
-                done + (len(head[1]) if head else 0) + sum(len(chunk) for _, chunk in stream)
-                for head, stream in zip(heads, streams)
-            )
-            raise DataError(
-                f"{self.name} has {first} records but its pair {self.sides[1].name} has {second}; "
-                "the two sides must be aligned line by line"
-            )
 
 
 def _shared_format(first: Format, other: Format) -> Format:

@@ -17,7 +17,7 @@ from selector.corpus.formats.json_lines import JsonLines
 from selector.corpus.formats.lines import Lines
 from selector.corpus.formats.tables import Delimited
 from selector.corpus.reading import Reading
-from selector.corpus.signatures import Signature, kind_named, signature_of
+from selector.corpus.signatures import Signature, kind_named, signature_named, signature_of
 from selector.corpus.streams import Peekable, Transcoded, wide_encoding
 from selector.corpus.strings import CR, LF
 from selector.errors import DataError, UsageError
@@ -89,6 +89,7 @@ def _start_as_utf8(head: bytes, given: str | None) -> bytes:
 
 def _kind(name: str, found: Signature | None, forced: str | None) -> str | None:
     """A signature outranks the name. `--format` outranks both, but cannot make a columnar file anything else."""
+    found = found or (None if forced else signature_named(name))
     if found and (found.kind in COLUMNAR or (found.kind and not forced)):
         return found.kind
     if found and found.refusal and not (forced == "text" and found.may_be_text):

@@ -16,6 +16,7 @@ MAX_LISTING_BYTES = 16 << 20
 PROSE = re.compile(r"(?i).*\.(md|markdown|rst)")
 DOUBTFUL = re.compile(
     r"""(?ix) .*\.(py|pyc|ipynb|sh|ya?ml|toml|cfg|ini|lock|cff|bib|log|pdf)
+    | .*\.\w+\.(bak|old) | .*~ | ~\$.* | \#.*\#
     | (readme|licen[cs]e|copying|notice|citation|changelog|authors|requirements|makefile|dockerfile)(\.txt)?
     | (config|metadata|manifest|croissant|stats|statistics|schema|datapackage|dataset[-_]metadata)\.json
     | (.*[-_.])?(checksums?|(md5|sha\d+)(sums?)?)\.(txt|json|csv|tsv)
@@ -33,7 +34,7 @@ def data_files(folder: str, sources: list[Source], warn: Warn, may_be_empty: boo
     has_loading_script = any(source.name.endswith(".py") for source in sources)
     if not data and not has_loading_script:
         data = [source for source in sources if _matches(PROSE, source)]
-    others = _without(sources, data)
+    others = without(sources, data)
     if not data and not may_be_empty:
         remedy = f"; to read files such as {others[0].name}, give them by name or glob" if others else ""
         raise DataError(f"the folder {folder} holds no files to read{remedy}")
@@ -42,9 +43,9 @@ def data_files(folder: str, sources: list[Source], warn: Warn, may_be_empty: boo
     return data
 
 
-def passed_over(names: Sequence[str]) -> str:
+def passed_over(names: Sequence[str], reason: str = "not data") -> str:
     shown = ", ".join(names[:5]) + (f" and {len(names) - 5:,} more" if len(names) > 5 else "")
-    return f"passed over as not data: {shown}; to read such a file, give it by name or glob"
+    return f"passed over as {reason}: {shown}; to read such a file, give it by name"
 
 
 def warn_of_splits(path: str, sources: list[Source], warn: Warn) -> None:
@@ -80,10 +81,10 @@ def _as_listed(sources: list[Source], warn: Warn) -> list[Source]:
         names = [str(each.get("filename") if isinstance(each, dict) else each) for each in listed]
         stale += _unlisted(source, names, sources)
         dropped = [each for each in dropped if _entry(folder, each) not in names] + [source]
-    stale = _without(list(dict.fromkeys(stale)), dropped)
+    stale = without(list(dict.fromkeys(stale)), dropped)
     if stale:
         warn(passed_over([source.name for source in stale]))
-    return _without(sources, dropped + stale)
+    return without(sources, dropped + stale)
 
 
 def _unlisted(listing: Source, names: list[str], sources: list[Source]) -> list[Source]:
@@ -121,6 +122,6 @@ def _matches(pattern: re.Pattern[str], source: Source) -> bool:
     return bool(pattern.fullmatch(os.path.basename(source.name)))
 
 
-def _without(sources: list[Source], others: list[Source]) -> list[Source]:
+def without(sources: list[Source], others: list[Source]) -> list[Source]:
     unwanted = set(others)
     return [source for source in sources if source not in unwanted]

@@ -1,12 +1,14 @@
 """From paths, folders, globs and URLs to sources."""
 
 import glob
+import itertools
 import os
 import stat
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from selector.corpus.folders import Warn, data_files, passed_over, warn_of_splits
+from selector.corpus import copies, lakes
+from selector.corpus.folders import Warn, data_files, passed_over, warn_of_splits, without
 from selector.corpus.remote import find_remote
 from selector.corpus.signatures import kind_named
 from selector.corpus.sources import STDIN, File, Pipe, Source, is_data, is_hidden
@@ -17,19 +19,47 @@ from selector.progress import log
 
 def find_sources(paths: Iterable[str | os.PathLike[str]], warn: Warn = log.warning) -> list[Source]:
     sources: list[Source] = []
+    named: list[Source] = []
     for path in (os.fspath(path) for path in paths):
         found = _remote(path, warn) if is_remote(path) else _local(local_path(path), warn)
-        warn_of_splits(without_secrets(path), found, warn)
+        if _is_one_file(path, found):
+            named += found
+        else:
+            found = _checked(without_secrets(path), found, warn)
         sources += found
+    for fault in itertools.islice(_faults(named), 1):  # they may be meant, or a shell may have expanded a glob
+        warn(f"{fault} (files that are given by name are read all the same)")
     return sources
+
+
+def _is_one_file(path: str, found: list[Source]) -> bool:
+    name = without_secrets(path) if is_remote(path) else local_path(path)
+    is_named = len(found) == 1 and os.path.basename(found[0].name) == os.path.basename(name)
+    return is_named and not os.path.isdir(name)
+
+
+def _checked(path: str, found: list[Source], warn: Warn) -> list[Source]:
+    """Keep what a folder or glob gives from holding a record twice, or one that is cut short or was deleted."""
+    if glob.has_magic(path) and copies.final_name(path):  # it asks for such names
+        return found
+    if leftovers := copies.leftovers(found):
+        warn(passed_over([source.name for source in leftovers], "unfinished copies"))
+        found = without(found, leftovers)
+    for fault in _faults(found):
+        raise DataError(f"{fault}, or give the files to read by name")
+    warn_of_splits(path, found, warn)
+    return found
+
+
+def _faults(sources: list[Source]) -> Iterator[str]:
+    yield from lakes.faults(os.path.abspath(source.name) for source in sources if isinstance(source, File))
+    yield from copies.faults(sources)
 
 
 def _remote(url: str, warn: Warn) -> list[Source]:
     found = find_remote(url)
-    name = without_secrets(url)
-    is_file = len(found) == 1 and os.path.basename(found[0].name) == os.path.basename(name)
-    is_folder = not (is_file or glob.has_magic(url) or "::" in url)
-    return data_files(name, found, warn) if is_folder else found
+    is_folder = not (_is_one_file(url, found) or glob.has_magic(url) or "::" in url)
+    return data_files(without_secrets(url), found, warn) if is_folder else found
 
 
 def _local(path: str, warn: Warn) -> list[Source]:
@@ -58,7 +88,7 @@ def _walk(folder: str, warn: Warn) -> list[Source]:
     like_data = [str(file) for file in files if is_hidden(file.name) and _is_named_as_data(file.name)]
     if like_data:
         warn(passed_over(like_data))
-    return [_source(str(file)) for file in files if is_data(file.name)]
+    return [_source(str(file)) for file in files if is_data(file.name) or copies.RSYNC.fullmatch(file.name)]
 
 
 def _files(folder: Path) -> Iterator[Path]:

@@ -32,11 +32,6 @@ def as_paths(data: Any) -> Sequence[str | os.PathLike[str]]:
     return data if isinstance(data, Sequence) and len(data) and isinstance(data[0], os.PathLike) else []
 
 
-def _names_files(texts: Any) -> bool:
-    is_list = isinstance(texts, list | tuple) and len(texts) > 0
-    return is_list and all(isinstance(text, str) and os.path.isfile(text) for text in texts)
-
-
 def name_of_paths(paths: Sequence[str | os.PathLike[str]]) -> str:
     first, *more = (os.fspath(path) for path in paths)
     name = "standard input" if first == STDIN else without_secrets(first)
@@ -101,6 +96,7 @@ class Side:
     name: str
     parts: list[Part]
     texts: InMemory | None = None
+    is_listed: bool = True  # whether the user gave each file, and so their order
 
     @classmethod
     def of(cls, data: Any, reading: Reading) -> "Side":
@@ -110,15 +106,11 @@ class Side:
         paths = as_paths(data)
         if not paths:
             texts = InMemory(data, reading)
-            if _names_files(data):
-                reading.warn_once(
-                    "names", "a list of strings is taken as the texts; to name files, give a list of Path"
-                )
             return cls(texts.name, [], texts)
         sources = find_sources(paths, lambda message: reading.warn_once(message, message))
         partitions = partitions_of([source.name for source in sources])
         parts = [Part(file, source, partitions=partitions[file]) for file, source in enumerate(sources)]
-        return cls(name_of_paths(paths), parts)
+        return cls(name_of_paths(paths), parts, is_listed=len(parts) == len(paths))
 
     @property
     def sources(self) -> list[Source]:

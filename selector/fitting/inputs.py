@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from selector.amounts import read_fraction
 from selector.corpus.corpus import Corpus, Data, input_files
+from selector.corpus.pairing import partners
 from selector.errors import UsageError, flag
 from selector.fitting.languages import has_pair_field
 from selector.fitting.targets import each_target
@@ -79,10 +80,14 @@ def _each(options: Options) -> dict[str, Corpus]:
         if other in options:
             raise UsageError(f"--each and {flag(other)} cannot be combined")
     targets = each_target(options.get("target"))
-    pairs = list(each_target(options["target_pair"]).values()) if "target_pair" in options else [None] * len(targets)
+    if "target_pair" not in options:
+        return {name: _like_target(data, options) for name, data in targets.items()}
+    pairs = each_target(options["target_pair"])
     if len(pairs) != len(targets):
-        raise UsageError("with --each, give one --target-pair for each --target, in the same order")
-    return {name: _like_target(data, options, pair) for (name, data), pair in zip(targets.items(), pairs)}
+        raise UsageError("with --each, give one --target-pair for each --target")
+    listed = list(pairs.values())
+    order = partners(list(targets), list(pairs)) or range(len(listed))
+    return {name: _like_target(data, options, listed[own]) for (name, data), own in zip(targets.items(), order)}
 
 
 def _like_target(data: Data | Corpus, options: Options, pair: Data | None = None, alone: bool = True) -> Corpus:

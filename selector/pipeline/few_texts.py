@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from selector.corpus.formats.memory import refuse_names
 from selector.corpus.strings import Strings
 from selector.ngrams.text import Text
 from selector.pipeline.engine import Engine
@@ -17,5 +18,6 @@ def score_few(engine: Engine, texts: Any) -> np.ndarray | None:
     ranker = engine.fit.model.ranker if engine.fit else None
     if not (is_few and ranker) or engine.running.shard or engine.recipe.shortlist:
         return None
+    refuse_names(texts)
     stored = Strings.from_texts(text.removesuffix("\n") for text in texts)
     return ranker.score([Text.of_stored(stored, ranker.rules)[0]])

@@ -20,9 +20,10 @@ from selector.native import kernel
 
 SPACE, TAB = 32, 9
 COMMENT_NAME = re.compile(rb"[\r\n]#([^=\r\n]{1,80})=")
-TAG_LINE = re.compile(rb"<doc id=|(?P<closing></doc>\s*\Z)")
-DOCUMENT = re.compile(r'(?s)<doc (?P<attributes>id=[^\n]*")>[ \t]*\n(?P<text>.*)(?<=\n)</doc>\s*')
-ATTRIBUTE = re.compile(r'(\w+)="(.*?)"(?= \w+="|$)')  # WikiExtractor may leave the quotes in a title as they are
+TAG_LINE = re.compile(rb"<doc[ \t]+[\w:.-]+ ?=|(?P<closing></doc>\s*\Z)")
+DOCUMENT = re.compile(r"(?s)<doc(?P<attributes>[ \t][^\n]*)>[ \t]*\n(?P<text>.*)(?<=\n)</doc>\s*")
+# WikiExtractor may leave the quotes in a title as they are, so a value ends only before the next attribute.
+ATTRIBUTE = re.compile(r"""([\w:.-]+) ?= ?(["']?)(.*?)\2(?=\s+[\w:.-]+ ?=|\s*$)""")
 
 
 class Blocks(Framed):
@@ -141,12 +142,15 @@ class WikiDocuments(Blocks):
 
     def parse(self, record: bytes) -> dict[str, Any]:
         block = self.as_text(record)
-        if not block.startswith("<doc "):
+        if not block.startswith(("<doc ", "<doc\t")):
             raise BadField("the text is outside WikiExtractor's <doc> blocks; remove it")
         document = DOCUMENT.fullmatch(block)
         if not document:
             raise BadField("the <doc> block is cut short or its tags are damaged; get a new copy")
-        return {"text": document["text"].strip("\n"), **dict(ATTRIBUTE.findall(document["attributes"]))}
+        attributes = {name: value for name, _, value in ATTRIBUTE.findall(document["attributes"])}
+        if "text" in attributes:
+            attributes["doc:text"] = attributes.pop("text")
+        return {"text": document["text"].strip("\n"), **attributes}
 
     def write(self, blocks: Iterable[Strings], file: IO[bytes], added: Added = NOTHING) -> None:
         for records in blocks:

@@ -104,7 +104,12 @@ class Lines(Format):
             if len(chunk):
                 yield chunk
             if not count and len(rest):
-                raise DataError(f'{self.name}, line {line}: a quoted cell is never closed; add the missing "')
+                remedy = (
+                    'write \\" as "", since a backslash escapes nothing'
+                    if b'\\"' in rest.tobytes()
+                    else 'add the missing "'
+                )
+                raise DataError(f"{self.name}, line {line}: a quoted cell is never closed; {remedy}")
 
 
 def without_blanks(chunk: Chunk, blank: bytes) -> Chunk:

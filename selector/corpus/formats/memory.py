@@ -1,6 +1,8 @@
 """Texts that come from Python rather than from a file."""
 
-from collections.abc import Iterable, Iterator, Mapping
+import itertools
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import IO, Any
 
 import numpy as np
@@ -10,9 +12,33 @@ from selector.corpus.formats.chats import is_chat, unpacked
 from selector.corpus.formats.fields import ALL_LACK, BadField, MissingField, field_of, text_of
 from selector.corpus.formats.lines import CHUNK_BYTES
 from selector.corpus.reading import Reading
+from selector.corpus.signatures import kind_named
 from selector.corpus.spool import Spool
 from selector.corpus.strings import LF, Strings, encode
+from selector.corpus.urls import WEB, is_remote
 from selector.errors import DataError, UsageError
+
+CHECKED_NAMES = 20
+
+
+def refuse_names(texts: Sequence[Any]) -> None:
+    """Refuse strings that name files. Reading those instead would let a text that a server is sent open any file."""
+    if all(map(_is_like_a_path, texts)) and any(map(_leads_to_files, texts)):
+        raise UsageError(
+            f"strings in a list are texts, but these name files, such as {os.path.basename(texts[0]) or texts[0]!r}; "
+            "give Corpus(names) or a list of Path, or to score the names themselves, [{'text': name}, ...]"
+        )
+
+
+def _is_like_a_path(text: Any) -> bool:
+    return isinstance(text, str) and (_leads_to_files(text) or (" " not in text and bool(kind_named(text))))
+
+
+def _leads_to_files(text: str) -> bool:
+    """A word that happens to be a folder's name is a text, and so is a web address."""
+    if os.path.isfile(text) or ("/" in text[1:] and os.path.isdir(text)):
+        return True
+    return " " not in text and ("*" in text or (is_remote(text) and not WEB.match(text))) and bool(kind_named(text))
 
 
 class InMemory(Format):
@@ -45,7 +71,10 @@ class InMemory(Format):
 
     def _encoded(self) -> Iterator[Strings]:
         lines, size = [], 0
-        for number, text in enumerate(self._texts):
+        rest = iter(self._texts)
+        first = list(itertools.islice(rest, CHECKED_NAMES))
+        refuse_names(first)
+        for number, text in enumerate(itertools.chain(first, rest)):
             lines.append(self._line(text, number))
             size += len(lines[-1])
             if size >= CHUNK_BYTES:

@@ -1,5 +1,6 @@
 """CSV and TSV."""
 
+import re
 from collections.abc import Iterable, Iterator
 from typing import IO, Any
 
@@ -16,8 +17,13 @@ from selector.corpus.unicode import decode
 from selector.errors import DataError
 from selector.native import BLOCK, copy_bytes, inline, kernel, lowest_bit, match
 
-QUOTE, SPACE, TAB = b'" \t'
+QUOTE, SPACE, TAB, BACKSLASH = b'" \t\\'
 UNFINISHED, RUNAWAY = -1, -2
+BACKSLASHED_CELL = re.compile(rb'"(?:[^"\\]|\\.)*+"\n')
+BACKSLASHED = (
+    'a quote is escaped with a backslash (\\"), where CSV doubles it; '
+    "save the table with doubled quotes (in Spark, set the option escape to a quote) or as Parquet"
+)
 
 
 class Delimited(Lines):
@@ -62,14 +68,34 @@ class Delimited(Lines):
         records, width = self.as_utf8(chunk), len(self.header.names)
         data, offsets, cells, filled = _extract(records.data, records.offsets, column, *self._dialect)
         named = max((n for n, name in enumerate(self.header.names, 1) if name), default=0)
-        for row in np.flatnonzero((cells < named) | (filled > width)):
-            if cells[row] == RUNAWAY:
+        found = Strings(data, offsets)
+        is_broken = (cells < named) | (filled > width)
+        is_backslashed = self._backslashed(records, found, is_broken)
+        for row in np.flatnonzero(is_broken | is_backslashed):
+            if is_backslashed[row]:
+                chunk.reject(row, BACKSLASHED)
+            elif cells[row] == RUNAWAY:
                 chunk.reject(row, 'a cell opens a quote and does not close it; write the quote as "" in a quoted cell')
             else:
                 remedy = "quote the cells that hold separators or line breaks"
                 remedy += "" if self.header.quoted else " and pass --format csv"
                 chunk.reject(row, f"the row has {cells[row]} cells where the first has {width}; {remedy}")
-        return Strings(data, offsets)
+        return found
+
+    def _backslashed(self, records: Strings, cells: Strings, is_broken: np.ndarray) -> np.ndarray:
+        """Mark the rows that escape a quote so. They are not read, since writers differ in what else they escape."""
+        marked = np.zeros(len(records), bool)
+        after = np.flatnonzero(records.data[:-1] == BACKSLASH) + 1
+        quotes = after[records.data[after] == QUOTE]
+        rows = np.searchsorted(records.offsets, quotes, "right") - 1
+        marked[rows[is_broken[rows]]] = True
+        if self.header.quoted:  # then a backslash that is text comes before a doubled quote or a closing one
+            marked[rows[~np.isin(records.data[quotes + 1], [QUOTE, self.header.separator, CR, LF])]] = True
+        else:
+            rows = np.unique(rows)
+            for row, cell in zip(rows, cells.take(rows)):
+                marked[row] |= b'\\"' in cell and bool(BACKSLASHED_CELL.fullmatch(cell))
+        return marked
 
     def annotate(self, records: Strings, values: dict[str, np.ndarray]) -> Strings:
         for name in values:

@@ -22,7 +22,10 @@ def parse_unit(xml: bytes) -> Element:
         parser.Parse(xml, True)
     except expat.ExpatError as error:
         raise BadField(f"broken XML ({expat.ErrorString(error.code)}); mend the unit") from None
-    return builder.close()
+    unit = builder.close()
+    if unit.tag != "tu":
+        raise BadField(f"a <{unit.tag}> is outside any <tu>; mend the file")
+    return unit
 
 
 def texts_of(unit: Element) -> dict[str, Any]:
