@@ -7,6 +7,7 @@ import pickle
 import sqlite3
 from pathlib import Path
 
+import fsspec
 import numpy as np
 import pandas
 import pyarrow as pa
@@ -85,6 +86,22 @@ def test_a_table_with_a_log_is_refused_unless_its_files_are_named(folder, caplog
         with pytest.raises(DataError, match=rf"t\[1\] is an? {kind} table"):
             Corpus(pool)
     assert texts(Corpus("lake/t[1]/data/y=1/a.parquet")) == POOL and kind in caplog.text
+
+
+@pytest.mark.parametrize("kind", LOGS)
+def test_the_same_holds_in_a_store(folder, kind):
+    store, root = fsspec.filesystem("memory"), f"memory://{folder.name}"
+    pq.write_table(pa.table({"text": POOL}), "a.parquet")
+    for table in ("t", "plain"):
+        store.put("a.parquet", f"{root}/{table}/y=1/m=2/a.parquet")
+    store.pipe(f"{root}/t/{LOGS[kind]}", b"{}")
+    for pool in ("", "/t", "/t/y=1/m=2", "/t/**/*.parquet", "/t/y=1/*/*.parquet"):
+        with pytest.raises(DataError, match=f"/t is an? {kind} table"):
+            Corpus(root + pool)
+    assert texts(Corpus(f"{root}/plain/y=1")) == texts(Corpus(f"{root}/t/y=1/m=2/a.parquet")) == POOL
+    store.put("a.parquet", f"{root}/plain/y=1/m=2/b.parquet._COPYING_")
+    with pytest.raises(DataError, match="unfinished copy"):
+        Corpus(f"{root}/plain")
 
 
 def orc(compression):

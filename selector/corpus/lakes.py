@@ -15,7 +15,7 @@ def has_locally(folder: str, pattern: str) -> bool:
 
 
 def faults(paths: Iterable[str], has: Finder = has_locally) -> Iterator[str]:
-    """Say which tables these files are part of. The paths are absolute."""
+    """Say which tables these files are part of. The paths start at the root of their file system."""
     seen = set[str]()
     for path in paths:
         if kind_named(path) != "parquet":

@@ -11,7 +11,9 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from selector.corpus import lakes
 from selector.corpus.sources import is_data
+from selector.errors import DataError
 
 MARKERS = ("/", "_$folder$")  # how the empty objects end that stand for folders on S3
 Lister = Callable[[str], Iterable[dict[str, Any]]]  # from a folder to entries like those of fsspec's `ls`
@@ -49,14 +51,17 @@ class Listing:
         self._known |= tree
         self._whole.update(tree)
 
-    def data_in(self, folder: str) -> Iterator[str]:
+    def data_in(self, folder: str) -> list[str]:
+        return self._outside_tables(self._data_in(folder))
+
+    def _data_in(self, folder: str) -> Iterator[str]:
         for path, is_folder in self._contents(folder).paths():
             if is_data(posixpath.basename(path)):
-                yield from self.data_in(path) if is_folder else [path]
+                yield from self._data_in(path) if is_folder else [path]
 
-    def matching(self, pattern: str) -> set[str]:
+    def matching(self, pattern: str) -> list[str]:
         """Return the files that match, and the data in the folders that do."""
-        return set(self._matching(*split_glob(pattern)))
+        return self._outside_tables(self._matching(*split_glob(pattern)))
 
     def _matching(self, folder: str, parts: list[str]) -> Iterator[str]:
         part, *rest = parts
@@ -70,9 +75,31 @@ class Listing:
             if is_hidden or not fnmatch.fnmatchcase(name, part):
                 continue
             if not rest:
-                yield from self.data_in(path) if is_folder else [path]
+                yield from self._data_in(path) if is_folder else [path]
             elif is_folder:
                 yield from self._matching(path, rest)
+
+    def _outside_tables(self, paths: Iterable[str]) -> list[str]:
+        found = list(dict.fromkeys(paths))
+        for fault in lakes.faults(found, self._has):
+            raise DataError(f"{fault}, or give the files to read by name")
+        return found
+
+    def _has(self, folder: str, pattern: str) -> bool:
+        """Above what was asked for, look only into a partition's parents, which may not be open to the user."""
+        if folder not in self._known and not self._is_partitioned(folder):
+            return False
+        name, _, inner = pattern.partition("/")
+        path = posixpath.join(folder, name)
+        try:
+            if path not in self._contents(folder).folders:
+                return False
+            return not inner or bool(fnmatch.filter(map(posixpath.basename, self._contents(path).files), inner))
+        except DataError:
+            return False
+
+    def _is_partitioned(self, folder: str) -> bool:
+        return any(posixpath.dirname(known) == folder and "=" in posixpath.basename(known) for known in self._known)
 
     def _contents(self, folder: str) -> Contents:
         if folder not in self._known:
