@@ -10,6 +10,7 @@ import numpy as np
 from selector.corpus.batch import NOTHING, Added, Chunk, Format
 from selector.corpus.formats import lines
 from selector.corpus.formats.fields import BadField, field_of, find_column, text_of
+from selector.corpus.formats.metadata import for_other_columns, for_other_rows, shared
 from selector.corpus.formats.schemas import Mismatch, conformed, movable, pa, reason_of, widest
 from selector.corpus.partitions import Partition
 from selector.corpus.reading import Reading
@@ -26,7 +27,7 @@ class Columnar(Format):
 
     def __init__(self, name: str, reading: Reading, schema: Any) -> None:
         super().__init__(name, reading)
-        self.schema = schema
+        self.schema = for_other_rows(schema)
         self.row_bytes = 1  # on average
         self._partitions: dict[str, Any] = {}
 
@@ -39,7 +40,7 @@ class Columnar(Format):
         for name, value, is_number in partitions:
             if name not in self.schema.names:
                 self._partitions[name] = pa.scalar(value, pa.int64() if is_number else pa.string())
-                self.schema = self.schema.append(pa.field(name, self._partitions[name].type))
+                self.schema = for_other_columns(self.schema.append(pa.field(name, self._partitions[name].type)))
 
     def widened(self, other: Format) -> Self | None:
         """Return a format that can write the other's records too, if there is one."""
@@ -47,9 +48,10 @@ class Columnar(Format):
             return None
         wider = copy.copy(self)
         try:
-            wider.schema = widest(self.schema, other.schema)
+            schema = shared(widest(self.schema, other.schema), other.schema)
         except Mismatch:
             return None
+        wider.schema = schema if self.schema == other.schema else for_other_columns(schema)
         return wider
 
     def locate(self, field: str) -> tuple[str, str]:
@@ -130,7 +132,7 @@ class Columnar(Format):
 
     def write(self, blocks: Iterable[Any], file: IO[bytes], added: Added = NOTHING) -> None:
         more = (pa.field(name, pa.from_numpy_dtype(kind)) for name, kind in added.items())
-        schema = pa.schema([*self.schema, *more], self.schema.metadata)
+        schema = for_other_columns(pa.schema([*self.schema, *more], self.schema.metadata)) if added else self.schema
         groups = (conformed(group, schema) for group in self._groups(blocks, movable(schema)))
         try:
             self.write_groups(groups, schema, file)
