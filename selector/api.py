@@ -271,7 +271,7 @@ class Selector:
 
     def save(self, path: Destination) -> None:
         with Outputs(self._engine.files, workers=self._engine.running.workers) as outputs:
-            outputs.open(path).write(storage.dumps(self._engine.model))
+            outputs.open_model(path).write(storage.dumps(self._engine.model))
 
     def export_arpa(self, folder: str | os.PathLike[str]) -> None:
         """Write the language models of a newly fitted `ce-diff` or `ce` as target.arpa and pool.arpa."""

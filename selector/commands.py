@@ -7,7 +7,7 @@ import os
 from typing import Unpack
 
 from selector import storage
-from selector.corpus.numbers import write_numbers
+from selector.corpus.score_files import open_numbers, write_numbers
 from selector.evaluation.explanation import TOP, Explanation, explain_model
 from selector.evaluation.report import open_report
 from selector.evaluation.sizes import sizes_asked, wants_sizes
@@ -64,11 +64,11 @@ def select(*, output: Output, **options: Unpack[SelectCommand]) -> Summary:
 def score(*, output: Output, **options: Unpack[ScoreCommand]) -> Summary:
     """Write one score per pool record, in order."""
     with Job(options) as job:
-        pool, file = job.pool, job.open(output)
+        pool, file = job.pool, open_numbers(output, job)
         if job.each:
             return job.finish(each.write_scores(job, file))
         run = Run(job.engine(), pool, Plan())
-        write_numbers((block["score"] for block in run.every_record()), file)
+        write_numbers((block["score"] for block in run.every_record()), file, "score")
         return job.finish(run.facts())
 
 
@@ -76,12 +76,12 @@ def score(*, output: Output, **options: Unpack[ScoreCommand]) -> Summary:
 def weights(*, output: Output, **options: Unpack[WeightsCommand]) -> Summary:
     """Write one training weight per pool record, in order."""
     with Job(options) as job:
-        pool, file = job.pool, job.open(output)
+        pool, file = job.pool, open_numbers(output, job)
         if job.each:
             return job.finish(each.write_weights(job, file))
         run = Run(job.engine(), pool, Plan())
         weighed = weigh(run, run.every_record(), job.scale)
-        write_numbers(weighed.weights, file)
+        write_numbers(weighed.weights, file, "weight")
         return job.finish(run.facts() | {"weights": weighed.scale.describe()})
 
 
@@ -89,7 +89,9 @@ def weights(*, output: Output, **options: Unpack[WeightsCommand]) -> Summary:
 def fit(*, output: Output, **options: Unpack[FitCommand]) -> Summary:
     """Save a model, to score many pools or shards alike."""
     with Job(options) as job:
-        file = job.open(output)
+        if options.get("arpa"):
+            job.claim_folder(job.options["arpa"])
+        file = job.open_model(output)
         if job.each:
             return job.finish(each.write_model(job, file))
         engine = job.engine()
@@ -111,8 +113,9 @@ def schedule(*, epochs: Epochs, output: str | os.PathLike[str], **options: Unpac
     timetable = Schedule(epochs, **pick(options, EpochOptions))
     with Job(options) as job:
         pool, plan = job.pool, Plan.asked(job.options | {"fraction": timetable.start})
+        folder = job.claim_folder(output)
         run = Run(job.engine(), pool, plan)
-        sizes = write_epochs(run, timetable, output, job)
+        sizes = write_epochs(run, timetable, folder, job)
         return job.finish(run.facts() | {"epochs": sizes})
 
 

@@ -182,3 +182,12 @@ def test_an_ignored_suffix_is_met_before_the_long_work(hub):
         outputs.open(f"{SET}/best/_manifest.json")
         outputs.open(f"{SET}/best/a.jsonl")
         pytest.fail("the name was not checked")
+
+
+def test_a_rerun_removes_the_earlier_files_in_its_one_commit(cli, hub):
+    before = set(hub.files)
+    for epochs in (3, 1):
+        cli(
+            f"schedule --method ce-diff --target target.txt --pool pool.txt --epochs {epochs} -o hf://datasets/org/set/e"
+        )
+    assert set(hub.files) - before == {"e/.selector-files.json", "e/epoch-01.txt"} and hub.commits == 2

@@ -15,7 +15,8 @@ from servers import ftp_server
 
 import selector
 from selector import Corpus, DataError, UsageError
-from selector.corpus.outputs import Outputs, names_in
+from selector.corpus.outputs import Outputs
+from selector.corpus.places import names_in
 from selector.corpus.paths import find_sources
 from selector.corpus.remote import find_remote
 from selector.encoders.cache import VectorCache
@@ -324,4 +325,4 @@ def test_a_schedule_may_have_more_epochs_than_there_may_be_open_files(cli, monke
         cli(f"schedule {FIT} pool.txt --epochs 40 -o epochs")
     finally:
         resource.setrlimit(resource.RLIMIT_NOFILE, limits)
-    assert len(os.listdir("epochs")) == 40
+    assert len(list(Path("epochs").glob("epoch-*"))) == 40

@@ -14,7 +14,7 @@ from selector.summary import as_json
 OWN = [
     corpus("--target", "A sample of the text you want.", required=True),
     corpus("--source", "Each path, folder or quoted glob is one corpus.", required=True),
-    output("With --tokens: a new folder, which gets a file for each source.", "DIR"),
+    output("With --tokens: a folder, which gets a file for each source.", "DIR"),
 ]
 PARTS = 10_000  # in which shares are printed, so that they sum to 1 as they stand
 

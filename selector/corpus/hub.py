@@ -9,7 +9,7 @@ import posixpath
 from collections.abc import Callable
 from typing import Any
 
-from huggingface_hub import CommitOperationAdd, HfApi, hf_hub_url
+from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, hf_hub_url
 from huggingface_hub.errors import EntryNotFoundError
 from huggingface_hub.hf_api import RepoFile, RepoFolder
 from huggingface_hub.utils import build_hf_headers
@@ -78,6 +78,7 @@ class Commit(Repository):
         self._files: dict[str, str] = {}  # the local files, by their paths in the repository
         self._checked: set[tuple[str, str]] = set()
         self._additions: list[CommitOperationAdd] = []
+        self._deletions: list[CommitOperationDelete] = []
 
     def is_folder(self, path: str) -> bool:
         """This goes down from the root, so that a new folder costs no listing."""
@@ -92,12 +93,17 @@ class Commit(Repository):
             self._offer({path: local})
         self._files[path] = local
 
+    def remove(self, path: str) -> None:
+        self._files.pop(path, None)
+        if self.is_folder(parent := posixpath.dirname(path)) and path in self._listed(parent):
+            self._deletions.append(CommitOperationDelete(path))
+
     def upload(self) -> None:
         self._additions = self._offer(self._files)
 
     def publish(self) -> None:
-        message = "Add the output of selector"
-        self._call(self._api.create_commit, operations=self._additions, commit_message=message, **self._branch)
+        message, operations = "Add the output of selector", [*self._deletions, *self._additions]
+        self._call(self._api.create_commit, operations=operations, commit_message=message, **self._branch)
 
     def _offer(self, files: dict[str, str]) -> list[CommitOperationAdd]:
         """Upload the large files, and refuse those that a commit would drop in silence."""

@@ -1,13 +1,11 @@
-"""Files of numbers: one per line, or `.npy`."""
+"""Numbers as text."""
 
 import math
-from collections.abc import Callable, Iterable
-from typing import IO
+from collections.abc import Callable
 
 import numpy as np
 from numba import uint32
 
-from selector.corpus.spool import Spool
 from selector.corpus.strings import LF, Strings, as_array
 from selector.native import inline, kernel
 
@@ -15,22 +13,6 @@ DIGITS = 9  # enough to give back the same float32
 POWERS = 10.0 ** np.arange(-64, 64)
 INFINITY, NAN = as_array(b"inf"), as_array(b"nan")
 MINUS, POINT, ZERO, EXPONENT = b"-.0e"
-
-
-def write_numbers(blocks: Iterable[np.ndarray], file: IO[bytes], columns: int | None = None) -> None:
-    """With `columns`, the blocks have that second dimension, and tabs part the numbers of a line."""
-    if str(getattr(file, "name", "")).endswith(".npy"):
-        spool = Spool(blocks)  # the header holds the length
-        shape = (spool.length, columns) if columns else (spool.length,)
-        np.lib.format.write_array_header_1_0(file, {"descr": "<f4", "fortran_order": False, "shape": shape})
-        file.writelines(block.astype("<f4").tobytes() for block in spool)
-        return
-    for block in blocks:
-        lines = format_numbers(block.ravel())
-        if columns:
-            lines.data[lines.offsets[1:].reshape(-1, columns)[:, :-1] - 1] = ord("\t")
-        file.write(lines.data.data)
-        file.flush()
 
 
 def as_cells(values: np.ndarray, quote: Callable[[str], bytes]) -> list[bytes]:

@@ -6,8 +6,8 @@ import io
 import json
 from typing import IO, Any
 
-from selector.corpus.signatures import kind_named
-from selector.errors import DataError, UsageError, import_extra
+from selector.corpus.output_names import check_name, format_named, name_of
+from selector.errors import DataError, import_extra
 from selector.summary import finite
 
 Object = dict[str, Any]
@@ -15,11 +15,8 @@ Object = dict[str, Any]
 
 def kind_for_objects(file: IO[bytes]) -> str:
     """By the file's name; JSON Lines if that does not tell."""
-    name = str(getattr(file, "name", ""))
-    kind = kind_named(name) or "jsonl"
-    if kind not in ("jsonl", "json", "csv", "tsv", "parquet", "arrow"):
-        raise UsageError(f"{name} would have no fields; name it .jsonl, .json, .csv, .tsv, .parquet or .arrow")
-    return kind
+    check_name(name_of(file), "records with fields", "jsonl", "json", "csv", "tsv", "parquet", "arrow")
+    return format_named(name_of(file)) or "jsonl"
 
 
 def write_objects(objects: list[Object], file: IO[bytes]) -> None:
@@ -52,7 +49,7 @@ def _write_columns(kind: str, columns: dict[str, list[Any]], file: IO[bytes]) ->
         if kind == "parquet":
             parquet.write_table(table, file, compression="zstd")
         else:
-            is_feather = str(getattr(file, "name", "")).lower().endswith(".feather")
+            is_feather = name_of(file).lower().endswith(".feather")
             with (arrow.ipc.new_file if is_feather else arrow.ipc.new_stream)(file, table.schema) as writer:
                 writer.write_table(table)
     except (arrow.ArrowException, UnicodeError, OverflowError) as error:

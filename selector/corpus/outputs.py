@@ -1,7 +1,6 @@
 """Outputs that appear together and whole, or not at all."""
 
 import contextlib
-import fnmatch
 import hashlib
 import io
 import os
@@ -11,19 +10,23 @@ import stat
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from types import TracebackType
 from typing import IO, TYPE_CHECKING, Any, Self
 
 from selector.corpus.compression import Codec, codec_named
+from selector.corpus.manifests import LISTING, MANIFESTS, PARTIAL, UNFINISHED, listing_of
+from selector.corpus.output_folders import OutputFolder
+from selector.corpus.output_names import check_name, name_of
+from selector.corpus.places import Step, address_of, place_of, remove, status_of
 from selector.corpus.urls import is_remote, local_path, without_secrets
 from selector.errors import UsageError
 
 if TYPE_CHECKING:
-    from selector.corpus.uploads import Place, Uploads
+    from selector.corpus.uploads import Uploads
 
 Destination = str | os.PathLike[str] | IO[bytes]
 STDOUT = "-"
-PARTIAL = ".selector-{}.partial"
 
 
 class Outputs:
@@ -39,12 +42,13 @@ class Outputs:
         """
         self._workers = workers
         self._run = run or secrets.token_hex()
-        self._seal: str | None = None
         self._inputs = {_identity(status) for status in inputs if stat.S_ISREG(status.st_mode)}
         self._claimed: set[object] = set()
         self._open = contextlib.ExitStack()
-        self._folders: list[str] = []
-        self._renames: list[tuple[str, str]] = []
+        self._held = contextlib.ExitStack()
+        self._folders: dict[str, OutputFolder] = {}  # by their addresses
+        self._paths: list[str] = []  # of the outputs that wait for their names
+        self._renames: dict[str, tuple[str, str]] = {}  # for those on disk, the hidden name and the real one
         self._uploads: Uploads | None = None
 
     def open(self, destination: Destination) -> IO[bytes]:
@@ -54,6 +58,18 @@ class Outputs:
         if not isinstance(destination, str | os.PathLike):
             return destination
         return self._open.enter_context(self.open_briefly(os.fspath(destination)))
+
+    def open_as(self, destination: Destination, what: str, *formats: str) -> IO[bytes]:
+        """Open an output that can be in these formats, unless its name says another."""
+        file = self.open(destination)
+        check_name(name_of(file), what, *formats)
+        return file
+
+    def open_summary(self, destination: Destination) -> IO[bytes]:
+        return self.open_as(destination, "a summary", "json", "text")
+
+    def open_model(self, destination: Destination) -> IO[bytes]:
+        return self.open_as(destination, "a model", "model", "zip")
 
     def open_briefly(self, path: str) -> contextlib.AbstractContextManager[IO[bytes]]:
         """Open an output that is closed after a `with` block of its own. It still appears with the others."""
@@ -66,11 +82,6 @@ class Outputs:
         with _naming(name):
             return _writer(self._create(path, name), name, self._workers)
 
-    def open_seal(self, path: str) -> IO[bytes]:
-        """A file that vouches for the others: an older one goes before they are renamed, and this one comes after."""
-        self._seal = path if is_remote(path) else os.path.realpath(local_path(path))
-        return self.open(path)
-
     def reserve(self, path: str) -> str:
         """The hidden name of an output that `open_reserved` will write, perhaps in another process."""
         if is_remote(path):
@@ -78,32 +89,34 @@ class Outputs:
         path = local_path(path)
         with _naming(path):
             os.close(self._create(path, path))
-        if self._renames[-1][1] != os.path.realpath(path):
+        if path not in self._renames:
             raise UsageError(f"{path} is not a regular file; remove it")
-        return self._renames[-1][0]
+        return self._renames[path][0]
 
-    def remove_litter(self, folder: str | os.PathLike[str]) -> None:
-        """Remove the hidden files that a run left in a folder when it was killed."""
-        own = {os.path.basename(partial) for partial, _ in self._renames}
-        for name in set(fnmatch.filter(names_in(folder), PARTIAL.format("*"))) - own:
-            if is_remote(folder):
-                _place(os.path.join(folder, name)).remove()
-            else:
-                os.unlink(os.path.join(local_path(folder), name))
+    def claim_folder(self, path: str | os.PathLike[str]) -> OutputFolder:
+        """Take a folder, before any output in it is opened. What an earlier run wrote there goes when those appear."""
+        path = os.fspath(path)
+        if path == STDOUT:
+            raise UsageError("this output is a folder, and cannot go to standard output")
+        address = address_of(path)
+        if address not in self._folders:
+            held = OutputFolder(path).held(lambda file: self._is_input(status_of(file)))
+            self._folders[address] = self._held.enter_context(held)
+        return self._folders[address]
 
-    def make_folder(self, path: str | os.PathLike[str]) -> None:
-        """A remote folder comes into being with its files."""
-        if is_remote(path):
-            _place(path).check_can_be_folder()
-        elif not is_folder_now(path):
-            os.makedirs(local_path(path))
-            self._folders.append(local_path(path))
+    def _note(self, path: str) -> None:
+        if self._folders and (folder := self._folders.get(address_of(os.path.dirname(path)))):
+            folder.add(path)
+        self._paths.append(path)
 
     def _hidden_name(self, path: str) -> str:
         return PARTIAL.format(hashlib.sha256(os.fsencode(self._run + path)).hexdigest()[:16])
 
+    def _is_input(self, status: os.stat_result | None) -> bool:
+        return status is not None and _identity(status) in self._inputs
+
     def _check_not_input(self, status: os.stat_result | None, name: str) -> None:
-        if status and _identity(status) in self._inputs:
+        if self._is_input(status):
             raise UsageError(f"{name} is an input, so it cannot be an output; choose another name")
 
     def _claim(self, key: object, name: str) -> None:
@@ -115,15 +128,16 @@ class Outputs:
         """Return the local file that will be uploaded to the URL."""
         from selector.corpus.uploads import Uploads
 
-        place = _place(url)
+        place = place_of(url)
         status = place.status(place.path)
         self._check_not_input(status, place.name)
         self._claim(status, place.name)
+        self._note(url)
         self._uploads = self._uploads or Uploads()
         return self._uploads.add(place, self._hidden_name(url))
 
     def _create(self, path: str, name: str) -> int:
-        status = os.fstat(sys.stdout.fileno()) if path == STDOUT else os.stat(path) if os.path.exists(path) else None
+        status = os.fstat(sys.stdout.fileno()) if path == STDOUT else status_of(path)
         self._check_not_input(status, name)
         real = path if path == STDOUT else os.path.realpath(path)
         self._claim(real, name)
@@ -135,56 +149,69 @@ class Outputs:
         partial = os.path.join(os.path.dirname(real), self._hidden_name(real))
         with contextlib.suppress(FileNotFoundError):
             os.unlink(partial)
-        self._renames.append((partial, real))
+        self._note(path)
+        self._renames[path] = partial, real
         descriptor = os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0), 0o666)
         if status:
             shutil.copymode(real, partial)
         return descriptor
 
     def commit(self) -> None:
+        for folder in self._folders.values():
+            if not folder.written.keys() & MANIFESTS:
+                self._write(folder.path_of(LISTING), listing_of(folder.written))
+            self._write(folder.path_of(UNFINISHED), listing_of(folder.all_names()))
         self._open.close()
+        steps = self._steps()
         if self._uploads:  # first, as the likelier to fail
-            self._uploads.commit(self._seal)
-        if self._seal and self._renames and not is_remote(self._seal):
-            self._renames.sort(key=lambda names: names[1] != self._seal)
-            with contextlib.suppress(FileNotFoundError):
-                os.unlink(self._seal)
-        while self._renames:
-            os.replace(*self._renames[-1])
-            self._renames.pop()
+            self._uploads.commit([step for step in steps if is_remote(step.path)], self._check_folders)
+        for path, removes in (step for step in steps if not is_remote(step.path)):
+            if removes:
+                remove(path)
+            else:
+                os.replace(*self._renames[path])
+                del self._renames[path]
+
+    def _check_folders(self) -> None:
+        for folder in self._folders.values():
+            folder.check_unchanged()
+
+    def _write(self, path: str, data: bytes) -> None:
+        with self.open_briefly(path) as file:
+            file.write(data)
+
+    def _steps(self) -> list[Step]:
+        first = [step for folder in self._folders.values() for step in folder.first_steps()]
+        last = [step for folder in self._folders.values() for step in folder.last_steps()]
+        placed = {*first, *last}
+        return [*first, *(step for step in map(Step, self._paths) if step not in placed), *last]
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:
-        try:
-            if not error:
-                self.commit()
-        finally:
-            for partial, _ in self._renames:
-                with contextlib.suppress(OSError):
-                    os.unlink(partial)
-            for folder in self._folders if error else ():
-                with contextlib.suppress(OSError):
-                    os.rmdir(folder)
-            with contextlib.suppress(OSError):  # the first error is the one to report
-                self._open.__exit__(kind, error, traceback)
-            if self._uploads:
-                self._uploads.close()
+        with self._held:
+            try:
+                if not error:
+                    self.commit()
+            finally:
+                self._remove_partials()  # before closing, which may wait for a pipe
+                with contextlib.suppress(OSError):  # the first error is the one to report
+                    self._open.__exit__(kind, error, traceback)
+                self._remove_partials()  # Windows could not while they were open
+                if self._uploads:
+                    self._uploads.close()
+
+    def _remove_partials(self) -> None:
+        for partial, _ in self._renames.values():
+            with contextlib.suppress(OSError):
+                os.unlink(partial)
 
 
-def is_folder_now(path: str | os.PathLike[str]) -> bool:
-    return _place(path).is_folder() if is_remote(path) else os.path.isdir(local_path(path))
-
-
-def names_in(folder: str | os.PathLike[str]) -> list[str]:
-    return _place(folder).names() if is_remote(folder) else os.listdir(local_path(folder))
-
-
-def _place(url: str | os.PathLike[str]) -> "Place":
-    from selector.corpus.uploads import Place
-
-    return Place(os.fspath(url))
+def remove_partial_files(folder: Path) -> None:
+    """Remove what a killed run was writing, at any depth. No other run may be using the folder."""
+    for litter in folder.rglob(PARTIAL.format("*")):
+        litter.unlink()
 
 
 def open_reserved(partial: str, name: str, workers: int = 1) -> contextlib.AbstractContextManager[IO[bytes]]:

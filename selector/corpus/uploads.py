@@ -10,6 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from selector.corpus.places import Step
 from selector.corpus.retrying import with_retries
 from selector.corpus.stores import Store
 from selector.corpus.urls import WEB, without_secrets
@@ -62,6 +63,9 @@ class Upload:
     def send(self, path: str) -> None:
         self.place.do(self.place.filesystem.put_file, self.local, path)
 
+    def publish(self) -> None:
+        self.place.do(self.place.filesystem.mv, self.hidden, self.place.path)
+
 
 class Uploads:
     """Files go up under hidden names and are then renamed, unless their store can show them all at once."""
@@ -69,9 +73,9 @@ class Uploads:
     def __init__(self) -> None:
         self._staging = tempfile.TemporaryDirectory(prefix="selector-")
         self._numbers = itertools.count()
-        self._uploads: list[Upload] = []
+        self._uploads: dict[str, Upload] = {}  # by URL
         self._checked_folders: set[str] = set()
-        self._unpublished: list[Upload] = []
+        self._unpublished: dict[str, Upload] = {}
         self._commits: dict[tuple[str, str, str], Commit] = {}
 
     def add(self, place: Place, hidden_name: str) -> str:
@@ -88,42 +92,54 @@ class Uploads:
         if folder not in self._checked_folders:
             place.do(_check_writable, upload)
             self._checked_folders.add(folder)
-        self._uploads.append(upload)
+        self._uploads[place.url] = upload
         return local
 
     def _add_to_commit(self, place: Place, local: str) -> None:
+        commit, path = self._commit_for(place)
+        if commit.is_folder(path):
+            raise _not_a_file(place)
+        commit.add(path, local)
+
+    def _commit_for(self, place: Place) -> tuple["Commit", str]:
+        """Return it with the place's path in the repository."""
         from selector.corpus.hub import Commit
 
         found = place.do(place.filesystem.resolve_path, place.path)
         branch = found.repo_type, found.repo_id, found.revision
         if branch not in self._commits:
             self._commits[branch] = Commit(place)
-        if self._commits[branch].is_folder(found.path_in_repo):
-            raise _not_a_file(place)
-        self._commits[branch].add(found.path_in_repo, local)
+        return self._commits[branch], found.path_in_repo
 
-    def commit(self, seal: str | None) -> None:
-        """The file at the URL `seal` vouches for the others: an older one goes first, and the new one comes last."""
-        uploads = sorted(self._uploads, key=lambda upload: upload.place.url == seal)
-        if len(uploads) == 1 and uploads[0].place.scheme in BUCKETS and not self._commits:
+    def commit(self, steps: list[Step], last_check: Callable[[], None]) -> None:
+        """Upload all, and then take the steps in order. A repository takes only the last for each file, all at once."""
+        uploads = list(self._uploads.values())
+        if len(steps) == len(uploads) == 1 and uploads[0].place.scheme in BUCKETS:
             uploads[0].send(uploads[0].place.path)
             return
+        removed = {step.path: Place(step.path) for step in steps if step.removes}
+        for url, removes in dict(steps).items():
+            if removes and removed[url].is_repository:
+                commit, path = self._commit_for(removed[url])
+                commit.remove(path)
         for commit in self._commits.values():
             commit.upload()
-        for upload in uploads:
-            self._unpublished.append(upload)
+        for url, upload in self._uploads.items():
+            self._unpublished[url] = upload
             upload.send(upload.hidden)
+        last_check()
         for commit in self._commits.values():
             commit.publish()
-        if uploads and uploads[-1].place.url == seal:
-            uploads[-1].place.remove()
-        for upload in uploads:
-            upload.place.do(upload.place.filesystem.mv, upload.hidden, upload.place.path)
-            self._unpublished.pop(0)
+        for url, removes in steps:
+            if removes and not removed[url].is_repository:
+                removed[url].remove()
+            elif not removes and url in self._uploads:
+                self._uploads[url].publish()
+                del self._unpublished[url]
 
     def close(self) -> None:
         try:
-            for upload in self._unpublished:
+            for upload in self._unpublished.values():
                 with contextlib.suppress(Exception):  # the first error is the one to report
                     upload.place.filesystem.rm_file(upload.hidden)
         finally:

@@ -1,15 +1,14 @@
 """`selector mix`: how much of each source to take, and the corpus that takes that much."""
 
 import contextlib
-import os
 from collections.abc import Sequence
 from typing import Any, Unpack
 
 from selector.amounts import read_count
 from selector.corpus.corpus import Corpus, Data, input_files
-from selector.corpus.outputs import Outputs, names_in
+from selector.corpus.manifests import MIXTURE
+from selector.corpus.outputs import Outputs
 from selector.corpus.sampling import ALL
-from selector.corpus.urls import without_secrets
 from selector.divergence.mix_writing import Part, write_parts
 from selector.divergence.mixture import find_shares
 from selector.divergence.samples import named
@@ -21,7 +20,6 @@ from selector.pipeline.job import named_files
 from selector.runners.excerpt import Excerpt, Limits
 from selector.summary import as_json
 
-MANIFEST = "_mix.json"
 FOR_LENGTHS = Limits(records=5000, nbytes=16 << 20, bytes_of_each=ALL)
 Entry = dict[str, Any]
 
@@ -42,7 +40,7 @@ def mix(target: Data | Corpus, sources: Sequence[Any] | dict[str, Any], **option
     files = input_files([wanted, *corpora]) + named_files(options)
     with Outputs(files, workers=engine.running.workers) as outputs, contextlib.closing(engine.running):
         if "output" in options:
-            _make_folder(os.fspath(options["output"] or ""), outputs)
+            outputs.claim_folder(options["output"] or "")
         shares = find_shares(wanted, corpora, engine.recipe.seed, engine.running.workers)
         records = shares.weights / [_mean_tokens(corpus, engine) for corpus in corpora]
         columns = zip(listed, shares.weights, shares.low, shares.high, records / records.sum())
@@ -66,13 +64,6 @@ def _check(options: Options) -> None:
     check_range("max_epochs", options.get("max_epochs"), 1, 1000)
 
 
-def _make_folder(folder: str, outputs: Outputs) -> None:
-    """Files of another mixture would pass for part of this one."""
-    outputs.make_folder(folder)
-    if any(not name.startswith(".") for name in names_in(folder)):
-        raise UsageError(f"{without_secrets(folder)} holds other files; give a new or empty folder")
-
-
 def _mean_tokens(corpus: Corpus, engine: Engine) -> float:
     sample = Excerpt.read(corpus, "source", engine.recipe.seed, FOR_LENGTHS)
     return float(sample.sides[0].counts.sum() / (len(sample) + sample.blank))
@@ -81,7 +72,7 @@ def _mean_tokens(corpus: Corpus, engine: Engine) -> float:
 def _write(
     entries: list[Entry], target: Corpus, sources: list[Corpus], engine: Engine, options: Options, outputs: Outputs
 ) -> None:
-    budget, folder = read_count(options["tokens"]), os.fspath(options["output"])
+    budget, folder = read_count(options["tokens"]), outputs.claim_folder(options["output"])
     parts = [
         Part.of(number, str(entry["source"]), entry["weight"], source, target, engine, budget)
         for number, (entry, source) in enumerate(zip(entries, sources), 1)
@@ -90,4 +81,4 @@ def _write(
     written = write_parts(parts, budget, options.get("max_epochs", 1), folder, outputs)
     for number, entry in enumerate(entries, 1):
         entry["written"] = written.get(number)
-    outputs.open_seal(os.path.join(folder, MANIFEST)).write(as_json(entries).encode() + b"\n")
+    outputs.open(folder.path_of(MIXTURE)).write(as_json(entries).encode() + b"\n")

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from selector.corpus.corpus import Corpus
+from selector.corpus.output_folders import OutputFolder
 from selector.corpus.outputs import Outputs
 from selector.fitting.inputs import Inputs
 from selector.fitting.targets import about
@@ -64,19 +65,19 @@ class Part:
             if left <= 0:
                 return
 
-    def write(self, tokens: int, folder: str, outputs: Outputs) -> dict[str, Any] | None:
+    def write(self, tokens: int, folder: OutputFolder, outputs: Outputs) -> dict[str, Any] | None:
         """Return what was written, if any record fits."""
         counts = [(len(block), int(block["tokens"].sum())) for block in self.rows(tokens)]
         if not counts:
             return None
         pool, (records, written) = self.best.run.pool, map(sum, zip(*counts))
         file_name = f"{self.number}-{_stem(self.name)}{pool.first_formats()[0].suffix}"
-        with outputs.open_briefly(os.path.join(folder, file_name)) as file:
+        with outputs.open_briefly(folder.path_of(file_name)) as file:
             write_records(self.rows(tokens), pool, 0, file, None)
         return {"file": file_name, "records": records, "tokens": written, "epochs": written / self.size}
 
 
-def write_parts(parts: list[Part], budget: int, epochs: int, folder: str, outputs: Outputs) -> dict[int, Any]:
+def write_parts(parts: list[Part], budget: int, epochs: int, folder: OutputFolder, outputs: Outputs) -> dict[int, Any]:
     """Return what was written of each part, by its number."""
     written, unspent = {}, 0
     # Records are not cut, so each source leaves some of its quota to the next. Short records can use that best.

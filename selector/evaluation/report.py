@@ -76,7 +76,7 @@ def open_report(options: Options, outputs: Outputs) -> Report | None:
         return None
     if options.keys() & {"shard", "use_scores"}:
         raise UsageError(WHOLE_RUN)
-    return Report(outputs.open(options["report"]), options.get("command_line"))
+    return Report(outputs.open_as(options["report"], "a report", "html", "htm"), options.get("command_line"))
 
 
 def _add_sizes(page: Page, rows: list[dict[str, Any]]) -> None:

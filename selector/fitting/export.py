@@ -18,10 +18,9 @@ def export_language_models(fit: Fit | None, folder: str | os.PathLike[str], outp
         method, split = fitted.method, fitted.split
         if not isinstance(method, CrossEntropy) or any(method.own_models().values()):
             raise UsageError("--arpa needs --method ce-diff or ce, with language models that selector estimates")
-        outputs.make_folder(folder)
         spelling = method.spellings(split)
         texts, vocabulary = method.training_data(split)
         for role, tokens in texts.items():
             (model,) = method.language_models([tokens], vocabulary)
-            file = outputs.open(os.path.join(folder, role + suffix))
+            file = outputs.open(outputs.claim_folder(folder).path_of(role + suffix))
             write_arpa(model, [spelling[key] for key in vocabulary[2:].tolist()], file)

@@ -53,7 +53,7 @@ class WeightedSampler(torch.utils.data.Sampler):
         world_size: int | None = None,
     ) -> None:
         if isinstance(weights, str | os.PathLike):
-            weights = np.concatenate([np.empty(0, np.float32), *read_numbers(weights)])
+            weights = np.concatenate([np.empty(0, np.float32), *read_numbers(weights, "weight")])
         # Float32 sums would stop growing at 2^24, and later rows would never be drawn.
         self._ends = np.cumsum(checked_weights("weights", weights), dtype=np.float64)
         if np.ndim(weights) != 1 or not self._ends.any():

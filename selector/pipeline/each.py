@@ -4,8 +4,8 @@ import shutil
 from typing import IO, Any
 
 from selector import storage
-from selector.corpus.numbers import write_numbers
 from selector.corpus.outputs import Destination
+from selector.corpus.score_files import write_numbers
 from selector.corpus.temporary import temporary_file
 from selector.errors import UsageError
 from selector.fitting.targets import about
@@ -34,14 +34,14 @@ def write_subsets(job: Job, output: Destination) -> Facts:
 
 def write_scores(job: Job, file: IO[bytes]) -> Facts:
     run = JointRun(job.engine(), job.pool, Plan())
-    write_numbers(map(run.scores_in, run.every_record()), file, len(run.parts))
+    write_numbers(map(run.scores_in, run.every_record()), file, list(run.parts))
     return run.facts() | {"each": [{"target": name} for name in run.parts]}
 
 
 def write_weights(job: Job, file: IO[bytes]) -> Facts:
     run = JointRun(job.engine(), job.pool, Plan())
     scales, weights = run.weigh(run.every_record(), job.scale)
-    write_numbers(weights, file, len(run.parts))
+    write_numbers(weights, file, list(run.parts))
     return run.facts() | {"each": [{"target": name, "weights": scale.describe()} for name, scale in scales.items()]}
 
 

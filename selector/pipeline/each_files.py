@@ -5,8 +5,9 @@ import os
 
 from selector.corpus.compression import codec_named
 from selector.corpus.corpus import Corpus
-from selector.corpus.outputs import STDOUT, Destination, Outputs, is_folder_now
-from selector.corpus.signatures import kind_named
+from selector.corpus.output_names import format_named
+from selector.corpus.outputs import STDOUT, Destination, Outputs
+from selector.corpus.places import is_folder_now
 from selector.errors import UsageError, flag
 from selector.keywords import Options
 from selector.pipeline.plan import Plan
@@ -30,9 +31,8 @@ class EachFiles:
             if not name or "/" in name or "\0" in name:
                 raise UsageError(f"the target {name!r} cannot give its name to a file; call it something else")
         given = {**options, "output": output}
-        self._folders = {role: _folder(role, given[role]) for role in FOLDERS if role in given}
-        for folder in self._folders.values():
-            outputs.make_folder(folder)
+        paths = {role: _folder(role, given[role]) for role in FOLDERS if role in given}
+        self._folders = {role: outputs.claim_folder(path) for role, path in paths.items()}
         self._names, self._options, self._pool, self._plan, self._outputs = names, options, pool, plan, outputs
         if pool.is_files:
             self.writers  # noqa: B018 - to refuse mistakes before the long work
@@ -44,8 +44,7 @@ class EachFiles:
         writers = {}
         for name in self._names:
             paths = {
-                role: os.path.join(folder, name + endings.get(role, f".{role}.txt"))
-                for role, folder in self._folders.items()
+                role: folder.path_of(name + endings.get(role, f".{role}.txt")) for role, folder in self._folders.items()
             }
             output = paths.pop("output")
             writers[name] = SubsetWriter(output, {**self._options, **paths}, self._pool, self._plan, self._outputs)
@@ -74,7 +73,7 @@ def refuse_what_needs_one_target(options: Options) -> None:
 def _folder(role: str, destination: Destination) -> str:
     """A name such as w.txt was hardly meant for a folder."""
     path = os.fspath(destination) if isinstance(destination, str | os.PathLike) else STDOUT
-    is_like_a_file = not path.endswith("/") and bool(kind_named(path) or codec_named(path) or path.endswith(".npy"))
+    is_like_a_file = not path.endswith("/") and bool(format_named(path) or codec_named(path))
     if path == STDOUT or (is_like_a_file and not is_folder_now(path)):
         raise UsageError(f"with --each, {flag(role)} names a folder, which gets a file for each target")
     return path

@@ -1,15 +1,13 @@
 """A subset for each epoch."""
 
-import os
 from collections.abc import Iterator
 
-from selector.corpus.outputs import Outputs, names_in
+from selector.corpus.output_folders import OutputFolder
+from selector.corpus.outputs import Outputs
 from selector.corpus.spool import Spool
-from selector.corpus.urls import without_secrets
 from selector.pipeline.run import Run
 from selector.pipeline.select import select
 from selector.pipeline.subset import Subset
-from selector.progress import log
 from selector.runners.annotations import Annotations
 from selector.runners.passages import Passages
 from selector.runners.writing import write_records
@@ -24,23 +22,19 @@ def select_epochs(run: Run, schedule: Schedule) -> Iterator[Iterator[Rows]]:
     return (schedule.subset(best, epoch, population, seed) for epoch in range(schedule.epochs))
 
 
-def write_epochs(run: Run, schedule: Schedule, folder: str | os.PathLike[str], outputs: Outputs) -> list[int]:
+def write_epochs(run: Run, schedule: Schedule, folder: OutputFolder, outputs: Outputs) -> list[int]:
     """Write epoch-01 and so on, with the suffix of the pool's format, and return their numbers of records.
 
     Only one epoch is held at a time, since each needs open files.
     """
-    outputs.make_folder(folder)
     digits = max(len(str(schedule.epochs)), 2)
     origins = Annotations.asked({}, of_passages=isinstance(run.pool, Passages))
-    names, sizes = set(), []
+    sizes = []
     for number, rows in enumerate(select_epochs(run, schedule), 1):
         subset = Subset(run, rows, run.engine.flattening).finish()
         sizes.append(len(subset))
         for side, format in enumerate(run.pool.formats):
             name = f"epoch-{number:0{digits}}{'-pair' if side else ''}{format.suffix}"
-            with outputs.open_briefly(os.path.join(folder, name)) as file:
+            with outputs.open_briefly(folder.path_of(name)) as file:
                 write_records(subset.records, run.pool, side, file, origins)
-            names.add(name)
-    if any(name.startswith("epoch-") and name not in names for name in names_in(folder)):
-        log.warning(f"{without_secrets(os.fspath(folder))} also holds epochs from an earlier run")
     return sizes

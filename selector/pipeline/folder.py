@@ -13,12 +13,14 @@ from selector.corpus.batch import Format
 from selector.corpus.compression import codec_named
 from selector.corpus.corpus import Corpus
 from selector.corpus.formats.json_documents import JsonUnderKey
-from selector.corpus.outputs import Outputs, is_folder_now, names_in, open_reserved
+from selector.corpus.manifests import CARD, SHARDS
+from selector.corpus.outputs import Outputs, open_reserved
+from selector.corpus.places import is_folder_now
 from selector.corpus.side import Part
 from selector.corpus.signatures import kind_named
 from selector.corpus.sources import is_data
 from selector.corpus.spool import Spool
-from selector.corpus.urls import is_remote, without_secrets
+from selector.corpus.urls import is_remote
 from selector.errors import UsageError
 from selector.runners.annotations import Annotations
 from selector.runners.runner import Runner
@@ -26,9 +28,7 @@ from selector.runners.scan import revisit, with_records
 from selector.runners.writing import WITHOUT_FIELDS, write_records
 from selector.selection.budget import tokens_of
 from selector.selection.rows import Rows, best_first, in_pool_order, split_at
-
-MANIFEST = "_manifest.json"  # readers of the folder pass over names that start so
-CARD = ".huggingface.yaml"  # `load_dataset` does not, but takes from this file which ones are data
+from selector.summary import as_json
 
 
 def is_folder(output: object) -> TypeGuard[str | os.PathLike[str]]:
@@ -55,15 +55,10 @@ class Folder:
             raise UsageError("an output folder needs a pool of files, without --pool-pair or --shard; name a file")
         self._pool = pool
         self.names = _shard_names([_name_for(part, pool, annotate) for part in pool.sides[0].parts])
-        outputs.make_folder(path)
-        self._shown = without_secrets(os.fspath(path))
-        others = sorted(set(filter(is_data, names_in(path))) - set(self.names))
-        if others:
-            raise UsageError(f"{self._shown} holds other files, such as {others[0]}; give a new or empty folder")
-        outputs.remove_litter(path)
-        self._manifest = outputs.open_seal(os.path.join(path, MANIFEST))
-        self._card = outputs.open(os.path.join(path, CARD))
-        self._reserved = [outputs.reserve(os.path.join(path, name)) for name in self.names]
+        self._folder = outputs.claim_folder(path)
+        self._manifest = outputs.open(self._folder.path_of(SHARDS))
+        self._card = outputs.open(self._folder.path_of(CARD))
+        self._reserved = [outputs.reserve(self._folder.path_of(name)) for name in self.names]
 
     def write(
         self,
@@ -76,7 +71,7 @@ class Folder:
     ) -> None:
         """`rows` come file by file, and `sizes` are the files' numbers of records."""
         starts, groups = np.cumsum([0, *sizes]).tolist(), split_at(rows, range(len(sizes)), "file")
-        if is_remote(self._shown):  # the shards wait in this machine's temporary space, which a cluster cannot see
+        if is_remote(self._folder.path):  # a cluster cannot see the temporary space in which the shards wait
             runner = Runner(runner.workers)
 
         def jobs() -> Iterator[tuple[Corpus, _Job]]:
@@ -85,7 +80,7 @@ class Folder:
                 own: Spool[Rows] = Spool()
                 if group and group[0] == file:
                     own, group = Spool(group[1]), next(groups, None)
-                name = os.path.join(self._shown, self.names[file])
+                name = os.path.join(self._folder.name, self.names[file])
                 yield part, _Job(own, starts[file], self._reserved[file], name, by_rank, annotate)
 
         shards = [
@@ -94,7 +89,8 @@ class Folder:
                 runner.map(_write_shard, jobs()), self.names, self._pool.sources, sizes
             )
         ]
-        self._manifest.write(json.dumps({"version": 1, **summary, "shards": shards}, indent=1).encode() + b"\n")
+        others = sorted(self._folder.written.keys() - {*self.names, SHARDS})
+        self._manifest.write(as_json({"version": 1, **summary, "shards": shards, "files": others}).encode() + b"\n")
         self._card.write(_card(shards, self._pool.formats).encode(errors="backslashreplace") + b"\n")
 
 

@@ -66,7 +66,7 @@ class Job(Outputs):
 
     def engine(self) -> Engine:
         """Fit the model, unless it was loaded or saved scores take its place."""
-        self._summary_file = self.open(self.options["summary"]) if "summary" in self.options else None
+        self._summary_file = self.open_summary(self.options["summary"]) if "summary" in self.options else None
         if self._has_model or ("use_scores" in self.options and not self._inputs_of_fit.targets):
             return self._engine
         return self._engine.fitted_to(self._inputs_of_fit)

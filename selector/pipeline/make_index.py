@@ -41,7 +41,7 @@ def make_index(output: str | os.PathLike[str], options: Options) -> Summary:
     _check_places(folder, paths, options.get("summary"))
     running = Running(**{name: options[name] for name in ("workers", "ray") if name in options})
     with Outputs(pool.files) as outputs, contextlib.closing(running):
-        file = outputs.open(options["summary"]) if "summary" in options else None
+        file = outputs.open_summary(options["summary"]) if "summary" in options else None
         embedding = _embedding(pool, options)
         runner = running.runner(pool, wants_gpu=not embedding.field and str(options.get("device")) != "cpu")
         index = build(folder, pool, paths, embedding, runner)

@@ -3,8 +3,9 @@
 from collections.abc import Iterable
 
 from selector.corpus.corpus import Corpus
-from selector.corpus.numbers import write_numbers
+from selector.corpus.output_names import name_of
 from selector.corpus.outputs import Destination, Outputs
+from selector.corpus.score_files import open_numbers, write_numbers
 from selector.corpus.spool import Spool
 from selector.errors import UsageError
 from selector.keywords import Options
@@ -14,7 +15,7 @@ from selector.pipeline.plan import Plan
 from selector.pipeline.subset import NO_BETA, Subset
 from selector.runners.annotations import Annotations
 from selector.runners.passages import Passages
-from selector.runners.writing import try_annotating, write_records
+from selector.runners.writing import try_writing, write_records
 from selector.selection.rows import Rows, best_first, in_pool_order, sort
 
 
@@ -34,12 +35,13 @@ class SubsetWriter:
         self.folder = Folder(output, pool, outputs, self._annotate) if is_folder(output) else None
         sides = [] if self.folder else [output, options.get("output_pair")]
         self._sides = [outputs.open(side) for side in sides if side is not None]
-        if self._annotate and pool.is_files:
-            names = self.folder.names if self.folder else [str(getattr(file, "name", "")) for file in self._sides]
-            try_annotating(pool, names, self._annotate)
-        self._weights = outputs.open(options["weights"]) if "weights" in options else None
-        self._scores = outputs.open(options["scores"]) if "scores" in options else None
-        self._dropped = outputs.open(options["dropped"]) if "dropped" in options else None
+        names = self.folder.names if self.folder else list(map(name_of, self._sides))
+        if pool.is_files:
+            try_writing(pool, names, self._annotate)
+        self._weights = open_numbers(options["weights"], outputs) if "weights" in options else None
+        self._scores = open_numbers(options["scores"], outputs) if "scores" in options else None
+        dropped = options.get("dropped")
+        self._dropped = None if dropped is None else outputs.open_as(dropped, "the dropped records", "jsonl", "text")
 
     def write(self, subset: Subset) -> None:
         annotate = self._annotate and self._annotate.with_targets(subset.run.target_names)
@@ -47,9 +49,9 @@ class SubsetWriter:
             self._write_folder(self.folder, subset, annotate) if self.folder else self._write_files(subset, annotate)
         )
         if self._weights:
-            write_numbers(map(subset.weights_of, written), self._weights)
+            write_numbers(map(subset.weights_of, written), self._weights, "weight")
         if self._scores:
-            write_numbers((block["score"] for block in written), self._scores)
+            write_numbers((block["score"] for block in written), self._scores, "score")
         if self._dropped:
             write_dropped(subset.run, self._dropped)
 
@@ -66,7 +68,8 @@ class SubsetWriter:
         numbers = subset.finish(keep_records=False).numbers
         by_rank = subset.run.plan.order == "rank"
         by_file = Spool(sort(best_first(numbers), lambda block: block["file"]) if by_rank else in_pool_order(numbers))
-        sizes = [subset.run.tally.by_file[file] for file in range(len(subset.run.pool.sources))]
+        counts = subset.run.tally.by_file
+        sizes = [counts[file] for file in range(len(subset.run.pool.sources))]
         summary = subset.summary(with_weights=False)
         folder.write(self._weighed(by_file, subset), sizes, subset.run.runner, by_rank, annotate, summary)
         return by_file

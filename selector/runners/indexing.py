@@ -15,7 +15,9 @@ import numpy as np
 from selector import storage
 from selector.corpus.batch import Batch
 from selector.corpus.corpus import Corpus
-from selector.corpus.outputs import Outputs
+from selector.corpus.locks import locked
+from selector.corpus.manifests import WORK_LOCK
+from selector.corpus.outputs import Outputs, remove_partial_files
 from selector.encoders import index as layout
 from selector.encoders.encoder import VectorSource
 from selector.encoders.finder import Finder
@@ -25,7 +27,6 @@ from selector.errors import DataError, UsageError
 from selector.ngrams.text import Text
 from selector.progress import log, progress
 from selector.runners.excerpt import EXCERPT_BYTES
-from selector.runners.locks import LOCK, locked, remove_partial_files
 from selector.runners.on_ray import RayRunner
 from selector.runners.runner import Runner
 from selector.threads import ordered_map
@@ -141,9 +142,12 @@ def _locked(folder: str) -> Iterator[Path]:
     path = Path(folder).absolute()
     path.mkdir(parents=True, exist_ok=True)
     names = os.listdir(path)
-    if names and LOCK not in names and layout.MANIFEST not in names:
-        raise UsageError(f"{folder} holds other files; give a new or empty folder")
-    with locked(path / LOCK, f"another run is making {folder}; wait for it"):
+    if names and WORK_LOCK not in names:
+        try:
+            Index.open(folder)  # other programs write an index.json too
+        except DataError:
+            raise UsageError(f"{folder} holds other files; give a new or empty folder") from None
+    with locked(path / WORK_LOCK, f"another run is making {folder}; wait for it"):
         remove_partial_files(path)
         yield path
 

@@ -12,14 +12,17 @@ import numpy as np
 
 from selector import storage
 from selector.corpus.corpus import Corpus
-from selector.corpus.outputs import Outputs
+from selector.corpus.locks import locked
+from selector.corpus.manifests import WORK_LOCK
+from selector.corpus.outputs import Outputs, remove_partial_files
 from selector.errors import DataError, UsageError
 from selector.keywords import Options
 from selector.progress import log
-from selector.runners.locks import LOCK, locked, remove_partial_files
 from selector.selection.rows import Rows
 
 FORMAT_VERSION = 1
+WHOLE_LOCK = "whole.lock"
+DOOR_SECONDS = 120  # a thousand jobs may start at once
 LATER_FACTS = ["the number of the target's records"]  # which the first release did not record
 UNSEALED_COLUMNS: dict[str, type] = {
     "file": np.int32,
@@ -47,14 +50,17 @@ class WorkDir:
     def __init__(self, path: str | os.PathLike[str], shard: Shard | None) -> None:
         self.name, self.path, self._shard = os.fspath(path), Path(path).absolute(), shard
         self.path.mkdir(parents=True, exist_ok=True)
-        if (names := os.listdir(self.path)) and LOCK not in names:
+        if (names := os.listdir(self.path)) and WORK_LOCK not in names:
             raise UsageError(f"{self.name} holds other files; give a new or empty folder as --work-dir")
         complaint = f"another run is using {self.name}; wait for it, or give another --work-dir"
-        with contextlib.ExitStack() as locks:
-            locks.enter_context(locked(self.path / LOCK, complaint, shared=bool(shard)))
-            if shard:
-                locks.enter_context(locked(self.path / f"shard-{shard.number}-of-{shard.total}.lock", complaint))
-            else:
+        own = self.path / (f"shard-{shard.number}-of-{shard.total}.lock" if shard else WHOLE_LOCK)
+        # filelock has no shared locks. So runs come in one at a time, and each tries the locks of those it cannot join.
+        with locked(self.path / WORK_LOCK, complaint, DOOR_SECONDS), contextlib.ExitStack() as locks:
+            locks.enter_context(locked(own, complaint))
+            for rival in self.path.glob(WHOLE_LOCK if shard else "shard-*.lock"):
+                with locked(rival, complaint):
+                    pass
+            if not shard:
                 remove_partial_files(self.path)
             self._locks = locks.pop_all()
 

@@ -1,4 +1,4 @@
-"""Write chosen rows' records: in their corpus's own format, or for some formats as JSON Lines."""
+"""Write chosen rows' records: in their corpus's own format, or as JSON Lines if the output is named so."""
 
 import itertools
 from collections.abc import Iterable
@@ -11,26 +11,28 @@ from selector.corpus.corpus import Corpus
 from selector.corpus.formats.json_lines import JsonLines
 from selector.corpus.objects import as_json
 from selector.corpus.origins import Origins
+from selector.corpus.output_names import check_name, format_named, name_of
 from selector.corpus.reading import Reading
 from selector.corpus.signatures import kind_named
 from selector.corpus.strings import Strings
 from selector.corpus.unicode import decode
-from selector.progress import log
 from selector.runners.annotations import Annotations
 from selector.runners.scan import RECORD_COLUMNS, with_places
 from selector.selection.rows import Rows
 
 WITHOUT_FIELDS = ("wet", "tmx", "paragraphs", "conllu", "wiki")  # that could be added to
-CONVERTED = (*WITHOUT_FIELDS, "json", "parquet", "arrow")  # if the output is named as JSON Lines
+CONVERTED = (*WITHOUT_FIELDS, "json", "csv", "tsv", "parquet", "arrow")  # if the output is named as JSON Lines
 
 
 class RecordWriter:
     """Turns stored records into those of the output with this name."""
 
     def __init__(self, stored: Format, name: str, annotations: Annotations | None, origins: Origins) -> None:
-        converts = kind_named(name) == "jsonl" and (stored.kind in CONVERTED or (stored.kind == "text" and annotations))
+        converts = kind_named(name) == "jsonl" and _needs_converting(stored, annotations)
         encoding = stored.encoding if isinstance(stored, JsonLines) else None
         self.format = JsonLines(stored.name, Reading(), encoding=encoding) if converts else stored
+        if not _is_named_like(stored, name):
+            check_name(name, f"a subset of {stored.name}", *_formats_for(stored))
         self._stored, self._origins = stored, origins
         is_bare = self.format.kind == "text" and annotations and annotations.are_optional
         self._annotations = None if is_bare else annotations
@@ -45,6 +47,24 @@ class RecordWriter:
         if not self._annotations:
             return records
         return self.format.annotate(records, self._annotations.values(block, self._origins))
+
+
+def _formats_for(stored: Format) -> list[str]:
+    own = kind_named("x" + stored.suffix) or stored.kind
+    return list(dict.fromkeys([own, "xml" if own == "tmx" else own, "jsonl"]))
+
+
+def _needs_converting(stored: Format, annotations: Annotations | None) -> bool:
+    """Lines that `--format text` took from a file of JSON Lines are that already."""
+    if stored.kind == "text":
+        return bool(annotations) or kind_named(stored.name) != "jsonl"
+    return stored.kind in CONVERTED
+
+
+def _is_named_like(stored: Format, name: str) -> bool:
+    """An output may be named as its source is, as C4's JSON Lines are .json, unless its records were made anew."""
+    are_passages = stored.kind == "jsonl" != stored.reading.format and kind_named(name) not in (None, "json")
+    return format_named(name) == format_named(stored.name) and not are_passages
 
 
 def _objects(chunk: Chunk) -> list[dict[str, Any]]:
@@ -62,19 +82,19 @@ def write_records(
     formats = corpus.first_formats()
     if not formats:
         return
-    name = str(getattr(file, "name", ""))
-    writer = RecordWriter(formats[side], name, annotate, Origins(corpus))
-    if kind_named(name) not in (None, writer.format.kind, kind_named("x" + writer.format.suffix)):
-        log.warning(f"{name} is written as {writer.format.kind}, the pool's format, and not as {kind_named(name)}")
+    writer = RecordWriter(formats[side], name_of(file), annotate, Origins(corpus))
     converted = (writer.convert(block[RECORD_COLUMNS[side]], block) for block in itertools.chain(first, rest))
     writer.format.write(converted, file, writer.added)
 
 
-def try_annotating(pool: Corpus, names: list[str], annotations: Annotations) -> None:
+def try_writing(pool: Corpus, names: list[str], annotations: Annotations | None) -> None:
     """Try the first records, to refuse before the scan what would be refused after it.
 
     `names` are the outputs': one for each language, or for each file of the pool.
     """
+    as_the_pool = {None, *(format_named(source.name) for source in pool.sources)}
+    if not annotations and as_the_pool.issuperset(map(format_named, names)):
+        return
     for batch in itertools.islice(pool.batches("checking", again=True, whole_records=True), 1):
         batch.texts()
         good = batch.take(np.flatnonzero(~batch.skipped())[:10])

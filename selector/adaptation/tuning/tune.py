@@ -54,7 +54,7 @@ def tune(*, output: Output, **options: Unpack[TuneCommand]) -> dict[str, Any]:
             stack.callback(work_dir.close)
         stack.callback(engine.running.close)
         outputs = stack.enter_context(Outputs(input_files([task.pool, *task.corpora.values()]) + named_files(options)))
-        file = outputs.open(output)
+        file = outputs.open_model(output)
         model, result = _tuned(task, engine, work_dir)
         file.write(storage.dumps(model))
     return result

@@ -4,6 +4,7 @@ import math
 import struct
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from pathlib import PurePath
 from typing import IO, Any, NamedTuple
 
 from selector.corpus.batch import Chunk, Format
@@ -12,6 +13,7 @@ from selector.corpus.formats import lines
 from selector.corpus.formats.arrow_messages import FILE_MAGIC, Body, Message, file_messages, stream_messages
 from selector.corpus.formats.columnar import CHUNK_ROWS, Columnar, rows_per_chunk
 from selector.corpus.formats.schemas import pa, reason_of
+from selector.corpus.output_names import name_of
 from selector.corpus.reading import Reading
 from selector.corpus.streams import Peekable
 from selector.errors import DataError
@@ -20,12 +22,12 @@ from selector.errors import DataError
 class Arrow(Columnar):
     kind = "arrow"
 
-    def __init__(self, name: str, reading: Reading, schema: Any, has_footer: bool) -> None:
+    def __init__(self, name: str, reading: Reading, schema: Any, has_footer: bool = False) -> None:
         super().__init__(name, reading, schema)
         self.has_footer = has_footer
 
     def write_groups(self, groups: Iterable[Any], schema: Any, file: IO[bytes]) -> None:
-        has_footer = self.has_footer or str(getattr(file, "name", "")).lower().endswith(".feather")
+        has_footer = self.has_footer or ".feather" in PurePath(name_of(file).lower()).suffixes[-2:]
         new = pa.ipc.new_file if has_footer else pa.ipc.new_stream
         writer = new(file, schema, options=pa.ipc.IpcWriteOptions(emit_dictionary_deltas=has_footer))
         for group in _with_growing_dictionaries(groups) if has_footer else groups:

@@ -1,0 +1,33 @@
+"""An output is in the format that its name says. A name that says none, such as best.de, suits any."""
+
+import os
+from typing import IO
+
+from selector.corpus.compression import codec_named
+from selector.corpus.signatures import SUFFIXES, kind_named
+from selector.errors import UsageError
+
+# The formats that no corpus is written in.
+OTHER_SUFFIXES = (
+    "npy npz html htm xml yaml yml pdf png svg jpg jpeg xls xlsx ods docx orc avro pkl pickle joblib pt pth "
+    "safetensors onnx h5 hdf5 mat sqlite duckdb tfrecord msgpack zip tar tgz 7z rar lz4 lzma br snappy"
+).split()
+
+
+def name_of(file: IO[bytes]) -> str:
+    return str(getattr(file, "name", ""))
+
+
+def format_named(name: str) -> str | None:
+    """Return the kind of corpus, or else the well-known suffix, that comes before any compression's."""
+    stem = os.path.splitext(name)[0] if codec_named(name) else name
+    suffix = os.path.splitext(stem)[1][1:].lower()
+    return kind_named(name) or (suffix if suffix in OTHER_SUFFIXES else None)
+
+
+def check_name(name: str, what: str, *formats: str) -> None:
+    """Refuse a name that says any other format."""
+    named = format_named(name)
+    if named not in (None, *formats):
+        suffixes = [next((s for s, kind in SUFFIXES.items() if kind == each), f".{each}") for each in formats]
+        raise UsageError(f"{name} is named as {named}, which {what} cannot be; end its name in {' or '.join(suffixes)}")
