@@ -94,7 +94,7 @@ def tiny(kind):
     "kind", ["causal", "masked", "tokens", "t5", "bart", "xlm", "bart's decoder", "causal but mute"]
 )
 @pytest.mark.parametrize(("weights", "batch", "accumulation"), [([1, 1, 1, 1], 4, 1), ([0.3, 0, 1, 2.5], 3, 2)])
-def test_the_loss_and_gradient_are_the_models_own(folder, caplog, kind, weights, batch, accumulation):
+def test_the_loss_and_gradient_are_the_models_own(folder, kind, weights, batch, accumulation):
     model = tiny(kind)
     ids, labels = torch.randint(3, 20, (2, 4, 6))
     labels[:, 0] = -100  # so a row has as many labels whether they are shifted or not
@@ -109,18 +109,50 @@ def test_the_loss_and_gradient_are_the_models_own(folder, caplog, kind, weights,
     rows = [{"input_ids": row, "labels": its} for row, its in zip(ids.tolist(), labels.tolist())]
     got = one_step(WeightedTrainer, model, rows, weights, batch, accumulation)
     np.testing.assert_allclose(got, expected, atol=1e-4)
-    assert "own loss" not in caplog.text
 
 
-def test_a_loss_that_is_more_than_cross_entropy_gets_a_warning(folder, caplog):
-    experts = {"num_local_experts": 3, "output_router_logits": True, "router_aux_loss_coef": 1.0}
+def test_a_mixture_of_experts_keeps_its_routers_loss(folder):
+    experts = {"num_local_experts": 3, "output_router_logits": True, "router_aux_loss_coef": 0.5}
     config = transformers.MixtralConfig(intermediate_size=16, num_key_value_heads=2, **experts, **SIZE)
     model, rows = transformers.MixtralForCausalLM(config), model_and_rows("causal")[1]
-    loss = one_step(WeightedTrainer, model, rows, [1, 1, 1, 1])[0]
-    assert "minimises only the cross-entropy" in caplog.text
-    assert loss == pytest.approx(
-        model(**transformers.default_data_collator(rows), output_router_logits=False).loss.item()
-    )
+    expected = one_step(transformers.Trainer, model, rows)
+    np.testing.assert_allclose(one_step(WeightedTrainer, model, rows, [2, 2, 2, 2]), expected, atol=1e-5)
+
+
+def test_any_other_loss_than_cross_entropy_is_refused(folder):
+    model, rows = model_and_rows("causal")
+    model.loss_function = lambda logits, **_: logits.square().mean()
+    with pytest.raises(UsageError, match="not the cross-entropy"):
+        one_step(WeightedTrainer, model, rows, [1, 1, 1, 1])
+
+
+EVALUATION_WEIGHTS = [9, 0, 0.1, 2, 5, 0.5, 1]
+
+
+def rows_to_evaluate(kind):
+    """Seven, so that two processes get one of them twice."""
+    model, ids = tiny(kind), torch.randint(3, 20, (7, 8)).tolist()
+    rows = [{"input_ids": row, "labels": [-100] * (n + 1) + row[n + 1 :]} for n, row in enumerate(ids)]
+    return model, rows
+
+
+def evaluation_loss(kind, batch, weights=EVALUATION_WEIGHTS):
+    model, rows = rows_to_evaluate(kind)
+    rows = [row | {"weight": float(weight)} for row, weight in zip(rows, weights)] if weights else rows
+    arguments = transformers.TrainingArguments("out", per_device_eval_batch_size=batch, report_to=[], use_cpu=True)
+    trainer = WeightedTrainer(model, arguments)
+    loss = trainer.evaluate({"own": rows})["eval_own_loss"]
+    assert trainer.predict(rows).metrics["test_loss"] == pytest.approx(loss)
+    return loss
+
+
+@pytest.mark.parametrize("kind", ["causal", "tokens"])
+@pytest.mark.parametrize("weights", [EVALUATION_WEIGHTS, None])
+def test_the_evaluations_loss_does_not_depend_on_the_batch_size(folder, kind, weights):
+    model, rows = rows_to_evaluate(kind)
+    own = [model(**transformers.default_data_collator([row])).loss.item() for row in rows]
+    expected = np.average(own, weights=np.arange(7, 0, -1) * (weights or 1))
+    assert [evaluation_loss(kind, batch, weights) for batch in (1, 4, 16)] == pytest.approx([expected] * 3)
 
 
 def test_two_processes_give_what_one_gives(folder):
@@ -128,6 +160,7 @@ def test_two_processes_give_what_one_gives(folder):
     expected = one_step(WeightedTrainer, *model_and_rows("causal"), [3, 0, 1, 2])
     np.testing.assert_allclose((np.load("step-0.npy") + np.load("step-1.npy")) / 2, expected, atol=1e-5)
     for rank in range(2):
+        assert np.load(f"evaluated-{rank}.npy") == pytest.approx([evaluation_loss("causal", 16)] * 3)
         assert np.load(f"draws-{rank}.npy").tolist() == list(WeightedSampler(np.ones(99), rank=rank, world_size=2))
 
 
@@ -181,4 +214,5 @@ def test_data_sets_get_aligned_columns():
 if __name__ == "__main__":
     step = one_step(WeightedTrainer, *model_and_rows("causal"), [3, 0, 1, 2], batch=1, accumulation=2)
     np.save(f"step-{os.environ['RANK']}.npy", step)
+    np.save(f"evaluated-{os.environ['RANK']}.npy", [evaluation_loss("causal", batch) for batch in (1, 3, 16)])
     np.save(f"draws-{os.environ['RANK']}.npy", list(WeightedSampler(np.ones(99))))

@@ -1,5 +1,6 @@
 import copy
 import functools
+import os
 
 import datasets
 import numpy as np
@@ -8,6 +9,7 @@ import tokenizers
 import torch
 import transformers
 import trl
+from samples import run_as_two_ranks
 
 from selector import UsageError
 from selector.integrations import WeightedSFTTrainer
@@ -144,6 +146,38 @@ def test_evaluation_uses_weights_if_it_has_them(folder):
     assert "eval_mean_token_accuracy" in weighted
 
 
+LAYOUTS = [{}, {"padding_free": True, "max_length": None, "pad_to_multiple_of": 8}, {"packing": True, "max_length": 12}]
+
+
+def evaluation_losses(weights, sizes, **options):
+    """Of three records, so that two processes get one of them twice."""
+    data = rows("text", weights).select([0, 2, 3])
+    trainers = (make(WeightedSFTTrainer, data, per_device_eval_batch_size=size, **options) for size in sizes)
+    return [trainer.evaluate(data)["eval_loss"] for trainer in trainers]
+
+
+def stock_evaluation_loss(data, **options):
+    return make(trl.SFTTrainer, data, per_device_eval_batch_size=16, **options).evaluate(data)["eval_loss"]
+
+
+@pytest.mark.parametrize("layout", LAYOUTS, ids=str)
+@pytest.mark.parametrize("weights", [WEIGHTS, None])
+def test_the_evaluations_loss_does_not_depend_on_the_batch_size(folder, weights, layout):
+    expected = stock_evaluation_loss(copies("text") if weights else rows("text").select([0, 2, 3]))
+    assert evaluation_losses(weights, (1, 2, 16), **layout) == pytest.approx([expected] * 3)
+
+
+def test_nor_on_a_router_whose_loss_does(folder):
+    expected = stock_evaluation_loss(copies("text"), experts=True, router_aux_loss_coef=0)
+    assert evaluation_losses(WEIGHTS, (1, 16), experts=True, router_aux_loss_coef=0.5) == pytest.approx([expected] * 2)
+
+
+def test_nor_on_the_number_of_processes(folder):
+    run_as_two_ranks(__file__)
+    for rank in range(2):
+        assert np.load(f"losses-{rank}.npy") == pytest.approx(stock_evaluation_loss(copies("text")))
+
+
 @pytest.mark.filterwarnings("ignore::FutureWarning")
 @pytest.mark.parametrize(
     ("weights", "options", "message"),
@@ -161,3 +195,7 @@ def test_evaluation_uses_weights_if_it_has_them(folder):
 def test_what_would_lose_the_weights_is_refused(folder, weights, options, message):
     with pytest.raises(UsageError, match=message):
         one_step(WeightedSFTTrainer, rows("text", weights), **options)
+
+
+if __name__ == "__main__":
+    np.save(f"losses-{os.environ['RANK']}.npy", [evaluation_losses(WEIGHTS, (1, 2), **layout) for layout in LAYOUTS])

@@ -4,11 +4,12 @@ import contextlib
 import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from selector.errors import UsageError, check_range, nearest
+from selector.errors import DataError, UsageError, check_range, nearest
 from selector.integrations.domain_heads import DomainAdversary, DomainSeparation
 from selector.integrations.domain_losses import cmd_loss, coral_loss, mmd_loss, reversal_schedule, wasserstein_loss
 from selector.integrations.for_torch import torch, weighted_sum
@@ -29,6 +30,7 @@ STRENGTHS = {"dann": 0.3, "dsn": 0.3, "mmd": 0.5, "cmd": 0.5, "coral": 0.5, "was
 HEAD_RATE, HEAD_FACTOR = 1e-3, 10
 LABELS = ("label", "labels")
 DOMAINS = "domain_numbers"  # in a batch; the target's is 0
+HEAD_FILE = "domain_head.pt"  # in a checkpoint of adapters, which would hold nothing else
 
 Row = dict[str, Any]
 
@@ -141,7 +143,8 @@ class DomainTrainer(WeightedTrainer):
     def _last_layers(self) -> list[Any]:
         """Return the linear layers that could give the logits. Of those, the one that runs last does."""
         classes = self.model.config.num_labels
-        linear = (each for each in self.model.modules() if isinstance(each, torch.nn.Linear))
+        own = (each for name, each in self.model.named_modules() if ".lora_" not in name)  # parts of a layer
+        linear = (each for each in own if isinstance(each, torch.nn.Linear))
         layers = [each for each in linear if each.out_features == classes]
         if not layers or classes < 2:
             raise UsageError("DomainTrainer needs a classifier that ends in a linear layer, with one output per class")
@@ -150,7 +153,7 @@ class DomainTrainer(WeightedTrainer):
     def _new_head(self, domains: int) -> Any:
         width = self._last_layers()[-1].in_features
         if self._method == "dsn":
-            return DomainSeparation(width, self.model.get_input_embeddings().embedding_dim, domains)
+            return DomainSeparation(width, self.model.get_input_embeddings().weight.shape[1], domains)
         return torch.nn.Module() if self._method in DISTANCES else DomainAdversary(width, domains)
 
     def train(self, *args: Any, **kwargs: Any) -> Any:
@@ -160,6 +163,27 @@ class DomainTrainer(WeightedTrainer):
             return super().train(*args, **kwargs)
         finally:
             del self.model.domain_head
+
+    def _saves_head_apart(self) -> bool:
+        return (
+            hasattr(self.model, "peft_config") and hasattr(self.model, "domain_head") and self._method not in DISTANCES
+        )
+
+    def _save(self, output_dir: str | None = None, state_dict: Any = None) -> None:
+        super()._save(output_dir, state_dict)
+        if self._saves_head_apart() and self.args.should_save:
+            torch.save(self._head.state_dict(), Path(output_dir or self.args.output_dir, HEAD_FILE))
+
+    def _load_from_checkpoint(self, resume_from_checkpoint: str, model: Any = None) -> None:
+        super()._load_from_checkpoint(resume_from_checkpoint, model)
+        if self._saves_head_apart():
+            path = Path(resume_from_checkpoint, HEAD_FILE)
+            if not path.is_file():
+                raise DataError(
+                    f"{resume_from_checkpoint} has no {HEAD_FILE}, so {self._method} cannot resume; "
+                    "load its adapter into the model, and train without resume_from_checkpoint"
+                )
+            self._head.load_state_dict(torch.load(path, map_location="cpu", weights_only=True))
 
     def get_train_dataloader(self) -> Any:
         own, self.data_collator = self.data_collator, self._with_target
@@ -184,9 +208,9 @@ class DomainTrainer(WeightedTrainer):
             return super().compute_loss(model, inputs, return_outputs)
         own = self._model_inputs(inputs)
         labels, domains, weights = own.pop("labels"), inputs[DOMAINS], inputs[self.weight_column]
-        with _inputs_of(self._last_layers()) as seen:
+        with _calls_of(self._last_layers()) as calls:
             outputs = model(**own)
-        features = _standardised(_per_row(seen[-1].float(), own))
+        features = _standardised(_per_row(*calls[-1], outputs.logits).float())
         if not features.requires_grad and self._method != "cost":
             raise UsageError(f"all but the model's last layer is frozen, so {self._method} has no features to change")
         loss = self._domain_loss(features, domains, own)
@@ -215,17 +239,20 @@ class DomainTrainer(WeightedTrainer):
 
 
 @contextlib.contextmanager
-def _inputs_of(layers: list[Any]) -> Iterator[list[Any]]:
-    seen: list[Any] = []
+def _calls_of(layers: list[Any]) -> Iterator[list[tuple[Any, Any]]]:
+    """Yield a list that gets the input and output of each call."""
+    calls: list[tuple[Any, Any]] = []
     with contextlib.ExitStack() as hooks:
         for layer in layers:
-            hooks.enter_context(layer.register_forward_pre_hook(lambda _, args: seen.append(args[0])))
-        yield seen
+            hooks.enter_context(layer.register_forward_hook(lambda _, args, output: calls.append((args[0], output))))
+        yield calls
 
 
-def _per_row(features: Any, inputs: dict[str, Any]) -> Any:
-    """A decoder gives every token logits, and classifies the text by its last."""
-    return features if features.ndim == 2 else features[torch.arange(len(features)), _mask(inputs).cumsum(1).argmax(1)]
+def _per_row(features: Any, by_token: Any, logits: Any) -> Any:
+    """A decoder gives every token logits, and takes one's for the text. Which depends on padding and virtual tokens."""
+    if features.ndim == 2:
+        return features
+    return features[torch.arange(len(features)), (by_token - logits[:, None]).abs().sum(2).argmin(1)]
 
 
 def _mask(inputs: dict[str, Any]) -> Any:

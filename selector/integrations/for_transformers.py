@@ -1,18 +1,20 @@
 """Transformers: a Trainer that weighs each row's loss, and a collator that keeps the weights."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from selector.adaptation.objective import checked_weights
 from selector.errors import UsageError, import_extra
-from selector.integrations.for_torch import per_token, torch, weighted_loss, weighted_sum
+from selector.integrations.for_torch import per_token, torch, weighted_sum
 from selector.progress import log
 
 transformers: Any = import_extra("transformers", "train")
 
 IGNORED = -100
 LOSS_TOLERANCE = 0.02  # a model in half precision rounds its own loss
+PREFIX_TUNING = ("PREFIX_TUNING", "CARTRIDGE")  # PEFT's kinds whose virtual tokens have no outputs
 
 
 @dataclass
@@ -32,10 +34,11 @@ class WeightedCollator:
 
 
 class WeightedSteps(transformers.Trainer):
-    """What the weighted trainers share: a step's weights are scaled together, over micro-batches and processes."""
+    """What the weighted trainers share: weights count over a whole step or evaluation, however that is batched."""
 
     weight_column: str
     loss_is_scaled_for_ga = False  # so the Trainer averages micro-batches, whatever the model
+    _evaluated: list[list[float]] | None = None  # during an evaluation, each row's weighted loss and its weight
 
     def _label_weights(self, batch: Any) -> Any:
         """Return the weight of each label that the loss counts, and 0 for the others."""
@@ -44,6 +47,15 @@ class WeightedSteps(transformers.Trainer):
     def _warn_of_single_rows(self) -> None:
         if self.args.train_batch_size * self.args.gradient_accumulation_steps * self.args.world_size == 1:
             log.warning("a step of one row cancels its weight; raise the batch size or gradient_accumulation_steps")
+
+    def _prompt_tuning(self) -> Any:
+        """Return PEFT's settings, if it learns virtual tokens that go before each row."""
+        settings = getattr(self.model, "active_peft_config", None)
+        if not getattr(settings, "is_prompt_learning", False):
+            return None
+        if settings.peft_type == "CPT":
+            raise UsageError(f"CPT has a loss of its own, which {type(self).__name__} cannot weigh; use prompt tuning")
+        return settings
 
     def _set_signature_columns_if_needed(self) -> None:
         super()._set_signature_columns_if_needed()
@@ -61,6 +73,53 @@ class WeightedSteps(transformers.Trainer):
         mean = float(self.accelerator.reduce(total, "sum")) / self.accelerator.num_processes / len(batches)
         return [{**batch, self.weight_column: batch[self.weight_column] / (mean or 1)} for batch in batches], None
 
+    def evaluation_loop(
+        self,
+        dataloader: Any,
+        description: str,
+        prediction_loss_only: bool | None = None,
+        ignore_keys: list[str] | None = None,
+        metric_key_prefix: str = "eval",
+    ) -> Any:
+        """The Trainer's loss is a mean of the batches' means, in which a row's weight depends on its batch."""
+        self._evaluated = rows = []
+        try:
+            output = super().evaluation_loop(
+                dataloader, description, prediction_loss_only, ignore_keys, metric_key_prefix
+            )
+        finally:
+            self._evaluated = None
+        if rows:
+            loss, weight = map(math.fsum, zip(*rows))
+            output.metrics[f"{metric_key_prefix}_loss"] = loss / weight if weight else math.nan
+        return output
+
+    def _evaluate_batch(self, losses: Any, weights: Any, owners: Any = None) -> Any:
+        """Return its weighted mean loss. `owners` has the row of each label, if the rows were laid end to end."""
+        both = torch.stack([torch.where(weights != 0, losses, 0) * weights, weights], dim=-1).detach()
+        if self._evaluated is not None:
+            if owners is None:
+                rows = both.reshape(len(both), -1, 2).sum(1)
+            else:
+                rows = both.new_zeros(int(owners.max()) + 1, 2).index_add(0, owners[0], both[0])
+            # By row, so that Accelerate can drop those that it repeats to give every process a last batch.
+            self._evaluated += self.accelerator.gather_for_metrics(rows.tolist(), use_gather_object=True)
+        return weighted_sum(losses, weights) / weights.sum().clamp(min=1e-30)
+
+
+@dataclass(frozen=True)
+class _Layout:
+    """Which of a model's logits predict which label."""
+
+    shifts: bool = False  # each position is held against the next one's label
+    virtual: int = 0  # positions before the row's own, from prompt tuning
+
+    def aligned(self, batch: Any) -> Any:
+        labels = torch.nn.functional.pad(batch["labels"], (self.virtual, 0), value=IGNORED)
+        if not self.shifts:
+            return labels
+        return batch.get("shift_labels", torch.nn.functional.pad(labels[..., 1:], (0, 1), value=IGNORED))
+
 
 class WeightedTrainer(WeightedSteps):
     """Each step minimises Σ weight · cross-entropy / Σ weight, over all its labels, micro-batches and processes."""
@@ -77,7 +136,12 @@ class WeightedTrainer(WeightedSteps):
         )
         self.weight_column = self.data_collator.weight_column
         self.model_accepts_loss_kwargs = False  # what `loss_is_scaled_for_ga` says, to Transformers before 5.19
-        self._shifts: bool | None = None
+        self._layout: _Layout | None = None
+        prompts = self._prompt_tuning()
+        if prompts and prompts.task_type == "TOKEN_CLS" and prompts.peft_type not in PREFIX_TUNING:
+            raise UsageError(
+                "PEFT has no loss for a classifier of tokens with prompt tuning; use LoRA or prefix tuning"
+            )
         self._warn_of_single_rows()
 
     def _labels(self, batch: Any) -> Any:
@@ -85,41 +149,50 @@ class WeightedTrainer(WeightedSteps):
         labels = batch.get("labels")
         if labels is None or labels.is_floating_point():
             raise UsageError("WeightedTrainer needs `labels` that are class or token numbers")
-        if self._shifts is None:
-            self._shifts = self._model_shifts(batch)
-            self._compare_with_own_loss(batch)
-        if not self._shifts:
-            return labels
-        return batch.get("shift_labels", torch.nn.functional.pad(labels[..., 1:], (0, 1), value=IGNORED))
+        if self._layout is None:
+            layout = self._find_layout(batch)
+            self._check_own_loss(batch, layout.aligned(batch).to(self.args.device))
+            self._layout = layout
+        return self._layout.aligned(batch)
 
-    def _model_shifts(self, batch: Any) -> bool:
-        """Whether the model's own loss holds each position against the next one's label.
+    def _find_layout(self, batch: Any) -> _Layout:
+        """Neither a model's class nor its configuration tells, so it is given labels in the first position alone.
 
-        Neither its class nor its configuration tells. So it is given labels in the first position alone, which leaves
-        a model that shifts with nothing to average.
+        That leaves a model that shifts with nothing to average, unless a virtual token comes before.
         """
         labels = batch["labels"]
         if labels.ndim < 2:
-            return False
+            return _Layout()
         first_alone = torch.full_like(labels, IGNORED)
         # Two classes, since a model may be so sure of one that its loss is 0.
         for label in (0, 1):
             first_alone[..., 0] = label
-            loss = self._own_outputs({**batch, "labels": first_alone, "shift_labels": None}).loss.mean()
-            if loss > 0:
-                return False
-        return True
+            outputs = self._own_outputs({**batch, "labels": first_alone, "shift_labels": None})
+            own = outputs.loss.mean() - self._router_loss(outputs)
+            if virtual := outputs.logits.shape[1] - labels.shape[1]:
+                before, at = -outputs.logits[:, virtual - 1 : virtual + 1].float().log_softmax(-1)[..., label].mean(0)
+                return _Layout(bool(abs(own - before) < abs(own - at)), virtual)
+            if own > 0:
+                return _Layout()
+        return _Layout(shifts=True)
 
-    def _compare_with_own_loss(self, batch: Any) -> None:
-        outputs, labels = self._own_outputs(batch), self._labels(batch).to(self.args.device)
-        own = float(outputs.loss.mean())
+    def _check_own_loss(self, batch: Any, labels: Any) -> None:
+        outputs = self._own_outputs(batch)
+        own = float(outputs.loss.mean() - self._router_loss(outputs))
         plain = float(cross_entropies(outputs.logits, labels).sum() / (labels != IGNORED).sum())
         # Several GPUs in one process each give a mean of their own, which cannot be compared.
         if outputs.loss.numel() == 1 and abs(own - plain) > LOSS_TOLERANCE * max(plain, 1):
-            log.warning(
-                f"the model's own loss ({own:.3g}) is not the cross-entropy of its logits ({plain:.3g}); "
-                "WeightedTrainer minimises only the cross-entropy"
+            raise UsageError(
+                f"the model's own loss ({own:.3g}) is not the cross-entropy of its logits ({plain:.3g}), which is all "
+                "that WeightedTrainer can weigh; give Trainer rows that `selector select --sample` has drawn"
             )
+
+    def _router_loss(self, outputs: Any) -> Any:
+        """Return what a mixture of experts adds to its own loss, to spread the tokens over them."""
+        balance = getattr(outputs, "aux_loss", None)
+        if not torch.is_tensor(balance):
+            return 0.0
+        return getattr(self.model.config.get_text_config(), "router_aux_loss_coef", 0.0) * balance.mean()
 
     def _model_inputs(self, batch: Any) -> dict[str, Any]:
         return {name: value for name, value in batch.items() if name != self.weight_column and value is not None}
@@ -149,10 +222,11 @@ class WeightedTrainer(WeightedSteps):
             del inputs["labels"]
         outputs = model(**inputs)
         losses = cross_entropies(outputs.logits, labels, self.args.label_smoothing_factor)
+        weights = per_token(weights, labels.shape) * (labels != IGNORED)
         if model.training:
-            loss = weighted_sum(losses, per_token(weights, labels.shape))
+            loss = weighted_sum(losses, weights) + self._router_loss(outputs)
         else:
-            loss = weighted_loss(losses, weights, labels != IGNORED)
+            loss = self._evaluate_batch(losses, weights)
         return (loss, outputs) if return_outputs else loss
 
 

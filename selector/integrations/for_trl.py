@@ -12,9 +12,10 @@ from selector.errors import UsageError, import_extra
 trl: Any = import_extra("trl", "trl")
 
 from selector.integrations.for_torch import per_token, torch, weighted_sum  # noqa: E402
-from selector.integrations.for_transformers import IGNORED, WeightedSteps  # noqa: E402
+from selector.integrations.for_transformers import IGNORED, PREFIX_TUNING, WeightedSteps  # noqa: E402
 
 LOSS_TYPES = ("nll", "dft")
+OWNERS = "row_numbers"  # in a padding-free batch, of each token
 
 
 @dataclass
@@ -26,6 +27,10 @@ class TokenWeightCollator:
 
     def __call__(self, rows: list[dict[str, Any]]) -> Any:
         batch = self.collator([{name: value for name, value in row.items() if name != self.column} for row in rows])
+        if getattr(self.collator, "padding_free", False):
+            lengths = torch.tensor([len(row["input_ids"]) for row in rows])
+            lengths[-1] += batch["labels"].shape[1] - lengths.sum()  # it may still pad to a multiple
+            batch[OWNERS] = torch.repeat_interleave(lengths)[None]
         if self.column not in rows[0]:
             return batch
         weights = [self._weights_of(row) for row in rows]
@@ -61,6 +66,11 @@ class WeightedSFTTrainer(WeightedSteps, trl.SFTTrainer):
         self.weight_column = weight_column  # the data sets are prepared in the next line
         super().__init__(*args, **kwargs)
         self._refuse_other_losses()
+        prompts = self._prompt_tuning()
+        if prompts and (self.args.packing or self.padding_free):
+            raise UsageError("only a row's first record would get the tuned prompt; leave out packing and padding_free")
+        # Nothing predicts a row's first label, unless prompt tuning puts virtual tokens before it.
+        self._first_label = 0 if prompts and prompts.peft_type not in PREFIX_TUNING else 1
         self.data_collator = TokenWeightCollator(self.data_collator, weight_column)
         if not self.args.packing:
             self._warn_of_single_rows()
@@ -101,9 +111,9 @@ class WeightedSFTTrainer(WeightedSteps, trl.SFTTrainer):
             return shuffled(trl.pack_dataset(shuffled(dataset), args.max_length, args.packing_strategy, workers))
 
     def _label_weights(self, batch: Any) -> Any:
-        """Nothing predicts a row's first label."""
-        counts = batch["labels"][:, 1:] != IGNORED
-        return batch[self.weight_column][:, 1:] * counts if self.weight_column in batch else counts.float()
+        counts = batch["labels"] != IGNORED
+        weights = batch[self.weight_column] * counts if self.weight_column in batch else counts.float()
+        return weights[:, self._first_label :]
 
     def compute_loss(
         self, model: Any, inputs: Any, return_outputs: bool = False, num_items_in_batch: Any = None
@@ -115,7 +125,7 @@ class WeightedSFTTrainer(WeightedSteps, trl.SFTTrainer):
             passes.append(model(**arguments))
             return passes[-1]
 
-        unweighted = {name: value for name, value in inputs.items() if name != self.weight_column}
+        unweighted = {name: value for name, value in inputs.items() if name not in (self.weight_column, OWNERS)}
         stock = super().compute_loss(recorded, unweighted, return_outputs)
         outputs = passes[0]
 
@@ -123,9 +133,12 @@ class WeightedSFTTrainer(WeightedSteps, trl.SFTTrainer):
         if self.args.loss_type == "dft":
             losses = losses * outputs.log_probs.exp().detach()
         weights = self._label_weights(inputs).to(losses.device)
-        loss = weighted_sum(losses, weights)
-        if not model.training:  # in training, the step has scaled the weights already
-            loss = loss / weights.sum().clamp(min=1e-30)
-        if self.aux_loss_enabled:
-            loss = loss + self.router_aux_loss_coef * outputs.aux_loss
+        losses = losses[:, losses.shape[1] - weights.shape[1] :]  # without the virtual tokens'
+        if model.training:  # the step has scaled the weights already
+            loss = weighted_sum(losses, weights)
+            if self.aux_loss_enabled:
+                loss = loss + self.router_aux_loss_coef * outputs.aux_loss
+        else:
+            owners = inputs[OWNERS][:, 1:].to(losses.device) if OWNERS in inputs else None
+            loss = self._evaluate_batch(losses, weights, owners)
         return (loss, stock[1]) if return_outputs else loss
