@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Build the wheel, install it from wheels alone on the oldest and the newest Python, and run the default method.
+# Also check that it could be installed so on Linux arm64.
 # It needs uv. Arguments are Pythons to try instead, as versions or paths.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -44,6 +45,12 @@ check() {
 mkdir "$work/source"
 cp -r pyproject.toml README.md selector "$work/source"
 uv build --quiet --wheel --out-dir "$work/dist" "$work/source"
+
+for minor in $(seq 11 "${NEWEST_PROMISED#3.}"); do
+    uv pip compile --quiet --only-binary :all: --python-platform aarch64-manylinux_2_28 --python-version "3.$minor" \
+        pyproject.toml >/dev/null
+done
+echo "Linux arm64: every dependency has a wheel."
 
 if [ $# -eq 0 ]; then
     newest=$(newest_python)

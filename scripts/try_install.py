@@ -9,7 +9,8 @@ from pathlib import Path
 import selector
 from selector.encoders.static import DEFAULT_VECTORS, find_static_model
 
-VECTORS_DIGEST = "64b47a2dc493cb8e"  # the default method must not differ between Pythons
+# The default method must not differ between installs.
+VECTORS_DIGEST, TOKENISER_DIGEST = "64b47a2dc493cb8e", "bf467c9e0f536bda"
 RECIPE_WORDS = ("bake", "butter", "cook", "flour", "garlic", "onion", "oven", "pan", "salt", "sauce", "stir")
 EXAMPLES = Path(sys.argv[1])
 PACKAGE = Path(selector.__file__).parent
@@ -37,8 +38,9 @@ expect(PACKAGE.is_relative_to(sys.prefix), f"selector came from {PACKAGE}")
 missing = files(SOURCE) - files(PACKAGE)
 expect(not missing, f"the wheel lacks {sorted(missing)}")
 
-vectors = find_static_model(DEFAULT_VECTORS)[0].read_bytes()
+vectors, tokeniser = (path.read_bytes() for path in find_static_model(DEFAULT_VECTORS))
 expect(hashlib.sha256(vectors).hexdigest().startswith(VECTORS_DIGEST), "the default word vectors have changed")
+expect(hashlib.sha256(tokeniser.strip()).hexdigest().startswith(TOKENISER_DIGEST), "their tokeniser has changed")
 
 run("selector", "fit", "--target", EXAMPLES / "target.txt", "--pool", EXAMPLES / "pool.txt", "-o", "model.zst")
 best = run("select", "--model", "model.zst", "--pool", EXAMPLES / "pool.txt", "-k", "5")

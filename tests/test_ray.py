@@ -23,7 +23,7 @@ from translations import noisy, translations
 from selector import Corpus, Selector
 from selector.corpus.sources import File
 from selector.runners.on_ray import RayRunner
-from selector.runners.ray_setup import loopback_only
+from selector.runners.ray_setup import connect, loopback_only
 from selector.runners.ray_tasks import Tasks
 from selector.runners.scan import Scan
 from selector.selection.rows import Rows
@@ -233,6 +233,16 @@ def test_a_local_cluster_tries_only_loopback(cli):
     calls = [line for line in Path("trace.txt").read_text().splitlines() if "AF_INET" in line]
     assert done.stdout == cli(command).out and calls
     assert [line for line in calls if "127.0.0.1" not in line and '"::1"' not in line] == []
+
+
+def test_only_a_local_cluster_needs_the_tested_version(cli, address, monkeypatch):
+    asked = []
+    monkeypatch.setattr("ray.__version__", "2.610.0")
+    monkeypatch.setattr("ray.is_initialized", lambda: False)
+    monkeypatch.setattr("ray.init", lambda where, **settings: asked.append(where))
+    assert "pip install 'ray==2.61.*'" in cli(f"score {BOTH} pool.txt --ray local", status=2).err
+    connect(address, 1)
+    assert asked == [address]
 
 
 def test_a_wrong_address_is_refused(folder):

@@ -14,6 +14,8 @@ from urllib.parse import urlsplit
 from selector.errors import DataError, UsageError, import_extra
 
 LOCAL = "local"
+# `loopback_only` patches private parts of Ray. Before changing this, run tests/test_ray.py with the new version.
+LOCAL_VERSION = "2.61"
 CONNECT_SECONDS = 5
 
 
@@ -27,6 +29,7 @@ def connect(address: str, cores: int) -> tuple[Any, bool]:
     on_terminate = signal.getsignal(signal.SIGTERM)
     try:
         if address == LOCAL:
+            _check_local_version(ray.__version__)
             with loopback_only():
                 ray.init(LOCAL, num_cpus=cores, resources={"TPU": 0}, include_dashboard=False, **quiet)
         else:
@@ -36,10 +39,21 @@ def connect(address: str, cores: int) -> tuple[Any, bool]:
         raise
     except (OSError, RuntimeError, ValueError) as error:
         reason = " ".join(str(error).split())[:200]
-        raise DataError(f"cannot use Ray at {address} ({reason}); check the address with `ray status`") from error
+        raise DataError(
+            f"cannot use Ray at {address} ({reason}); check the address with `ray status`, and that the cluster runs "
+            f"Ray {ray.__version__} too"
+        ) from error
     if on_terminate and threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGTERM, on_terminate)  # Ray installs its own
     return ray, True
+
+
+def _check_local_version(installed: str) -> None:
+    if not installed.startswith(f"{LOCAL_VERSION}."):
+        raise UsageError(
+            f"--ray local needs Ray {LOCAL_VERSION} to keep its cluster off the network, and this is {installed}; "
+            f"run pip install 'ray=={LOCAL_VERSION}.*', or start a cluster with `ray start --head` and give --ray auto"
+        )
 
 
 @contextlib.contextmanager
