@@ -109,6 +109,7 @@ class Selection:
         if self._subset.run.is_one_of_many:
             refuse_what_needs_one_target(options)
         with Outputs(self._inputs, workers=self._subset.run.engine.running.workers) as outputs:
+            outputs.keep_out_of(self._subset.run.pool)
             writer = SubsetWriter(output, options, self._subset.run.pool, self._subset.run.plan, outputs)
             report = open_report(options, outputs)
             writer.write(self._subset)

@@ -168,7 +168,7 @@ def test_saved_scores_that_do_not_fit_are_refused(cli, scores, more, status, mes
 def test_gradual_fine_tuning_has_the_papers_sizes(cli):
     ranked = cli(f"{SELECT} --pool pool.txt -k 500").lines
     cli("schedule --method ce-diff --target target.txt --pool pool.txt --epochs 6 -o epochs")
-    assert [read_lines(path) for path in sorted(Path("epochs").iterdir())] == [
+    assert [read_lines(path) for path in sorted(Path("epochs").glob("epoch-*"))] == [
         ranked[:n] for n in (250, 250, 175, 175, 122, 122)
     ]
 

@@ -16,8 +16,8 @@ from servers import ftp_server
 import selector
 from selector import Corpus, DataError, UsageError
 from selector.corpus.outputs import Outputs
-from selector.corpus.places import names_in
 from selector.corpus.paths import find_sources
+from selector.corpus.places import names_in
 from selector.corpus.remote import find_remote
 from selector.encoders.cache import VectorCache
 from selector.encoders.encoder import Encoder

@@ -50,7 +50,7 @@ class Repository:
         listing = Listing(lambda _: [], lambda _: ({"name": name, "size": file.size} for name, file in files.items()))
         listing.read_tree(top)
         names = listing.matching(path) if wildcards and path not in entries else listing.data_in(path)
-        return [self._source(files[name]) for name in sorted(names)]
+        return [self._source(files[name]) for name in listing.with_marks(names)]
 
     def _call(self, action: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
         return with_retries(functools.partial(action, *arguments, **keywords), self._verb, self._store.name)

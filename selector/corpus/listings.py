@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from selector.corpus import lakes
+from selector.corpus.manifests import MANIFESTS
 from selector.corpus.sources import is_data
 from selector.errors import DataError
 
@@ -84,6 +85,12 @@ class Listing:
         for fault in lakes.faults(found, self._has):
             raise DataError(f"{fault}, or give the files to read by name")
         return found
+
+    def with_marks(self, found: list[str]) -> list[str]:
+        """Add the manifests that lie beside the files, which may tell that some are selector's own."""
+        folders = set(map(posixpath.dirname, found))
+        marks = (posixpath.join(folder, name) for folder in folders for name in MANIFESTS)
+        return sorted({*found, *(mark for mark in marks if mark in self._contents(posixpath.dirname(mark)).files)})
 
     def _has(self, folder: str, pattern: str) -> bool:
         """Above what was asked for, look only into a partition's parents, which may not be open to the user."""

@@ -32,3 +32,8 @@ def files_listed(name: str, data: bytes) -> set[str]:
         return {name, *manifest["files"]}
     except (ValueError, KeyError, TypeError, RecursionError):
         return set()
+
+
+def side_files(name: str, data: bytes) -> set[str]:
+    """Return the names of the files that went into a subset's folder beside its shards, such as their weights."""
+    return set(json.loads(data).get("files", ())) if name == SHARDS and files_listed(name, data) else set()

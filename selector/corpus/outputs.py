@@ -19,10 +19,12 @@ from selector.corpus.manifests import LISTING, MANIFESTS, PARTIAL, UNFINISHED, l
 from selector.corpus.output_folders import OutputFolder
 from selector.corpus.output_names import check_name, name_of
 from selector.corpus.places import Step, address_of, place_of, remove, status_of
+from selector.corpus.reach import Reach
 from selector.corpus.urls import is_remote, local_path, without_secrets
 from selector.errors import UsageError
 
 if TYPE_CHECKING:
+    from selector.corpus.corpus import Corpus
     from selector.corpus.uploads import Uploads
 
 Destination = str | os.PathLike[str] | IO[bytes]
@@ -47,6 +49,7 @@ class Outputs:
         self._open = contextlib.ExitStack()
         self._held = contextlib.ExitStack()
         self._folders: dict[str, OutputFolder] = {}  # by their addresses
+        self._pools: list[Reach] = []
         self._paths: list[str] = []  # of the outputs that wait for their names
         self._renames: dict[str, tuple[str, str]] = {}  # for those on disk, the hidden name and the real one
         self._uploads: Uploads | None = None
@@ -104,9 +107,19 @@ class Outputs:
             self._folders[address] = self._held.enter_context(held)
         return self._folders[address]
 
+    def keep_out_of(self, pool: "Corpus") -> None:
+        """Refuse the outputs that would become more of the pool. Those in a folder of their own are passed over."""
+        self._pools += [Reach(side.searched, side.sources) for side in pool.whole.sides if side.searched]
+
     def _note(self, path: str) -> None:
-        if self._folders and (folder := self._folders.get(address_of(os.path.dirname(path)))):
+        folder = self._folders.get(address_of(os.path.dirname(path))) if self._folders else None
+        if folder:
             folder.add(path)
+        for pool in self._pools:
+            if pool.takes_in(path) and (not folder or pool.has_only_outputs):
+                raise UsageError(
+                    f"{without_secrets(path)} would be read as part of the pool next time; write it elsewhere"
+                )
         self._paths.append(path)
 
     def _hidden_name(self, path: str) -> str:

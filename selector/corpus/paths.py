@@ -9,6 +9,8 @@ from pathlib import Path
 
 from selector.corpus import copies, lakes
 from selector.corpus.folders import Warn, data_files, passed_over, warn_of_splits, without
+from selector.corpus.manifests import MANIFESTS
+from selector.corpus.own_outputs import marks_around, without_own_outputs
 from selector.corpus.remote import find_remote
 from selector.corpus.signatures import kind_named
 from selector.corpus.sources import STDIN, File, Pipe, Source, is_data, is_hidden
@@ -57,21 +59,25 @@ def _faults(sources: list[Source]) -> Iterator[str]:
 
 
 def _remote(url: str, warn: Warn) -> list[Source]:
-    found = find_remote(url)
+    found = find_remote(url, warn)
     is_folder = not (_is_one_file(url, found) or glob.has_magic(url) or "::" in url)
     return data_files(without_secrets(url), found, warn) if is_folder else found
 
 
 def _local(path: str, warn: Warn) -> list[Source]:
     if path != STDIN and os.path.isdir(path):
-        return data_files(path, _walk(path, warn), warn)
+        return data_files(path, _without_ours(_walk(path, warn), warn), warn)
     if path == STDIN or os.path.exists(path):
         return [_source(path)]
     matches = sorted(glob.glob(os.path.expanduser(path), recursive=True))
     if not matches:
         raise DataError(f"{path}: no such file or folder; check the path")
     found = (source for match in matches for source in _matched(match, warn))
-    return list({source.name: source for source in found}.values())
+    return _without_ours(list({source.name: source for source in found}.values()), warn)
+
+
+def _without_ours(sources: list[Source], warn: Warn) -> list[Source]:
+    return without_own_outputs(sources + marks_around(sources), warn) if sources else []
 
 
 def _matched(match: str, warn: Warn) -> list[Source]:
@@ -101,5 +107,5 @@ def _files(folder: Path) -> Iterator[Path]:
 
 def _is_named_as_data(name: str) -> bool:
     """Say whether a file that is passed over, such as _train.jsonl, may well be data."""
-    is_usual = name.startswith((".", "README.", "LICENSE.", "_manifest.json"))
+    is_usual = name.startswith((".", "README.", "LICENSE.", *MANIFESTS))
     return not is_usual and kind_named(name) is not None

@@ -27,7 +27,7 @@ def place_of(url: str | os.PathLike[str]) -> "Place":
 def address_of(folder: str) -> str:
     """Return the same for all the spellings of a folder."""
     if not is_remote(folder):
-        return os.path.realpath(local_path(folder))
+        return os.path.realpath(local_path(folder)).replace(os.sep, "/")
     place = place_of(folder)
     return f"{place.scheme}://{place.filesystem.storage_options.get('host', '')}/{place.path}"
 

@@ -3,12 +3,15 @@
 import os
 from typing import IO
 
+from selector.corpus.folders import Warn
+from selector.corpus.own_outputs import without_own_outputs
 from selector.corpus.sources import Source
 from selector.corpus.urls import WEB, is_remote, local_path, without_secrets
 from selector.errors import DataError, UsageError
+from selector.progress import log
 
 
-def find_remote(url: str) -> list[Source]:
+def find_remote(url: str, warn: Warn = log.warning) -> list[Source]:
     from selector.corpus.stores import Store, StoredFile
     from selector.corpus.web import WebFile
 
@@ -23,7 +26,7 @@ def find_remote(url: str) -> list[Source]:
         sources = [StoredFile(store, path) for path in store.data_files()]
     if not sources:
         raise DataError(f"{store.name}: no such file, or folder with files to read; check the URL and credentials")
-    return sources
+    return without_own_outputs(sources, warn)
 
 
 def open_file(path: str | os.PathLike[str]) -> IO[bytes]:

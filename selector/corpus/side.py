@@ -97,6 +97,7 @@ class Side:
     parts: list[Part]
     texts: InMemory | None = None
     is_listed: bool = True  # whether the user gave each file, and so their order
+    searched: tuple[str, ...] = ()  # the folders and globs among the paths
 
     @classmethod
     def of(cls, data: Any, reading: Reading) -> "Side":
@@ -110,7 +111,9 @@ class Side:
         sources = find_sources(paths, lambda message: reading.warn_once(message, message))
         partitions = partitions_of([source.name for source in sources])
         parts = [Part(file, source, partitions=partitions[file]) for file, source in enumerate(sources)]
-        return cls(name_of_paths(paths), parts, is_listed=len(parts) == len(paths))
+        names = {source.name for source in sources}
+        searched = tuple(path for path in map(os.fspath, paths) if path != STDIN and path not in names)
+        return cls(name_of_paths(paths), parts, is_listed=len(parts) == len(paths), searched=searched)
 
     @property
     def sources(self) -> list[Source]:

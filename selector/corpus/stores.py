@@ -87,10 +87,10 @@ class Store:
         list_folder = functools.partial(self._read, self.entries)
         listing = Listing(list_folder, self._files_below if self.scheme in FLAT_STORES else None)
         if kind == "directory":
-            return sorted(listing.data_in(self.path))
+            return listing.with_marks(listing.data_in(self.path))
         if kind:
             return [self.path]
-        return sorted(listing.matching(self.path)) if glob.has_magic(self.path) else []
+        return listing.with_marks(listing.matching(self.path)) if glob.has_magic(self.path) else []
 
     def _files_below(self, folder: str) -> list[dict[str, Any]]:
         return list(self._read(self.filesystem.find, folder, detail=True).values())

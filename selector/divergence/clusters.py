@@ -61,6 +61,8 @@ def cluster(
     wanted = settings.open([] if target is None else [(name_of(target) or "target", target)], targets=1)
     corpora = settings.open(corpora or [(name_of(pool) or "pool", pool)], targets=0)
     with Outputs(files_of(wanted + corpora), workers=settings.workers) as outputs:
+        if picked:
+            outputs.keep_out_of(corpora[0][1])
         picture = Picture(outputs.open(given["picture"])) if "picture" in given else None
         file = outputs.open(given["output"]) if picked else None
         result, membership = _groups(wanted, corpora, settings, given)

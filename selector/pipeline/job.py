@@ -37,6 +37,8 @@ class Job(Outputs):
         same_run = os.fspath(options["work_dir"]) + options.get("shard", "") if "work_dir" in options else None
         files = self._inputs_of_fit.files(*corpora.values()) + named_files(options)
         super().__init__(files, same_run, self._engine.running.workers)
+        if self._inputs_of_fit.pool:
+            self.keep_out_of(self._inputs_of_fit.pool)
 
     def __enter__(self) -> Self:
         """Lock the work directory before any output is opened, since another run would share their hidden names."""
