@@ -1,9 +1,11 @@
 """What `--exclude` and `--dedup-near` drop of planted and of clean records, and what they cost."""
 
+import html
 import json
 import random
 import re
 import tempfile
+import unicodedata
 from argparse import Namespace
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
@@ -39,8 +41,8 @@ def distinct_texts(texts: list[str], rng: random.Random) -> list[str]:
     return rng.sample(list(by_words.values()), len(by_words))
 
 
-def documents(options: Namespace, name: str) -> list[str]:
-    return [json.loads(line)["text"] for line in read_lines(options.corpora / f"docs/{name}.jsonl")]
+def documents(options: Namespace, name: str, folder: str = "docs") -> list[str]:
+    return [json.loads(line)["text"] for line in read_lines(options.corpora / f"{folder}/{name}.jsonl")]
 
 
 def topic(options: Namespace, name: str) -> list[str]:
@@ -62,16 +64,34 @@ def kinds_of_items(options: Namespace, rng: random.Random) -> dict[str, list[Ite
     def plain(texts: list[str], template: str = "{}") -> list[Item]:
         return [Item({"q": template.format(text)}, text) for text in distinct_texts(texts, rng)]
 
+    def answered(name: str) -> list[Item]:
+        both = (text.rpartition("\n\n") if name == "p3" else text.partition("\n\n") for text in published(name))
+        return [Item({"question": question, "answer": answer}, question) for question, _, answer in both]
+
+    def published(name: str) -> list[str]:
+        return distinct_texts(documents(options, name, "third"), rng)
+
     problems = word_problems(TEST_ITEMS + CLEAN_RECORDS, options.seed)
     return {
         "exam questions": plain(topic(options, "exams")),
         "the same, in an instruction": plain(topic(options, "exams"), INSTRUCTION + " Question: {} Answer:"),
         "programming titles": plain(topic(options, "programming")),
-        "word problems with worked answers": [Item({"q": p.question, "a": p.answer}, p.question) for p in problems],
+        "generated word problems": [Item({"q": p.question, "a": p.answer}, p.question) for p in problems],
+        "GSM8K": answered("gsm8k"),
+        "MATH": answered("math_competition"),
+        "Dolly": answered("dolly"),
+        "P3": answered("p3"),
+        "Python files": plain(published("algorithms_python")),
+        "Arabic news": plain(published("ar_news")),
+        "Thai sentences": plain(published("th_sentences")),
         "product reviews": plain(topic(options, "products")),
         "Chinese reviews": plain(haystack_lines(options, "zh_reviews")),
         "Tatoeba sentences": plain(read_lines(options.corpora / "parallel/tatoeba.en")),
     }
+
+
+def without_punctuation(text: str, gap: str) -> str:
+    return "".join(gap if unicodedata.category(each)[0] in "PS" else each for each in text)
 
 
 def exclude(options: Namespace) -> None:
@@ -79,11 +99,12 @@ def exclude(options: Namespace) -> None:
     rng = random.Random(options.seed)
     web = haystack_lines(options, "web")
     forms: dict[str, Callable[[str], str]] = {
-        "punctuation deleted": lambda text: re.sub(r"[^\w\s]", "", text),
-        "punctuation to spaces": lambda text: re.sub(r"[^\w\s]", " ", text),
+        "punctuation deleted": lambda text: without_punctuation(text, ""),
+        "punctuation to spaces": lambda text: without_punctuation(text, " "),
+        "escaped": lambda text: json.dumps(html.escape(text)),
         "upper case": str.upper,
         "embedded": lambda text: f"{rng.choice(web)} {text} {rng.choice(web)}",
-        "all three": lambda text: " ".join([rng.choice(web), re.sub(r"[^\w\s]", "", text).upper(), rng.choice(web)]),
+        "all three": lambda text: " ".join([rng.choice(web), without_punctuation(text, "").upper(), rng.choice(web)]),
     }
 
     def rows(folder: str) -> Iterator[list[object]]:
@@ -91,10 +112,9 @@ def exclude(options: Namespace) -> None:
             tests, others = items[:TEST_ITEMS], items[TEST_ITEMS:][:CLEAN_RECORDS]
             path = Path(folder, "test.jsonl")
             path.write_text("".join(json.dumps(item.fields) + "\n" for item in tests))
-            test_set = selector.Corpus(path, field=list(tests[0].fields))
             clean = ["\n".join(item.fields.values()) for item in others]
             pools = [[form(item.question) for item in tests] + clean for form in forms.values()]
-            masks = [dropped(pool, exclude=test_set) for pool in pools]
+            masks = [dropped(pool, exclude=path) for pool in pools]
             yield [kind, *(mask[:TEST_ITEMS].mean() for mask in masks), max(mask[TEST_ITEMS:].mean() for mask in masks)]
 
     with tempfile.TemporaryDirectory() as folder:

@@ -284,8 +284,13 @@ class FilterOptions(TypedDict, total=False):
     dedup: Annotated[Switch, Flag("Pass over repeats, whatever their case and spacing.")]
     dedup_near: Annotated[Fraction, Flag("Keep only the best of records whose word 5-grams are this similar.", "J")]
     clean_pairs: Annotated[Switch, Flag("Pass over pairs that are not translations of each other.", section=PAIRS)]
-    exclude: Annotated[Texts, Flag("Pass over records that hold an item of this test set, or a long run of its words.")]
-    exclude_ngram: Annotated[Integer, Flag("The words in such a run. [default: 13]")]
+    exclude: Annotated[
+        Texts, Flag("Pass over records that hold an item of these test sets, or a long run of its words.")
+    ]
+    exclude_field: Annotated[
+        Fields, Flag("Look for this field of the test sets alone. May repeat. [default: all text]")
+    ]
+    exclude_ngram: Annotated[Integer, Flag("The words in a long run. [default: 13]")]
 
 
 @section("Output")

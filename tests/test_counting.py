@@ -16,7 +16,7 @@ import tokenizers
 import transformers
 from samples import COURT, POOL, TARGET, read_objects, sentences, write_lines, write_objects
 
-from selector import DataError, Selector, SelectorError, UsageError
+from selector import DataError, Selector, SelectorError
 from selector.corpus.strings import Strings
 from selector.ngrams.counters import CounterSource, FileCounter
 from selector.ngrams.sentence_pieces import train_pieces
@@ -154,8 +154,7 @@ def test_chats_go_through_the_template_however_they_are_stored(folder, fitted, s
         assert total(fitted, pool, saved, field="m") == expected, pool
     halves = write_objects("b.jsonl", [{"prompt": chat[:1], "completion": chat[1:]} for chat in CHATS])
     assert total(fitted, halves, saved, field=["prompt", "completion"]) == expected
-    with pytest.raises(UsageError, match="stream"):
-        total(fitted, iter(rows), saved, field="m")
+    assert total(fitted, iter(rows), saved, field="m") == expected
 
 
 def test_tools_and_their_calls_are_counted(folder, fitted, saved, own):

@@ -31,7 +31,8 @@ def jaccard(one, other):
 def judged(texts, least=0.8, scores=None, pairs=None):
     sides = [Text.of(side) for side in (texts, pairs) if side]
     keys = np.zeros(len(texts), np.float32) if scores is None else np.array(scores, np.float32)
-    rows = Rows(index=np.arange(len(texts)), key=keys, sketch=Bands.finding(least).sketches(sides))
+    salts = np.zeros(len(texts), np.uint64)
+    rows = Rows(index=np.arange(len(texts)), key=keys, sketch=Bands.finding(least).sketches(sides, salts))
     blocks = map(rows.take, np.array_split(np.arange(len(texts)), 7))
     return Rows.concat(list(NearDedup(least).judge(Spool(blocks))))
 

@@ -1,5 +1,6 @@
 """`--exclude`: what gives a test item away, and what is boilerplate."""
 
+import html
 import json
 import random
 import re
@@ -11,9 +12,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from samples import read_lines, read_objects, write_lines, write_objects
 
-from selector import Selector
-from selector.ngrams.text import Text
-from selector.selection.letters import Finder, Letters
+from selector import Selector, UsageError
+from selector.corpus.objects import write_objects as write_table
+from selector.corpus.strings import Strings
+from selector.selection import test_sets
+from selector.selection.finder import Sought
+from selector.selection.letters import Letters
 
 QUESTION = "Why don't the well-known 3.5 kg parcels from O'Hara's café cost $1,000 when they're sent by air to Peru?"
 INSTRUCTION = "Read the question below with care and think it through step by step before you give your final answer."
@@ -36,13 +40,23 @@ def spelt(letters):
     return [words[first:end] for first, end in zip(letters.offsets, letters.offsets[1:])]
 
 
-@given(st.lists(st.text("aZ9 _-'’.\nßÉжЖςﬁＡ３½味，😋\ufdfa"), max_size=5))
+@given(st.lists(st.text("aZ9 _-'’.\n@[`{/:ßÉжЖﬁＡ３½味，😋").map(lambda text: text * 9), max_size=5))
 def test_letters_are_those_that_python_finds(texts):
     def plain(word):
         return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", word).casefold()))
 
     expected = [list(map(plain, re.findall(r"味|[^\W_味]+", text))) for text in texts]
-    assert spelt(Letters.of(Text.of(texts))) == expected
+    assert spelt(Letters.of(Strings.from_texts(texts))) == expected
+
+
+@given(st.lists(st.text("a <>&'\"é味😋\n"), max_size=4))
+def test_escapes_do_not_change_the_letters(texts):
+    def numbered(text):
+        return text.encode("ascii", "xmlcharrefreplace").decode()
+
+    expected = spelt(Letters.of(Strings.from_texts(texts)))
+    for escaped in (html.escape, lambda text: html.escape(html.escape(text)), numbered, json.dumps):
+        assert spelt(Letters.of(Strings.from_texts(map(escaped, texts)))) == expected
 
 
 lines = st.lists(st.lists(st.sampled_from(["a", "b", "ab", "abababababa", "b" * 25]), max_size=7), max_size=6)
@@ -50,10 +64,10 @@ lines = st.lists(st.lists(st.sampled_from(["a", "b", "ab", "abababababa", "b" * 
 
 @given(lines.map(lambda some: list(filter(None, some))), lines)
 def test_the_finder_finds_the_longest_stretch_at_each_word_however_it_is_spaced(sought, pool):
-    known = Letters.of(Text.of(map(" ".join, sought)))
-    finder = Finder(known, known.offsets[:-1], known.offsets[1:], np.arange(len(sought)))
-    letters, joined = Letters.of(Text.of(map(" ".join, pool))), list(map("".join, sought))
-    hits = finder.hits(letters)
+    known, stretches = Letters.of(Strings.from_texts(map(" ".join, sought))), Sought()
+    stretches.add(known, known.offsets[:-1], known.offsets[1:], np.arange(len(sought)))
+    letters, joined = Letters.of(Strings.from_texts(map(" ".join, pool))), list(map("".join, sought))
+    hits = stretches.finder().hits(letters)
     expected = {
         (row, first): joined.index("".join(words[first:end]))
         for row, words in enumerate(pool)
@@ -142,7 +156,7 @@ def test_arithmetic_and_short_answers_do_not_count_but_a_question_alone_does(cli
     assert [json.loads(line)["text"] for line in run.lines] == clean
     assert [json.loads(line)["matched"] for line in read_lines("dropped.jsonl")] == [
         {"file": "test.jsonl", "line": 1, "text": "HOW many eggs, did Ann sell"},
-        {"file": "test.jsonl", "line": 2, "text": "name the treaty of 1919!"},
+        {"file": "test.jsonl", "line": 2, "text": "name the treaty of 1919"},
     ]
 
 
@@ -150,10 +164,6 @@ def test_either_language_of_a_pair_is_enough():
     pool = ["eins", "zwei"]
     options = {"use_scores": [0, 0], "k": 2, "exclude": [QUESTION]}
     assert Selector().select(pool, pool_pair=[f"So: {QUESTION}", "two"], **options).indices.tolist() == [1]
-
-
-def test_a_test_set_without_words_drops_nothing():
-    assert dropped(["some words", "!"], ["", " "]) == []
 
 
 @pytest.mark.parametrize("more", ["", "--work-dir work"])
@@ -172,21 +182,82 @@ def test_an_item_is_caught_although_passages_are_cut_inside_it(cli, tiny_blocks,
     assert all(each["text"][:-1] in each["matched"]["text"] for each in listed)
 
 
-def test_an_exclusion_that_can_do_nothing_is_not_silent(folder, caplog):
-    pool = prose(5, 20, 12)
-    assert len(Selector().select(pool, use_scores=np.zeros(5), k=1, exclude_ngram=5)) == 1
-    assert "nothing without --exclude" in caplog.text
-    for empty in ([], write_lines("empty.txt", [])):
-        caplog.clear()
-        assert dropped(pool, empty) == [] and "the test set is empty" in caplog.text
+@pytest.mark.parametrize("option", [{"exclude_ngram": 5}, {"exclude_field": "q"}])
+def test_its_options_are_refused_without_a_test_set(option):
+    with pytest.raises(UsageError, match="needs --exclude"):
+        Selector().select(["a"], use_scores=[0], k=1, **option)
 
 
-@pytest.mark.parametrize(("test_set", "kept"), [("pairs.jsonl", [2]), ("german.jsonl", [1, 2]), ("german.txt", [1, 2])])
-def test_a_test_set_is_read_with_the_pair_field_if_it_has_that(folder, test_set, kept):
-    german, english = prose(5, 20, 1), prose(5, 20, 2)
-    write_objects("pool.jsonl", [{"de": de, "en": en} for de, en in zip(german[:3], english)])
-    write_objects("pairs.jsonl", [{"de": german[0], "en": english[4]}, {"de": german[4], "en": english[1]}])
-    write_objects("german.jsonl", [{"de": german[0]}])
-    write_lines("german.txt", german[:1])
-    chooser = Selector(field="de", pair_field="en")
-    assert chooser.select("pool.jsonl", use_scores=np.zeros(3), k=3, exclude=test_set).indices.tolist() == kept
+@pytest.mark.parametrize(
+    ("item", "leak"),
+    [
+        ("Does Zoë's café sell fish & chips?", "Does Zo&euml;&#39;s caf&#xE9; sell fish &amp;amp; chips?"),
+        (
+            "for row in rows:\n\ttotal += row\nreturn total",
+            r"import os\nfor row in rows:\n\ttotal += row\r\nreturn total",
+        ),
+        ("בראשית ברא אלהים את השמים", "בְּרֵאשִׁית בָּרָא אֱלֹהִים אֵת הַשָּׁמַיִם"),
+        ("كتب الولد ٣ رسائل طويلة", "كَتَبَ الـــولدُ 3 رسائلَ طويلةً"),
+        ("یک کتاب قدیمی دارم", "يك كتاب قديمي دارم"),
+        ("Who wrote Pride and Prejudice?", "Whо wrоtе Ρridе аnd Рrеjudiсе?"),
+        ("Which Gemeindeverwaltung closed first?", "Which Gemeinde\xadverwal\u200btung closed first?"),
+    ],
+)
+def test_another_spelling_does_not_hide_an_item(item, leak):
+    assert dropped([f"Well, {leak} Thanks.", "Well, thanks."], [item]) == [f"Well, {leak} Thanks."]
+    assert dropped([f"Well, {item} Thanks."], [leak.removeprefix(r"import os\n")]) == [f"Well, {item} Thanks."]
+
+
+@pytest.mark.parametrize(("first", "letters"), [(0x4E00, 26), (0xE01, 52)])
+def test_a_run_takes_more_letters_in_scripts_without_spaces(first, letters):
+    item = "".join(chr(first + n) for n in random.Random(0).choices(range(40), k=90))
+    assert dropped([item[9:][: letters - 1], item[9:][:letters]], [item]) == [item[9:][:letters]]
+
+
+@pytest.mark.parametrize("form", ["fields", "prompt"])
+def test_a_passage_that_many_questions_share_is_test_text_but_their_instruction_is_not(form):
+    passages = [". ".join(prose(4, 10, seed)) + "." for seed in range(3)]
+    questions = [f"Why {text}?" for text in prose(60, 5, 9)]
+    items = [{"instruction": INSTRUCTION, "context": passages[n % 3], "question": q} for n, q in enumerate(questions)]
+    leaks = [f"See: {passages[0]}", passages[1][70:170], *(f"{passages[2]} {text}" for text in prose(20, 5, 8))]
+    tests = items if form == "fields" else ["\n".join(item.values()) for item in items]
+    assert dropped([*leaks, INSTRUCTION, f"{INSTRUCTION} Why not?"], tests) == leaks
+
+
+def test_a_short_question_with_a_row_for_each_choice_is_test_text():
+    questions = [f"Who is {text}?" for text in prose(10, 2, 0)]
+    items = [{"question": question, "answer": choice} for question in questions for choice in "ABCDE"]
+    assert dropped([f"So: {questions[0]}", "Who is it?"], items) == [f"So: {questions[0]}"]
+
+
+def test_a_long_instruction_that_the_pool_has_in_another_field_is_a_template():
+    instruction, questions = prose(1, 40, 0)[0], prose(80, 9, 1)
+    pool = [{"note": instruction, "text": text} for text in questions[29:]]
+    assert dropped(pool, [{"instruction": instruction, "input": text} for text in questions[:30]]) == pool[:1]
+
+
+def test_the_result_is_the_same_however_the_test_set_is_cut_into_parts(monkeypatch):
+    tests = [f"{INSTRUCTION} {text}" for text in prose(40, 20, 0)]
+    pool = [INSTRUCTION, *(text[-90:] for text in tests), *prose(9, 20, 1)]
+    monkeypatch.setattr(test_sets, "PART_CHARACTERS", 300)
+    assert dropped(pool, tests) == pool[1:41]
+    assert dropped(pool, ["\n".join(text[len(INSTRUCTION) :] for text in tests)]) == pool[1:41]
+
+
+OTHER_FIELDS = [
+    {"text": "one", "more": {"notes": ["x", f"So: {QUESTION}"]}, "label": "Paris"},
+    {"text": "two", "more": {"notes": []}, "label": "Define osmosis"},
+    {"text": "three", "more": None, "label": "Paris"},
+]
+
+
+@pytest.mark.parametrize("name", ["pool.jsonl", "pool.json", "pool.csv", "pool.parquet", "pool.arrow", list, iter])
+@pytest.mark.parametrize("more", [{}, {"passages": 4}])
+def test_every_field_of_a_record_is_searched(folder, name, more):
+    if isinstance(name, str):
+        with open(name, "wb") as file:
+            write_table(OTHER_FIELDS, file)
+    pool = name if isinstance(name, str) else name(OTHER_FIELDS)
+    tests = [{"q": QUESTION, "a": "Paris"}, {"q": "Define osmosis.", "a": "B"}]
+    chooser = Selector("ce").fit(target=["one two three"], pool=prose(9, 5, 0))
+    assert chooser.select(pool, k=3, exclude=tests, **more).indices.tolist() == [2]

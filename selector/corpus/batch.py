@@ -11,6 +11,7 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
+from selector.corpus.contents import Contents
 from selector.corpus.formats.chats import CHAT_START, rows_that_may_be_packed, unpacked
 from selector.corpus.formats.fields import TEXT_OPTIONS, BadField, field_of, text_of, with_text
 from selector.corpus.objects import as_json
@@ -65,6 +66,13 @@ class Format(ABC):
     def objects(self, chunk: "Chunk") -> list[dict[str, Any]]:
         """Every field of each record; none of one that is bad or has no fields."""
         return [{} for _ in range(len(chunk))]
+
+    def parsed(self, chunk: "Chunk") -> list[Any]:
+        """The same, but a record that is a bare string or list is that."""
+        return self.objects(chunk)
+
+    def contents(self, chunk: "Chunk") -> Contents:
+        return Contents.of_values(self.parsed(chunk))
 
     def values(self, chunk: "Chunk", name: str) -> list[Any]:
         """One field of each record, as it is stored. A bad record's is None."""
@@ -142,6 +150,7 @@ class Chunk:
     lines: np.ndarray
     skipped: set[int] = field(default_factory=set)  # rows found bad so far
     stretches: Stretches | None = None  # if the records are passages
+    given: np.ndarray | None = None  # the Python objects that the records were made from, unless all are strings
     field_option: str = TEXT_OPTIONS  # that names the field which is being read
 
     def __len__(self) -> int:
@@ -152,7 +161,18 @@ class Chunk:
         return self.records.nbytes
 
     def take(self, rows: np.ndarray) -> "Chunk":
-        return Chunk(self.format, self.records.take(rows), self.lines[rows])
+        given = None if self.given is None else self.given[rows]
+        return Chunk(self.format, self.records.take(rows), self.lines[rows], given=given)
+
+    def documents(self) -> tuple["Chunk", np.ndarray]:
+        """Return the records as they are stored, and each row's among them. Those differ where rows are passages."""
+        return self, np.arange(len(self))
+
+    def parsed(self) -> list[Any]:
+        return self.format.parsed(self)
+
+    def contents(self) -> Contents:
+        return self.format.contents(self)
 
     def places(self) -> dict[str, np.ndarray]:
         """Return the columns from which `Origins` tells where the records are in their file."""

@@ -52,7 +52,7 @@ class Corpus:
         return f"Corpus({self.name!r}{options})"
 
     @classmethod
-    def of(cls, data: "Data | Corpus", options: Options | None = None, pair: Data | None = None) -> "Corpus":
+    def of(cls, data: "Data | Corpus | Side", options: Options | None = None, pair: Data | None = None) -> "Corpus":
         """Open paths, or texts if `data` is a list of `str`. A `Corpus` takes the options that it does not set."""
         reading = pick(options or {}, ReadingOptions)
         if isinstance(data, Corpus):
@@ -261,10 +261,10 @@ def input_files(corpora: Iterable[Corpus | None]) -> list[os.stat_result]:
 class _AsGiven:
     """Keeps the constructor from taking a list of `str` for paths."""
 
-    data: Data
+    data: Data | Side
 
 
-def _as_paths(paths: Any) -> Data:
+def _as_paths(paths: Any) -> Data | Side:
     if isinstance(paths, _AsGiven):
         return paths.data
     if isinstance(paths, str | os.PathLike):

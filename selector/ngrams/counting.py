@@ -6,9 +6,10 @@ from functools import cached_property
 import numpy as np
 from numba import uint64
 
+from selector.corpus.strings import Strings
 from selector.native import chain_arrays, kernel
 from selector.ngrams.table import UNKNOWN
-from selector.ngrams.tokens import END
+from selector.ngrams.tokens import END, hash_spans
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,11 @@ def distinct(hashes: np.ndarray) -> Distinct:
     """Like np.unique, in linear time."""
     ids, firsts = _number(hashes)
     return Distinct(hashes[firsts], ids, firsts)
+
+
+def distinct_strings(strings: Strings) -> Distinct:
+    starts, ends = strings.offsets[:-1].astype(np.uint32), strings.offsets[1:].astype(np.uint32)
+    return distinct(hash_spans(np.pad(strings.data, (0, 8)), starts, ends))
 
 
 def is_among(hashes: np.ndarray, others: np.ndarray) -> np.ndarray:

@@ -1,14 +1,14 @@
 """The stages that a selection's options ask for, and the passes that follow from their needs."""
 
-import itertools
 import pkgutil
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
-from selector.corpus.corpus import Corpus, Data
+from selector.corpus.corpus import Corpus
 from selector.encoders.index import Index
-from selector.errors import SelectorError, UsageError, flag
+from selector.errors import UsageError, flag
 from selector.fitting.model import Model
 from selector.keywords import CORPUS, Options, declared
 from selector.options import SelectOptions
@@ -23,6 +23,7 @@ from selector.selection.length_limits import LengthLimits
 from selector.selection.shares import Shares
 from selector.selection.stages import Filter, Needs, Strategy
 from selector.selection.strata import Strata
+from selector.selection.test_sets import TestSets
 from selector.selection.top import Top
 
 CONFLICTS = [
@@ -34,7 +35,14 @@ CONFLICTS = [
     ("scale", "use_scores"),
     *(("per_example", other) for other in ("cover", "sample", "stratify", "dedup_near", "count_with")),
 ]
-REQUIRES = {"have": "cover", "replace": "sample", "equal_strata": "stratify", "per_example": "index"}
+REQUIRES = {
+    "have": "cover",
+    "replace": "sample",
+    "equal_strata": "stratify",
+    "per_example": "index",
+    "exclude_field": "exclude",
+    "exclude_ngram": "exclude",
+}
 
 
 @dataclass(frozen=True)
@@ -80,6 +88,7 @@ class Plan:
         return Needs(
             columns={name: column for needs in stages for name, column in needs.columns.items()},
             all_fields=any(needs.all_fields for needs in stages),
+            words=any(needs.words for needs in stages),
             every_record=any(needs.every_record for needs in stages),
         )
 
@@ -99,30 +108,16 @@ class Plan:
         return by_threshold and self.source.uses_model and not self.needs.every_record
 
 
-def open_corpora(options: Options, reading: Options) -> dict[str, Corpus]:
-    """Open the corpora that stages take. They are read as a target is, and only a test set may have pairs."""
-    names = [name for name, each in declared(SelectOptions).items() if each.kind is CORPUS and name != "pool_pair"]
-    openers = {name: _with_pair_if_any if name == "exclude" else _in_one_language for name in names}
-    return {name: opened(options[name], reading) for name, opened in openers.items() if name in options}
-
-
-def _in_one_language(data: Data | Corpus, reading: Options) -> Corpus:
-    return Corpus.of_target(data, {**reading, "pair_field": None}, alone=False)
-
-
-def _with_pair_if_any(data: Data | Corpus, reading: Options) -> Corpus:
-    single = _in_one_language(data, reading)
-    if reading.get("pair_field") is None or not single.is_files:
-        return single
-    strict = Corpus.of_target(data, {**reading, "on_error": "stop"}, alone=False)
-    return Corpus.of_target(data, reading, alone=False) if all(map(_has_pair, strict.by_file())) else single
-
-
-def _has_pair(file: Corpus) -> bool:
-    try:
-        return all(batch.take(np.arange(1)).texts() for batch in itertools.islice(file.batches(None), 1))
-    except SelectorError:
-        return False
+def open_corpora(options: Options, reading: Options) -> dict[str, Any]:
+    """Open the corpora that stages take: test sets, and others that are read as a target is, in one language."""
+    names = [name for name, each in declared(SelectOptions).items() if each.kind is CORPUS and name in options]
+    single = {**reading, "pair_field": None}
+    opened: dict[str, Any] = {
+        name: Corpus.of_target(options[name], single, alone=False) for name in set(names) - {"pool_pair", "exclude"}
+    }
+    if "exclude" in options:
+        opened["exclude"] = TestSets.open(options["exclude"], reading, options.get("exclude_field"))
+    return opened
 
 
 def _check_combinations(options: Options) -> None:

@@ -18,9 +18,10 @@ from selector.ngrams.text import Text
 from selector.ngrams.tokens import Rules
 from selector.pipeline.engine import Engine
 from selector.pipeline.plan import Plan
+from selector.runners.all_fields import AllFields
 from selector.runners.excerpt import Excerpt, Limits
 from selector.runners.indexed import IndexedPool
-from selector.runners.passages import Documents
+from selector.runners.passages import Documents, as_kind
 from selector.runners.scan import Scan
 from selector.runners.tally import Findings, Tally
 from selector.selection.budget import Budget, eligible
@@ -65,11 +66,10 @@ class Run:
         if isinstance(self.model.ranker, Reranker) and self.plan.source.uses_model:
             self.model = self._with_shortlist(self.model.ranker)
 
-    def _sample(self, records: int, nbytes: int) -> list[Text]:
+    def _sample(self, records: int, nbytes: int, all_fields: bool = False) -> list[Text]:
         """Sample the whole pool, so that all of its shards are judged alike."""
-        return Excerpt.read(
-            self.pool.whole, "pool", self.engine.recipe.seed, Limits(records, nbytes), self.runner
-        ).sides
+        pool = as_kind(AllFields, self.pool.whole) if all_fields else self.pool.whole
+        return Excerpt.read(pool, "pool", self.engine.recipe.seed, Limits(records, nbytes), self.runner).sides
 
     @functools.cached_property
     def cutoff(self) -> Cutoff | None:

@@ -111,6 +111,9 @@ class PassageChunk(Chunk):
         shifts = kept.offsets[new_owners] - texts.offsets[owners[rows]]
         return PassageChunk(documents, Stretches(kept, new_owners, starts[rows] + shifts, ends[rows] + shifts))
 
+    def documents(self) -> tuple[Chunk, np.ndarray]:
+        return self._documents, self.stretches.owners
+
     @property
     def _passages(self) -> Strings:
         return Strings.from_spans(self.stretches.texts.data, self.stretches.starts, self.stretches.ends)

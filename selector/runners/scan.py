@@ -39,17 +39,16 @@ class Scan:
     def of_all(self, batches: list[Batch], least_exact: float = -np.inf) -> Rows:
         """Score batches that are laid out alike as one. Scores below `least_exact` may come out too high, up to it."""
         rules = self.ranker.rules if self.ranker else WORDS
-        each = [Records(batch, rules) for batch in batches]
-        if len(each) == 1 and self.needs.columns:  # which then share the tokens
-            return self.with_extras(self._rows(batches, each[0].sides, least_exact), each[0])
         languages = zip(*(batch.languages() for batch in batches))
-        sweepers = [self.ranker.sweeper(language) if self.ranker else None for language in range(2)]
+        may_sweep = self.ranker and not self.needs.words
+        sweepers = [self.ranker.sweeper(language) if self.ranker and may_sweep else None for language in range(2)]
         sides = [_joined_text(parts, rules, sweeper) for parts, sweeper in zip(languages, sweepers)]
         rows = self._rows(batches, sides, least_exact)
-        if len(each) == 1 or not self.has_extras:
-            return self.with_extras(rows, each[0])
+        if len(batches) == 1 or not self.has_extras:
+            return self.with_extras(rows, Records(batches[0], rules, sides))
         own = np.split(np.arange(len(rows)), np.cumsum([len(batch) for batch in batches[:-1]]))
-        return Rows.concat([self.with_extras(rows.take(some), records) for some, records in zip(own, each)])
+        each = (self.with_extras(rows.take(some), Records(batch, rules)) for some, batch in zip(own, batches))
+        return Rows.concat(list(each))
 
     def _rows(self, batches: list[Batch], sides: list[Text], least_exact: float) -> Rows:
         hashes = [side.fingerprints for side in sides]

@@ -12,7 +12,6 @@ from selector.corpus.formats.json_lines import JsonLines
 from selector.corpus.formats.memory import InMemory
 from selector.corpus.spool import Spool
 from selector.corpus.unicode import decode
-from selector.errors import UsageError
 from selector.keywords import Options
 from selector.ngrams.counters import CounterSource, NoTemplate, RefusedChat
 from selector.selection.chat_records import ChatRecord, chat_in, values_in
@@ -73,10 +72,7 @@ def _objects(chunk: Chunk) -> list[dict[str, Any]]:
     if type(chunk) is not Chunk:  # passages, which are plain text whatever they were cut from
         return [{}] * len(chunk)
     if isinstance(format, InMemory):
-        items = format.items(chunk)
-        if items is None and format.has_chats:
-            raise UsageError("count_with cannot read a stream's chats again; pass a list, a data set or a file")
-        return [item if isinstance(item, dict) else {name: item} for item in items or [{}] * len(chunk)]
+        return [item if isinstance(item, dict) else {name: item} for item in format.parsed(chunk)]
     objects = format.objects(chunk)
     if isinstance(format, JsonLines) and not all(objects):
         return [record or {name: decode(line)} for record, line in zip(objects, format.as_utf8(chunk))]

@@ -1,36 +1,50 @@
-"""Repeats: records with the same tokens, whatever their case, spacing or Unicode form."""
+"""Repeats: records with the same tokens in the one spelling, and the same prompts and media."""
 
+import functools
 from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from selector.corpus.spool import Spool
 from selector.keywords import Options
+from selector.native import chain_arrays
+from selector.ngrams.text import Text
+from selector.selection import spelling
 from selector.selection.rows import Rows, dropping, in_pool_order, sort
-from selector.selection.stages import PoolFilter
+from selector.selection.settings import Settings
+from selector.selection.stages import Needs, PoolFilter, Records
 
 COUNTED_HASHES = 1 << 20
+
+
+def _identities(records: Records) -> np.ndarray:
+    hashes = functools.reduce(chain_arrays, map(spelling.fingerprints, records.sides))
+    settings = Settings.of(records.batch)
+    own = chain_arrays(spelling.fingerprints(Text(settings.prompts)), settings.media)
+    hashes[settings.rows] = chain_arrays(hashes[settings.rows], own)
+    return hashes
 
 
 class Dedup(PoolFilter):
     """Keeps the earliest of each group of repeats."""
 
     reason = "repeats"
-    grouped_by = "hash"
+    grouped_by = "identity"
+    needs = Needs(columns={"identity": _identities}, all_fields=True, every_record=True)
 
     @classmethod
     def asked(cls, options: Options) -> "Dedup | None":
         return cls() if options.get("dedup") else None
 
     def judge(self, rows: Spool[Rows]) -> Iterator[Rows]:
-        by_hash = sort(rows, lambda block: block["hash"])
+        by_hash = sort(rows, lambda block: block["identity"])
         return in_pool_order(_matched_with_firsts(by_hash))
 
 
 def _matched_with_firsts(by_hash: Iterable[Rows]) -> Iterator[Rows]:
     last_hash, last_first = None, -1
     for block in filter(len, by_hash):
-        hashes = block["hash"]
+        hashes = block["identity"]
         is_first = np.append(hashes[0] != last_hash, hashes[1:] != hashes[:-1])
         firsts = np.append(last_first, block["index"][is_first])[np.cumsum(is_first)]
         yield dropping(block, ~is_first).plus(matched=np.where(is_first, -1, firsts))

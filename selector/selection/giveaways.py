@@ -1,26 +1,32 @@
 """Which stretches of a test set give an item away, and which are boilerplate that clean records have too."""
 
-import re
+import functools
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
-from selector.ngrams.text import Text
-from selector.selection.letters import Finder, Letters, Lookup
-from selector.selection.wording import SENTENCE_END, Ranges, Wording, owner_counts, runs_within
+from selector.corpus.strings import Strings
+from selector.ngrams.counting import distinct
+from selector.selection.finder import Finder, Lookup, Sought
+from selector.selection.letters import Letters
+from selector.selection.test_sets import Items, Part
+from selector.selection.wording import SENTENCE_ENDS, Owners, Ranges, Wording
 
-QUESTION_MARK = re.compile(r"\?|？|؟".encode())
-COLON = re.compile(r":|：".encode())
-LEAD_END = re.compile(QUESTION_MARK.pattern + rb"|\n")
+QUESTION_MARKS, COLONS = "?？؟", ":："
 PHRASE_WORDS = 5  # the unit of boilerplate
-OWN_SHARE = 2 / 3  # of a run's words must not be boilerplate
+OWN_SHARE = 2 / 3  # of a run must not be boilerplate
 LEAKED_SHARE = 3 / 4  # a field with this much of it common in the pool has leaked, and is not stock
+OWN, SHARED = 0, 1
+SAMPLE_PART_BYTES = 1 << 20
 
 # What a whole item or field must be worth, in words.
 FEWEST_WORDS = 3  # with fewer, only its copies are dropped
 TINY_WORDS = 5  # with fewer, it may well be a stock phrase
-ANSWER_WORDS = 6  # with fewer, a later field is an answer, which the pool may mention freely
+ANSWER_WORDS = 6  # with fewer, the pool may mention an answer freely
 SURE_WORDS = 8  # with so many, it counts however common it is
+PASSAGE_WORDS = 13  # with fewer, sentences that many items share are a template
+INSTRUCTION_WORDS = 25  # with fewer, they may well be one
 FEWEST_BYTES = 10
 
 
@@ -28,115 +34,163 @@ FEWEST_BYTES = 10
 class Giveaways:
     """All are labelled with their item's number."""
 
-    copies: Lookup  # the keys of letters that a record must not equal
-    finders: list[Finder]  # of those that it must not contain
+    finder: Finder  # of the stretches that a record must not contain
+    copies: Lookup  # the keys of shorter ones, which its text must not equal
+    question_copies: Lookup  # those of them that its other fields, which may be labels or answers, must not equal
+    longest_copy: int  # in bytes of letters
 
     @classmethod
-    def of(cls, fields: Text, items: np.ndarray, length: int, sample: Text) -> "Giveaways":
-        """`items` has the number of each field's item, ascending, and `length` is that of a run."""
-        tests = _TestWords(fields, items)
-        wholes = tests.wholes()
-        sought = tests.long_enough(wholes)
-        pool = _PoolWords(sample, tests.finder(sought, np.arange(len(sought))))
-        sought = sought[~tests.are_stock(sought, pool)]
-        runs = tests.own_runs(length, pool)
-        return cls(
-            Lookup.of(tests.words.keys(wholes), tests.items[wholes.firsts]),
-            [tests.finder(ranges, tests.items[ranges.firsts]) for ranges in (sought, runs) if len(ranges)],
-        )
+    def of(cls, items: Items, length: int, sample: Strings) -> "Giveaways":
+        """`length` is that of a run. The test set is gone through a part at a time, which bounds the memory."""
+        words = functools.lru_cache(1)(lambda number: _TestWords(items.parts[number]))
+
+        def each_part() -> Iterable[_TestWords]:
+            return map(words, range(len(items.parts)))
+
+        phrase = min(length, PHRASE_WORDS)
+        shared = _Shared.among(each_part(), phrase, items.places.files)
+        pool = _Common.in_sample(sample, _finder_of_wholes(each_part(), shared), phrase)
+        sought, unsought = Sought(), []
+        for part in each_part():
+            unsought.append(part.add_giveaways(sought, length, shared, pool))
+        keys, labels, sizes, asks = map(np.concatenate, zip(*unsought))
+        return cls(sought.finder(), Lookup(keys, labels), Lookup(keys[asks], labels[asks]), int(sizes.max(initial=0)))
 
 
-class _PoolWords:
+@dataclass(frozen=True)
+class _Shared:
+    """What many items have, labelled with their number."""
+
+    texts: Lookup  # whole fields and sentences
+    phrases: Lookup
+    phrase_words: int
+    peers: np.ndarray  # for each item, how many its file has
+
+    @classmethod
+    def among(cls, parts: Iterable["_TestWords"], phrase_words: int, files: np.ndarray) -> "_Shared":
+        texts, phrases = Owners(), Owners()
+        for part in parts:
+            wholes, runs = Ranges.concat(part.fields, part.sentences), part.words.runs(phrase_words)
+            texts.add(part.words.keys(wholes), part.owners[wholes.firsts])
+            phrases.add(part.words.phrase_keys(runs), part.owners[runs.firsts])
+        many = int(np.clip(len(files) // 20, 3, 12))
+        return cls(texts.at_least(many), phrases.at_least(many), phrase_words, np.bincount(files)[files])
+
+
+@dataclass(frozen=True)
+class _Common:
     """What is common in a sample of the pool. A record that holds a whole test item has no say in what is stock."""
 
-    def __init__(self, sample: Text, wholes: Finder) -> None:
-        letters = Letters.of(sample)
-        hits = wholes.hits(letters)
-        self.many = max(8, len(sample) // 5000)
-        self._held = hits.labels
-        self._holders = owner_counts(letters.keys(hits.firsts, hits.ends), letters.record_keys()[hits.records])
-        self._words = Wording(sample.take(np.setdiff1d(np.arange(len(sample)), hits.records)))
+    wholes: Lookup  # that many different records hold
+    phrases: Lookup  # likewise
+    pairs: Lookup  # of words, that any has
 
-    def holds_often(self, wholes: int) -> np.ndarray:
-        """Return a mask of the wholes that many different records hold."""
-        is_common = np.zeros(wholes, bool)
-        is_common[self._held[self._holders >= self.many]] = True
-        return is_common
+    @classmethod
+    def in_sample(cls, sample: Strings, finder: Finder, phrase_words: int) -> "_Common":
+        many = max(8, len(sample) // 5000)
+        sample = sample.take(distinct(Letters.of(sample).record_keys()).firsts)
+        wholes, phrases, pairs = Owners(), Owners(), [np.empty(0, np.uint64)]
+        for rows in np.array_split(np.arange(len(sample)), len(sample.data) // SAMPLE_PART_BYTES + 1):
+            part = sample.take(rows)
+            letters = Letters.of(part)
+            hits = finder.hits(letters)
+            wholes.add(letters.keys(hits.firsts, hits.ends), hits.records)
+            words = Wording(part.take(np.setdiff1d(np.arange(len(part)), hits.records[hits.labels == OWN])))
+            runs = words.runs(phrase_words)
+            phrases.add(words.phrase_keys(runs), words.records[runs.firsts])
+            pairs.append(words.phrase_keys(words.runs(2)))
+        return cls(wholes.at_least(many), phrases.at_least(many), Lookup(np.concatenate(pairs)))
 
-    def has(self, phrases: np.ndarray, length: int, least: int) -> np.ndarray:
-        """Return a mask of these phrases of `length` words that at least so many different records have."""
-        runs = self._words.runs(length)
-        keys = self._words.phrase_keys(runs)
-        found, _ = Lookup.of(phrases, phrases).find(keys)
-        owners = self._words.letters.record_keys()[self._words.records[runs.firsts[found]]]
-        return np.isin(phrases, keys[found][owner_counts(keys[found], owners) >= least])
+
+def _finder_of_wholes(parts: Iterable["_TestWords"], shared: _Shared) -> Finder:
+    sought = Sought()
+    for part in parts:
+        wholes = part.own_wholes(shared)
+        for label, ranges in ((OWN, wholes[part.are_long_enough(wholes)]), (SHARED, part.shared_wholes(shared)[0])):
+            sought.add(part.words.letters, ranges.firsts, ranges.ends, np.full(len(ranges), label))
+    return sought.finder()
 
 
 class _TestWords:
-    def __init__(self, fields: Text, items: np.ndarray) -> None:
-        self.words = Wording(fields)
-        self.items = items[self.words.records]  # of each word
-        self._opens_item = np.diff(self.items, prepend=-1) > 0
-        self._fields = Ranges.opened_by(np.diff(self.words.records, prepend=-1) > 0)
-        whole_items = Ranges.opened_by(self._opens_item)
-        item_keys = self.words.keys(whole_items)
-        self._owners = np.repeat(item_keys, whole_items.lengths)  # so that an item that is repeated counts once
-        # A few items may share a passage, which is theirs. More share only a template.
-        self._many = np.clip(len(np.unique(item_keys)) // 20, 3, 12)
+    def __init__(self, part: Part) -> None:
+        self.words = Wording(part.fields)
+        self._items, self._in_answer = part.items[self.words.records], part.is_answer[self.words.records]  # by word
+        self._opens_field = np.diff(self.words.records, prepend=-1) > 0
+        self.fields = Ranges.opened_by(self._opens_field)
+        self._whole_items = Ranges.opened_by(np.diff(self._items, prepend=-1) > 0)
+        self.owners = np.repeat(self.words.keys(self._whole_items), self._whole_items.lengths)
+        is_label = self.words.before(COLONS)  # as in `Answer:`, which may follow an unfinished sentence
+        self.sentences = Ranges.opened_by(self.words.after(SENTENCE_ENDS) | is_label)
 
-    def finder(self, ranges: Ranges, labels: np.ndarray) -> Finder:
-        return Finder(self.words.letters, ranges.firsts, ranges.ends, labels)
+    def add_giveaways(self, sought: Sought, length: int, shared: _Shared, pool: _Common) -> tuple[np.ndarray, ...]:
+        """Return the wholes that count only as copies: their keys, items and sizes, and whether they ask something."""
+        phrases = self.words.runs(shared.phrase_words)
+        keys = self.words.phrase_keys(phrases)
 
-    def _are_shared(self, ranges: Ranges, keys: np.ndarray) -> np.ndarray:
-        return owner_counts(keys, self._owners[ranges.firsts]) >= self._many
+        def covered_by(known: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+            return phrases[known(keys) >= 0].covered(len(self.words))
 
-    def _unshared(self, ranges: Ranges) -> Ranges:
-        return ranges[~self._are_shared(ranges, self.words.keys(ranges))]
+        is_stock = covered_by(pool.phrases)
+        passages = self._passages(shared, pool, is_stock)
+        in_template = covered_by(shared.phrases) & ~passages.covered(len(self.words))
+        has_leaked = np.repeat(self.fields.sums(is_stock) >= LEAKED_SHARE * self.fields.lengths, self.fields.lengths)
+        runs = self._runs(length, is_own=~in_template & (has_leaked | ~is_stock))
 
-    def wholes(self) -> Ranges:
-        """Return each item and field, also without the instructions around it, and each item's first own line."""
-        is_label = self.words.before(COLON)  # as in `Answer:`, which may follow an unfinished sentence
-        sentences = Ranges.opened_by(self.words.after(SENTENCE_END) | is_label)
-        is_own = self._unshared(sentences).covered(len(self.words))
-        lines = Ranges.opened_by(self.words.after(LEAD_END)).trimmed_to(is_own)
-        leads = lines[np.diff(self.items[lines.firsts], prepend=-1) > 0]
-        items, fields = Ranges.opened_by(self._opens_item), self._unshared(self._fields)
-        wholes = Ranges.concat(items, fields, fields.trimmed_to(is_own), leads)
+        wholes = self.own_wholes(shared)
+        is_sought = self.are_long_enough(wholes) & ~self._are_stock(wholes, pool)
+        for ranges in (wholes[is_sought], passages, runs):
+            sought.add(self.words.letters, ranges.firsts, ranges.ends, self._items[ranges.firsts])
+        rest = wholes[~is_sought]
+        sizes = self.words.sizes(rest)
+        asks = ~self._in_answer[rest.firsts] & (self.words.worth(rest) >= 2) & (sizes >= FEWEST_BYTES)
+        return self.words.keys(rest), self._items[rest.firsts], sizes, asks
+
+    def own_wholes(self, shared: _Shared) -> Ranges:
+        """Return each item and field, also without the instructions around it, and each question's first own line."""
+        is_own = self.sentences[shared.texts(self.words.keys(self.sentences)) < 0].covered(len(self.words))
+        lines = Ranges.opened_by(self.words.after(QUESTION_MARKS + "\n")).trimmed_to(is_own & ~self._in_answer)
+        leads = lines[np.diff(self.words.records[lines.firsts], prepend=-1) > 0]
+        fields = self.fields[shared.texts(self.words.keys(self.fields)) < 0]
+        wholes = Ranges.concat(self._whole_items, fields, fields.trimmed_to(is_own), leads)
         return wholes[np.unique(wholes.firsts << 32 | wholes.ends, return_index=True)[1]]
 
-    def long_enough(self, wholes: Ranges) -> Ranges:
-        """Return those to look for inside records, each text once."""
-        fields = self.words.records[wholes.firsts]
-        first_of_item = np.searchsorted(self.items[wholes.firsts], self.items[wholes.firsts])
-        is_later = fields > fields[first_of_item]
-        asks = self.words.before(QUESTION_MARK)[wholes.ends - 1]
-        least = np.where(is_later & ~asks, ANSWER_WORDS, FEWEST_WORDS)
-        starts = self.words.letters.starts
-        sizes = starts[wholes.ends] - starts[wholes.firsts]
-        sought = wholes[(wholes.sums(self.words.worth) >= least) & (sizes >= FEWEST_BYTES)]
-        return sought[np.unique(self.words.keys(sought), return_index=True)[1]]
+    def shared_wholes(self, shared: _Shared) -> tuple[Ranges, np.ndarray]:
+        """Return the fields, and the rows of sentences, that many items have; and how many have each."""
+        counts = np.repeat(shared.texts(self.words.keys(self.sentences)), self.sentences.lengths)
+        rows = Ranges.opened_by(self._opens_field | (np.diff(counts, prepend=0) != 0))
+        rows = rows[self.words.worth(rows) >= PASSAGE_WORDS]
+        wholes = Ranges.concat(self.fields, rows)
+        counts = np.append(shared.texts(self.words.keys(self.fields)), counts[rows.firsts])
+        is_wanted = (counts > 0) & self.are_long_enough(wholes)
+        return wholes[is_wanted], counts[is_wanted]
 
-    def are_stock(self, wholes: Ranges, pool: _PoolWords) -> np.ndarray:
+    def are_long_enough(self, wholes: Ranges) -> np.ndarray:
+        """Return a mask of those to look for inside records."""
+        asks = self.words.before(QUESTION_MARKS)[wholes.ends - 1]
+        least = np.where(self._in_answer[wholes.firsts] & ~asks, ANSWER_WORDS, FEWEST_WORDS)
+        return (self.words.worth(wholes) >= least) & (self.words.sizes(wholes) >= FEWEST_BYTES)
+
+    def _passages(self, shared: _Shared, pool: _Common, is_stock: np.ndarray) -> Ranges:
+        """Return what items share that is test text. An instruction shows two of three signs, and a passage one."""
+        wholes, counts = self.shared_wholes(shared)
+        is_short = self.words.worth(wholes) < INSTRUCTION_WORDS
+        is_in_most = counts > shared.peers[self._items[wholes.firsts]] / 2
+        is_common = (pool.wholes(self.words.keys(wholes)) >= 0) | (wholes.sums(is_stock) >= wholes.lengths / 2)
+        return wholes[np.sum([is_short, is_in_most, is_common], axis=0) < 2]
+
+    def _are_stock(self, wholes: Ranges, pool: _Common) -> np.ndarray:
         """Tell stock phrases by two of three signs, since a leaked item may show any one of them."""
         pairs = self.words.runs(2)
-        is_new_pair = np.zeros(len(self.words), bool)
-        is_new_pair[pairs.firsts] = ~pool.has(self.words.phrase_keys(pairs), 2, least=1)
-        is_ordinary = Ranges(wholes.firsts, wholes.ends - 1).sums(is_new_pair) == 0
-        worth = wholes.sums(self.words.worth)
-        signs = np.sum([worth < TINY_WORDS, is_ordinary, pool.holds_often(len(wholes))], axis=0)
+        is_new = pool.pairs(self.words.phrase_keys(pairs)) < 0
+        new_pairs = pairs[is_new]
+        first_new = np.searchsorted(new_pairs.firsts, wholes.firsts)
+        is_ordinary = np.append(new_pairs.ends, len(self.words) + 1)[first_new] > wholes.ends
+        worth = self.words.worth(wholes)
+        signs = np.sum([worth < TINY_WORDS, is_ordinary, pool.wholes(self.words.keys(wholes)) >= 0], axis=0)
         return (signs >= 2) & (worth < SURE_WORDS)
 
-    def own_runs(self, length: int, pool: _PoolWords) -> Ranges:
+    def _runs(self, length: int, is_own: np.ndarray) -> Ranges:
         """Return the runs of so many words that are mostly neither boilerplate nor numbers."""
-        runs = runs_within(self.items, length)
-        is_own = ~self._boilerplate(min(length, PHRASE_WORDS), pool)
-        return runs[(runs.sums(is_own) >= OWN_SHARE * length) & (runs.sums(self.words.is_number) <= length / 2)]
-
-    def _boilerplate(self, length: int, pool: _PoolWords) -> np.ndarray:
-        """Return a mask of the words in phrases that many test items or pool records have."""
-        phrases = self.words.runs(length)
-        keys = self.words.phrase_keys(phrases)
-        in_template = phrases[self._are_shared(phrases, keys)].covered(len(self.words))
-        is_stock = phrases[pool.has(keys, length, pool.many)].covered(len(self.words))
-        has_leaked = self._fields.sums(is_stock) >= LEAKED_SHARE * self._fields.lengths
-        return in_template | is_stock & ~np.repeat(has_leaked, self._fields.lengths)
+        runs, quarters = self.words.runs(length, self._items), self.words.quarters
+        is_mostly_own = runs.sums(quarters * is_own) >= OWN_SHARE * runs.sums(quarters)
+        return runs[is_mostly_own & (runs.sums(self.words.is_number) <= length / 2)]

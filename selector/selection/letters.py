@@ -1,28 +1,29 @@
-"""Text as nothing but its letters and digits, and a search for many stretches of those at once.
-
-"Don't", "dont" and "DON T" all have the letters `dont`. A match starts and ends where a word does.
-"""
+"""Text as nothing but its letters and digits: "Don't", "dont" and "DON T" all have the letters `dont`."""
 
 import functools
 import unicodedata
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-from numba import int64, uint64
+from numba import int64, uint8, uint64
 
 from selector.corpus.strings import Strings
-from selector.corpus.unicode import read_character
-from selector.native import GOLDEN, chain, inline, kernel, load_word
-from selector.ngrams.table import Table
-from selector.ngrams.text import Text
-from selector.ngrams.tokens import ALONE, JOINS, WORDS, first_bytes
+from selector.corpus.unicode import character_table, read_character
+from selector.native import BLOCK, GOLDEN, ONE, chain, copy_block, inline, kernel, load_word, lowest_bit, match_block
+from selector.ngrams import syllables
+from selector.ngrams.tokens import first_bytes
+from selector.selection import spelling
+from selector.selection.spelling import BACKSLASH, CODES, FILLER, GROWTH, INVISIBLE_CODES, count_beyond_ascii
 
-FOLDED_CODES = 0x20000  # later planes hold only ideographs, which stay as they are, and invisible marks
-INVISIBLE_CODES = 0xE0000
 ACCENTS = range(0x300, 0x370)
-VARIATION_SELECTORS = range(0xFE00, 0xFE10)
-GROWTH = 11  # the most that folding lengthens a character: U+FDFA is a whole phrase
-ANCHOR_BYTES = 24
+ZERO_WIDTH_SPACE = 0x200B
+PADDING = 32  # zeros after the last word, so that hashes may read past it
+
+# What a word is worth, by its first letter. In scripts without spaces each letter is a word, and says less.
+WORD, IDEOGRAPH, UNSPACED = 4, 2, 1
+# The worth of other characters: those that part words, and those that leave them as they are.
+GAP, UNSEEN = 0, -1
 
 
 @dataclass(frozen=True)
@@ -35,13 +36,17 @@ class Letters:
     places: np.ndarray  # where each word starts in the text's own bytes
 
     @classmethod
-    def of(cls, text: Text) -> "Letters":
-        kinds, folds = text.under(WORDS).spans.kinds, _folds()
-        return cls(*_letters(text.strings.data, text.strings.offsets, kinds, folds.data, folds.offsets))
+    def of(cls, strings: Strings) -> "Letters":
+        spellings, worths = _alphabet()
+        text = spelling.unescaped(strings).data
+        return cls(*_letters(text, strings.offsets, spellings.data, spellings.offsets, worths))
 
     def keys(self, firsts: np.ndarray, ends: np.ndarray) -> np.ndarray:
         """Return a hash of the letters of each range of words."""
-        return _keys(self.data, self.starts[firsts], self.starts[ends] - self.starts[firsts])
+        return _keys(self.data, self.starts[firsts], self.starts[ends])
+
+    def sizes(self, firsts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+        return self.starts[ends] - self.starts[firsts]
 
     def record_keys(self) -> np.ndarray:
         return self.keys(self.offsets[:-1], self.offsets[1:])
@@ -49,143 +54,107 @@ class Letters:
     def records_of(self, words: np.ndarray) -> np.ndarray:
         return np.searchsorted(self.offsets, words, "right") - 1
 
-
-@dataclass(frozen=True)
-class Hits:
-    """Where stretches were found: in which record, as which range of words, and under which label."""
-
-    records: np.ndarray
-    firsts: np.ndarray
-    ends: np.ndarray
-    labels: np.ndarray
+    def worths(self) -> np.ndarray:
+        return _worths(self.data, self.starts, _alphabet().worths)
 
 
-@dataclass(frozen=True)
-class Lookup:
-    """A label for each of some keys. Of equal keys, the first gives it."""
-
-    keys: np.ndarray  # ascending
-    labels: np.ndarray
-    table: Table
-
-    @classmethod
-    def of(cls, keys: np.ndarray, labels: np.ndarray) -> "Lookup":
-        distinct, firsts = np.unique(keys, return_index=True)
-        return cls(distinct, labels[firsts], Table.of_rows(distinct))
-
-    def __call__(self, keys: np.ndarray) -> np.ndarray:
-        """Return each key's label, or -1."""
-        labels = np.full(len(keys), -1, np.int64)
-        found, rows = self.find(keys)
-        labels[found] = self.labels[rows]
-        return labels
-
-    def find(self, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the positions of the keys that are known, and their rows here."""
-        rows = self.table.rows(keys)
-        found = np.flatnonzero(rows >= 0)
-        found = found[self.keys[rows[found]] == keys[found]]  # the table checks only half of a key
-        return found, rows[found]
-
-
-class Finder:
-    """Finds labelled stretches of letters. The first `width` bytes of one, its anchor, say which sizes to try."""
-
-    def __init__(self, letters: Letters, firsts: np.ndarray, ends: np.ndarray, labels: np.ndarray) -> None:
-        starts = letters.starts[firsts]
-        sizes = letters.starts[ends] - starts
-        self._width = int(sizes.min(initial=ANCHOR_BYTES))
-        self._keys, chosen = np.unique(letters.keys(firsts, ends), return_index=True)
-        self._labels = labels[chosen]
-        anchors = _anchors(letters.data, starts, self._width)
-        self._anchors = Lookup.of(anchors, labels)
-        # Each anchor's distinct sizes, ascending.
-        pairs = np.unique(self._anchors.find(anchors)[1].astype(np.int64) << 32 | sizes)
-        self._sizes = pairs & 0xFFFFFFFF
-        self._offsets = np.searchsorted(pairs >> 32, np.arange(len(self._anchors.keys) + 1))
-
-    def hits(self, letters: Letters) -> Hits:
-        """Return the longest stretch that starts at each word where any does."""
-        firsts, anchors = self._anchors.find(_anchors(letters.data, letters.starts[:-1], self._width))
-        records = letters.records_of(firsts)
-        tries = (firsts, letters.offsets[records + 1], self._offsets[anchors], self._offsets[anchors + 1])
-        ends, rows = _longest(letters.data, letters.starts, tries, self._sizes, self._keys)
-        found = np.flatnonzero(rows >= 0)
-        return Hits(records[found], firsts[found], ends[found], self._labels[rows[found]])
-
-
-def folded(character: str) -> str:
-    """Return a letter or digit without its case, accent and presentation form, and nothing for other characters."""
-    if not _is_letter(character):
-        return ""
-    plain = unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", character).upper().casefold())
-    return "".join(filter(_is_letter, plain))
+def letters_of(character: str) -> str:
+    return "".join(filter(_is_letter, spelling.plain(character))) if _is_letter(character) else ""
 
 
 def _is_letter(character: str) -> bool:
-    is_left_out = ord(character) in ACCENTS or ord(character) in VARIATION_SELECTORS or character == "ʼ"
-    return unicodedata.category(character)[0] in "LMN" and not is_left_out
+    return unicodedata.category(character)[0] in "LMN" and ord(character) not in ACCENTS and character != "ʼ"
+
+
+class _Alphabet(NamedTuple):
+    spellings: Strings
+    worths: np.ndarray
 
 
 @functools.cache
-def _folds() -> Strings:
-    """Return each character's folded bytes, without line ends."""
+def _alphabet() -> _Alphabet:
+    spellings = spelling.table_of(letters_of)
+    worth_of = {"ideograph": IDEOGRAPH, "space": GAP, "symbol": GAP, "upper": WORD, "lower": WORD, "digit": WORD}
+    worths = character_table("category", np.int8, worth_of)[:CODES].copy()
+    for script in syllables.SCRIPTS:
+        own = worths[script.start : script.stop]
+        own[own == WORD] = UNSPACED
+    for code in np.flatnonzero(spellings.sizes == 0).tolist():
+        is_unseen = code in ACCENTS or not spelling.plain(chr(code))
+        worths[code] = UNSEEN if is_unseen and code != ZERO_WIDTH_SPACE else GAP
+    return _Alphabet(spellings, worths)
 
-    def fold(character: str) -> bytes:
-        is_plain = unicodedata.category(character) == "Lo" and unicodedata.is_normalized("NFKD", character)
-        return (character if is_plain else folded(character)).encode()
 
-    return Strings.from_bytes([fold(chr(code)) for code in range(FOLDED_CODES)])
+@inline
+def _letters_in_block(text: np.ndarray, at: int) -> np.uint64:
+    """A mask of the ASCII letters and digits."""
+    is_outside = match_block(text, at, 0x1F, 0) | match_block(text, at, 0x1F, 27) | match_block(text, at, 0x1C, 28)
+    digits = match_block(text, at, 0xF8, 0x30) | match_block(text, at, 0xFE, 0x38)
+    return match_block(text, at, 0xC0, 0x40) & ~is_outside | digits
 
 
 @kernel
 def _letters(
-    text: np.ndarray, records: np.ndarray, kinds: np.ndarray, folds: np.ndarray, fold_offsets: np.ndarray
+    text: np.ndarray, records: np.ndarray, spellings: np.ndarray, entries: np.ndarray, worths: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    plain = np.zeros(128, np.uint8)
-    for code in range(128):
-        plain[code] = folds[fold_offsets[code]] if fold_offsets[code + 1] > fold_offsets[code] else 0
-    beyond_ascii = 0
-    for at in range(len(text)):
-        beyond_ascii += text[at] >> 7
-    data = np.empty(len(text) + GROWTH * beyond_ascii + ANCHOR_BYTES + 8, np.uint8)
+    data = np.empty(len(text) + GROWTH * count_beyond_ascii(text) + BLOCK, np.uint8)
     starts, places = np.empty(len(text) + 1, np.uint32), np.empty(len(text) + 1, np.uint32)
-    offsets = np.zeros(len(records), np.int64)
-    size = words = 0
-    for row in range(len(records) - 1):
-        at, end, joins = records[row], records[row + 1], False
-        while at < end:
-            # These stay only if a word does start here, which spares a branch for each byte.
+    at = size = words = 0
+    joins = False  # whether a letter here would go on with the last word
+    while at < len(text):
+        byte = text[uint64(at)]
+        if byte < FILLER and byte != BACKSLASH and at + 2 * BLOCK <= len(text):  # a stretch of plain ASCII at once
+            unusual = match_block(text, at, 0x80, 0x80) | match_block(text, at, 0xFF, FILLER)
+            stop = min(lowest_bit(unusual | match_block(text, at, 0xFF, BACKSLASH)), BLOCK - 1)
+            mask = _letters_in_block(text, at) & (ONE << uint64(stop)) - ONE
+            opens, closes = mask & ~(mask << ONE), ~mask & mask << ONE
+            is_new = not (joins and mask & ONE)
+            while opens:
+                first = lowest_bit(opens)
+                starts[uint64(words)], places[uint64(words)] = size, at + first
+                copy_block(text, at + first, data, size)
+                words, size, is_new = words + is_new, size + lowest_bit(closes) - first, True
+                opens, closes = opens & opens - ONE, closes & closes - ONE
+            at, joins = at + stop, mask >> uint64(stop - 1) != 0
+            continue
+        code, width = (int64(byte), 1) if byte < 128 else read_character(text, at)
+        if code == BACKSLASH and text[at + 1] | 32 in (110, 114, 116):  # \n, \r and \t are white space
+            width = 2
+        worth = worths[code] if 0 <= code < CODES else IDEOGRAPH if 0 <= code < INVISIBLE_CODES else UNSEEN
+        if worth > GAP:
             starts[uint64(words)], places[uint64(words)] = size, at
-            if text[uint64(at)] < 128:
-                letter = plain[text[uint64(at)]]
-                data[uint64(size)] = letter
-                words += (letter != 0) & (not joins)
-                joins = letter != 0
-                size += joins
-                at += 1
-                continue
-            code, width = read_character(text, at)
-            before = size
-            if 0 <= code < FOLDED_CODES:
-                for i in range(fold_offsets[code], fold_offsets[code + 1]):
-                    data[uint64(size)] = folds[uint64(i)]
-                    size += 1
-            elif code < INVISIBLE_CODES:
-                for i in range(width):
-                    data[size] = text[at + i]
-                    size += 1
-            words += size > before and (not joins or kinds[at] & ALONE != 0)
-            joins = size > before and kinds[at] & JOINS != 0
-            at += width
-        offsets[row + 1] = words
-    starts[words] = size
-    data[size : size + ANCHOR_BYTES + 8] = 0
-    return data[: size + ANCHOR_BYTES + 8], starts[: words + 1].astype(np.int64), offsets, places[:words]
+            words += not joins or worth < WORD
+            source, start, end = (
+                (spellings, entries[code], entries[code + 1]) if code < CODES else (text, at, at + width)
+            )
+            for i in range(start, end):
+                data[uint64(size)] = source[uint64(i)]
+                size += 1
+        at, joins = at + width, joins if worth == UNSEEN else worth == WORD
+
+    for i in range(size):
+        data[i] |= uint8(32) if uint8(data[i] - 65) < uint8(26) else uint8(0)
+    data[size : size + PADDING] = 0
+    starts[words], places[words] = size, len(text)
+    offsets, word = np.empty(len(records), np.int64), 0
+    for row in range(len(records)):
+        while places[uint64(word)] < records[row]:
+            word += 1
+        offsets[row] = word
+    return data[: size + PADDING], starts[: words + 1], offsets, places[:words]
+
+
+@kernel
+def _worths(data: np.ndarray, starts: np.ndarray, worths: np.ndarray) -> np.ndarray:
+    out = np.empty(len(starts) - 1, np.int8)
+    for word in range(len(out)):
+        code = int64(data[starts[word]]) if data[starts[word]] < 128 else read_character(data, int64(starts[word]))[0]
+        out[word] = worths[code] if code < CODES else IDEOGRAPH
+    return out
 
 
 @inline
-def _extended(state: np.uint64, data: np.ndarray, start: int, end: int) -> np.uint64:
+def extended(state: np.uint64, data: np.ndarray, start: int, end: int) -> np.uint64:
     """The state of a hash after these bytes, which are a multiple of eight."""
     for at in range(start, end, 8):
         state = chain(state, load_word(data, at))
@@ -193,67 +162,17 @@ def _extended(state: np.uint64, data: np.ndarray, start: int, end: int) -> np.ui
 
 
 @inline
-def _finished(state: np.uint64, data: np.ndarray, start: int, end: int) -> np.uint64:
+def finished(state: np.uint64, data: np.ndarray, start: int, end: int) -> np.uint64:
     """The hash, after at most seven more bytes."""
     tail = first_bytes(data, start, end - start) if end > start else uint64(0)
     return chain(chain(state, tail), GOLDEN)
 
 
-@inline
-def _key(data: np.ndarray, start: int, size: int) -> np.uint64:
-    whole = start + (size & ~7)
-    return _finished(_extended(GOLDEN, data, start, whole), data, whole, start + size)
-
-
 @kernel
-def _keys(data: np.ndarray, starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+def _keys(data: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
     keys = np.empty(len(starts), np.uint64)
     for i in range(len(keys)):
-        keys[i] = _key(data, starts[i], sizes[i])
+        start, end = int64(starts[i]), int64(ends[i])
+        whole = start + (end - start & ~7)
+        keys[i] = finished(extended(GOLDEN, data, start, whole), data, whole, end)
     return keys
-
-
-@kernel
-def _anchors(data: np.ndarray, starts: np.ndarray, width: int) -> np.ndarray:
-    """A hash of the `width` bytes at each start, from three loads that overlap as need be."""
-    keys = np.empty(len(starts), np.uint64)
-    last = max(width - 8, 0)
-    for i in range(len(keys)):
-        head = first_bytes(data, starts[i], width)
-        middle, tail = first_bytes(data, starts[i] + last // 2, width), first_bytes(data, starts[i] + last, width)
-        keys[i] = chain(chain(head, middle), tail)
-    return keys
-
-
-@inline
-def _row_of(key: np.uint64, keys: np.ndarray) -> int:
-    low, high = 0, len(keys)
-    while low < high:
-        middle = (low + high) // 2
-        low, high = (middle + 1, high) if keys[middle] < key else (low, middle)
-    return low if low < len(keys) and keys[low] == key else -1
-
-
-@kernel
-def _longest(
-    data: np.ndarray, starts: np.ndarray, tries: tuple, sizes: np.ndarray, keys: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Try sizes[lows[i] : highs[i]] from word firsts[i], up to word limits[i]. Give the end and row of the longest."""
-    firsts, limits, lows, highs = tries
-    ends, rows = np.zeros(len(firsts), np.int64), np.full(len(firsts), -1, np.int64)
-    for i in range(len(firsts)):
-        word = int64(firsts[i])
-        start = hashed = starts[word]
-        state = GOLDEN
-        for size in sizes[lows[i] : highs[i]]:
-            if start + size > starts[limits[i]]:
-                break
-            while starts[word] < start + size:
-                word += 1
-            if starts[word] == start + size:
-                whole = start + (size & ~7)
-                state, hashed = _extended(state, data, hashed, whole), whole
-                row = _row_of(_finished(state, data, whole, start + size), keys)
-                if row >= 0:
-                    ends[i], rows[i] = word, row
-    return ends, rows

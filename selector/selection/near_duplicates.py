@@ -1,21 +1,33 @@
 """Near-repeats: records that have most of their word 5-grams in common."""
 
+import re
 from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from selector.corpus.batch import Chunk
+from selector.corpus.formats.chats import PROMPT_KEYS
 from selector.corpus.spool import Spool
 from selector.corpus.strings import Strings
 from selector.errors import check_range
 from selector.keywords import Options
+from selector.ngrams.text import Text
+from selector.selection import spelling
 from selector.selection.budget import eligible
 from selector.selection.rows import Rows, best_first, dropping, in_pool_order, regroup, sort
+from selector.selection.settings import Settings
 from selector.selection.sketch_index import UNMATCHED, SketchIndex
 from selector.selection.sketches import Bands
 from selector.selection.stages import CandidateFilter, Records
 
 LEAST_SIMILARITY = 0.1  # the number of bands grows without limit toward 0
 FEW_ROUNDS = 4
+PROMPT_SHARE = 1 / 4  # of its dialogue's length, from which a system prompt has weight
+RENDERED_PROMPT = re.compile(
+    rb"<\|im_start\|>system.*?<\|im_end\|>|<\|start_header_id\|>system.*?<\|eot_id\|>|<<SYS>>.*?<</SYS>>"
+    rb"|<\|system\|>.*?(?=<\|user\|>)|\[SYSTEM_PROMPT\].*?\[/SYSTEM_PROMPT\]",
+    re.DOTALL,
+)
 
 
 class NearDedup(CandidateFilter):
@@ -35,7 +47,14 @@ class NearDedup(CandidateFilter):
         return cls(float(options["dedup_near"]))
 
     def _sketches(self, records: Records) -> Strings:
-        return self._bands.sketches(records.sides)
+        """Only the dialogue is compared. Other media make another record, and so does another prompt of some weight."""
+        sides, prompts = zip(*(_dialogue(chunk, fields) for chunk, fields in records.batch.languages()))
+        settings = Settings.of(records.batch)
+        has_own = np.flatnonzero(settings.prompts.sizes > 1)
+        prompt = prompts[0].replace(settings.rows[has_own], settings.prompts.take(has_own))
+        salts = spelling.fingerprints(Text(prompt)) * (prompt.sizes - 1 > PROMPT_SHARE * sides[0].sizes)
+        salts[settings.rows] ^= settings.media
+        return self._bands.sketches([Text(spelling.respelt(side)[0]) for side in sides], salts)
 
     def judge(self, rows: Spool[Rows]) -> Iterator[Rows]:
         ranked = best_first(eligible(block.only("index", "key", "sketch")) for block in rows)
@@ -74,6 +93,15 @@ class NearDedup(CandidateFilter):
             places = np.arange(start, start + len(block))
             yield Rows(index=places.repeat(self._bands.count), band=self._bands.keys_in(block["sketch"]).ravel())
             start += len(block)
+
+
+def _dialogue(chunk: Chunk, fields: list[str]) -> tuple[Strings, Strings]:
+    """Return the text without the fields that are prompts, and apart from it a prompt that a chat template wrote."""
+    text = chunk.text([name for name in fields if name.lower() not in PROMPT_KEYS] or fields)
+    rows = np.flatnonzero(np.isin(text.data[text.offsets[:-1]], list(b"<[")))
+    dialogues = Strings.from_bytes([RENDERED_PROMPT.sub(b" ", line) for line in text.take(rows)])
+    prompts = Strings.from_bytes([b"".join(RENDERED_PROMPT.findall(line)) + b"\n" for line in text.take(rows)])
+    return text.replace(rows, dialogues), Strings.from_texts([""] * len(text)).replace(rows, prompts)
 
 
 def _sharing_a_band(by_band: Iterable[Rows]) -> Iterator[Rows]:

@@ -3,7 +3,9 @@
 The bands find records that may be alike, and the hashes say how alike they are. Each value takes four bytes.
 """
 
+import functools
 import math
+import unicodedata
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +13,9 @@ from numba import uint32, uint64
 
 from selector.corpus.strings import Strings
 from selector.native import GOLDEN, chain, inline, kernel, random_keys
+from selector.ngrams.counting import is_among
 from selector.ngrams.text import Text
+from selector.ngrams.tokens import DIGIT, hash_words
 
 GRAM_WORDS = 5
 KEPT_GRAMS = 256  # the similarity of records with fewer is exact
@@ -39,9 +43,9 @@ class Bands:
                 break
         return cls(count, width)
 
-    def sketches(self, sides: list[Text]) -> Strings:
-        """Return each record's sketch. A pair has the 5-grams of both its languages."""
-        grams = np.concatenate([_grams_of(text, side) for side, text in enumerate(sides)])
+    def sketches(self, sides: list[Text], salts: np.ndarray) -> Strings:
+        """Return each record's sketch. A pair has the 5-grams of both its languages. Unlike salts leave none alike."""
+        grams = np.concatenate([_grams_of(text, salts + np.uint64(side)) for side, text in enumerate(sides)])
         grams.sort()
         functions = math.ceil(self.count * self.width / LANES) * LANES
         multipliers = random_keys(np.arange(functions), 0, b"minhash").astype(np.uint32) | np.uint32(1)
@@ -54,12 +58,31 @@ class Bands:
         return sketches.data.view(np.uint32)[starts + np.arange(self.count)]
 
 
-def _grams_of(text: Text, side: int) -> np.ndarray:
-    return _grams(text.words.hashes, text.words.offsets, text.spans.is_symbol, side)
+def _grams_of(text: Text, salts: np.ndarray) -> np.ndarray:
+    return _grams(text.words.hashes, text.words.offsets, _are_punctuation(text), salts)
+
+
+def _are_punctuation(text: Text) -> np.ndarray:
+    """Return a mask of the symbols that are not operators."""
+    spans, hashes = text.spans, text.words.hashes
+    is_symbol = spans.is_symbol
+    is_operand = ~is_symbol & ((spans.kinds[spans.starts] & DIGIT > 0) | (spans.ends - spans.starts == 1))
+    symbols = np.flatnonzero(is_symbol)
+    is_in_formula = is_operand[symbols - 1] | is_operand.take(symbols + 1, mode="clip")
+    always, in_formulas = _operators()
+    is_symbol[symbols] = ~(is_among(hashes[symbols], always) | is_in_formula & is_among(hashes[symbols], in_formulas))
+    return is_symbol
+
+
+@functools.cache
+def _operators() -> tuple[np.ndarray, np.ndarray]:
+    """Return the symbols that always count, and those that count beside a number or a single letter."""
+    mathematical = [character for character in map(chr, range(0x2C00)) if unicodedata.category(character) == "Sm"]
+    return hash_words([*mathematical, *"*/%&^·"]), hash_words([*"-!()[]"])
 
 
 @kernel
-def _grams(hashes: np.ndarray, offsets: np.ndarray, is_symbol: np.ndarray, side: int) -> np.ndarray:
+def _grams(hashes: np.ndarray, offsets: np.ndarray, is_symbol: np.ndarray, salts: np.ndarray) -> np.ndarray:
     """Each 5-gram's hash, below its record's number. A shorter record is a single gram."""
     grams, words = np.empty(len(hashes), np.uint64), np.empty(len(hashes), np.uint64)
     done = 0
@@ -74,7 +97,7 @@ def _grams(hashes: np.ndarray, offsets: np.ndarray, is_symbol: np.ndarray, side:
                 words[i] = hashes[offsets[row] + i]
         length = min(count, GRAM_WORDS)
         for first in range(count - length + 1):
-            gram = uint64(side)
+            gram = salts[row]
             for i in range(length):
                 gram = (gram << uint64(7) | gram >> uint64(57)) + words[uint64(first + i)]
             grams[uint64(done)] = uint64(row) << uint64(32) | chain(gram, GOLDEN) >> uint64(32)

@@ -1,14 +1,15 @@
 """What filters and strategies are. Each states its own needs, and knows nothing of the other stages."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from selector.corpus.batch import Batch, Chunk
 from selector.corpus.spool import Spool
+from selector.corpus.strings import Strings
 from selector.keywords import Options
 from selector.ngrams.text import Text
 from selector.ngrams.tokens import Rules, Tokens
@@ -20,15 +21,23 @@ from selector.selection.supply import Supply
 class Records:
     """A batch during the scan. Its text is decoded when it is first asked for."""
 
-    def __init__(self, batch: Batch, rules: Rules) -> None:
-        self.batch, self._rules = batch, rules
-        self._sides: list[Text] = []
+    def __init__(self, batch: Batch, rules: Rules, sides: Sequence[Text] = ()) -> None:
+        self.batch, self._rules, self._sides = batch, rules, list(sides)
 
     @property
     def sides(self) -> list[Text]:
         """The text, once for each language."""
         self._sides = self._sides or [self._text(*language) for language in self.batch.languages()]
         return self._sides
+
+    def other_fields(self) -> Iterator[tuple[Strings, np.ndarray, np.ndarray]]:
+        """Yield, for each file, the strings that are not the text; the document of each; and that of each row."""
+        for number, chunk in enumerate(self.batch.chunks):
+            documents, owners = chunk.documents()
+            if len((contents := documents.contents()).texts):
+                text = self.sides[number].strings if documents is chunk else documents.text(documents.format.sides[0])
+                others = contents.besides(text)
+                yield others.texts, others.owners, owners
 
     def _text(self, chunk: Chunk, fields: list[str]) -> Text:
         text, not_utf8 = Text.of_stored(chunk.stored_text(fields), self._rules)
@@ -37,13 +46,18 @@ class Records:
 
 
 Column = Callable[[Records], Any]  # an array, `Strings` or `Tokens`, with a row per record; pickled to reach a cluster
-PoolSample = Callable[[int, int], list[Text]]  # at most so many records and bytes, with a Text for each language
+
+
+class PoolSample(Protocol):
+    def __call__(self, records: int, nbytes: int, all_fields: bool = False) -> list[Text]:
+        """Return at most so much of the pool: a Text for each language, or one that has all the fields."""
 
 
 @dataclass(frozen=True)
 class Needs:
     columns: Mapping[str, Column] = field(default_factory=dict)  # for the scan to add to the rows
     all_fields: bool = False  # a column reads other fields than the text's
+    words: bool = False  # a column reads the text's tokens
     every_record: bool = False  # and not only those that score well enough for the budget
 
 

@@ -1,21 +1,20 @@
 """Text as words, phrases and sentences, from which to tell what is its own and what many texts share."""
 
 import functools
-import re
 from dataclasses import dataclass
 
 import numpy as np
+from numba import uint64
 
-from selector.native import chain_arrays
+from selector.corpus.strings import Strings
+from selector.native import GOLDEN, chain, chain_arrays, kernel
 from selector.ngrams.counting import distinct
-from selector.ngrams.text import Text
-from selector.ngrams.tokens import ALONE, WORDS
-from selector.selection.letters import Letters
+from selector.selection.finder import Lookup
+from selector.selection.letters import WORD, Letters
 
-SENTENCE_END = re.compile(r"[.?!:](?![0-9A-Za-z])|\n|。|？|！|：|؟".encode())
+SENTENCE_ENDS = ".?!:\n。？！：؟"
+IS_ALPHANUMERIC = np.array([chr(byte).isalnum() and byte < 128 for byte in range(256)])
 ANY_NUMBER = np.uint64(1)
-IDEOGRAPH_WORTH = 0.5
-FURTHER_NUMBER_WORTH = 0.25
 
 
 @dataclass(frozen=True)
@@ -65,11 +64,11 @@ class Ranges:
 class Wording:
     """The words of a text. Numbers in a row, such as `1,000` or `3 * 4 = 12`, are one word here."""
 
-    def __init__(self, text: Text) -> None:
-        self._strings = text.strings
-        split = Letters.of(text)
-        is_number = _are_numbers(split)
-        goes_on = is_number & np.roll(is_number, 1) & ~self._follow(SENTENCE_END, split)
+    def __init__(self, strings: Strings) -> None:
+        self._places_of = functools.cache(functools.partial(_places_of, strings.data))
+        split = Letters.of(strings)
+        is_number = _are_numbers(split.data, split.starts)
+        goes_on = is_number & np.roll(is_number, 1) & ~self._follow(SENTENCE_ENDS, split)
         words = Ranges.opened_by(~goes_on)
         self.letters = Letters(
             split.data,
@@ -78,10 +77,9 @@ class Wording:
             split.places[words.firsts],
         )
         self.is_number = is_number[words.firsts]
-        stands_alone = text.under(WORDS).spans.kinds[self.letters.places] & ALONE > 0
-        # How much each word says, where an ordinary one is 1.
-        self.worth = np.where(stands_alone, IDEOGRAPH_WORTH, 1 + FURTHER_NUMBER_WORTH * (words.lengths - 1))
-        self.records = np.repeat(np.arange(len(text)), np.diff(self.letters.offsets))
+        self.quarters = self.letters.worths()  # of an ordinary word, that each is worth
+        self._further_numbers = words.lengths - 1
+        self.records = np.repeat(np.arange(len(strings)), np.diff(self.letters.offsets))
 
     def __len__(self) -> int:
         return len(self.records)
@@ -89,34 +87,35 @@ class Wording:
     def keys(self, ranges: Ranges) -> np.ndarray:
         return self.letters.keys(ranges.firsts, ranges.ends)
 
-    def after(self, mark: re.Pattern[bytes]) -> np.ndarray:
-        """Return a mask of the words that come first after a mark, or in their record."""
-        return self._follow(mark, self.letters)
+    def sizes(self, ranges: Ranges) -> np.ndarray:
+        return self.letters.sizes(ranges.firsts, ranges.ends)
 
-    def before(self, mark: re.Pattern[bytes]) -> np.ndarray:
+    def worth(self, ranges: Ranges) -> np.ndarray:
+        """Return how much each range says, in ordinary words. A further number in a row adds a quarter."""
+        return ranges.sums(self.quarters + self._further_numbers) / WORD
+
+    def after(self, marks: str) -> np.ndarray:
+        """Return a mask of the words that come first after a mark, or in their record."""
+        return self._follow(marks, self.letters)
+
+    def before(self, marks: str) -> np.ndarray:
         """Return a mask of the words that come last before a mark."""
-        next_words = np.searchsorted(self.letters.places, self._places_of(mark))
+        next_words = np.searchsorted(self.letters.places, self._places_of(marks))
         return np.bincount(next_words, minlength=len(self) + 1)[1:] > 0
 
-    def _places_of(self, mark: re.Pattern[bytes]) -> np.ndarray:
-        return np.fromiter((found.start() for found in mark.finditer(self._strings.data.tobytes())), np.int64)
-
-    def _follow(self, mark: re.Pattern[bytes], letters: Letters) -> np.ndarray:
+    def _follow(self, marks: str, letters: Letters) -> np.ndarray:
         follows = np.zeros(len(letters.places) + 1, bool)
-        follows[np.searchsorted(letters.places, self._places_of(mark))] = True
+        follows[np.searchsorted(letters.places, self._places_of(marks))] = True
         follows[letters.offsets] = True
         return follows[:-1]
 
-    def runs(self, length: int) -> Ranges:
-        """Return every range of so many words that lies within a record."""
-        return runs_within(self.records, length)
+    def runs(self, length: int, owners: np.ndarray | None = None) -> Ranges:
+        """Return from each word the shortest range that is worth so many, if it has one owner: by default, a record."""
+        return Ranges(*_runs(self.quarters, self.records if owners is None else owners, length * WORD))
 
     def phrase_keys(self, runs: Ranges) -> np.ndarray:
-        """Return a hash of each of these equally long ranges, in which all numbers are alike."""
-        keys = np.zeros(len(runs), np.uint64)
-        for step in range(runs.lengths.max(initial=0)):
-            keys = chain_arrays(keys, self._word_keys[runs.firsts + step])
-        return keys
+        """Return a hash of each range's words, in which all numbers are alike."""
+        return _phrase_keys(self._word_keys, runs.firsts, runs.ends)
 
     @functools.cached_property
     def _word_keys(self) -> np.ndarray:
@@ -124,20 +123,70 @@ class Wording:
         return np.where(self.is_number, ANY_NUMBER, self.letters.keys(words, words + 1))
 
 
-def runs_within(owners: np.ndarray, length: int) -> Ranges:
-    """Return every range of so many words that have one owner. Each owner's words are together."""
-    lasts = owners[length - 1 :]
-    firsts = np.flatnonzero(owners[: len(lasts)] == lasts)
-    return Ranges(firsts, firsts + length)
+class Owners:
+    """Counts how many different texts have each key."""
+
+    def __init__(self) -> None:
+        self._parts = [np.empty(0, np.uint64)]
+
+    def add(self, keys: np.ndarray, owners: np.ndarray) -> None:
+        """All the keys of one owner come in one call."""
+        self._parts.append(keys[distinct(chain_arrays(keys, owners.astype(np.uint64))).firsts])
+
+    def at_least(self, many: int) -> Lookup:
+        """Return the keys that so many have, labelled with their number."""
+        keys = np.concatenate(self._parts)
+        self._parts.clear()
+        keys.sort()
+        later = keys[many - 1 :]
+        common, further = np.unique(later[later == keys[: len(later)]], return_counts=True)
+        return Lookup(common, further + many - 1)
 
 
-def owner_counts(keys: np.ndarray, owners: np.ndarray) -> np.ndarray:
-    """Return for each key the number of different owners that have it. Owners are told apart by their hashes."""
-    found = distinct(keys)
-    once_each = distinct(chain_arrays(keys, owners)).firsts
-    return np.bincount(found.ids[once_each], minlength=len(found.keys))[found.ids]
+def _places_of(data: np.ndarray, marks: str) -> np.ndarray:
+    """Return where the marks end. In `3.5` or `a.b`, a mark of ASCII does not count."""
+    endings = [mark.encode() for mark in marks]
+    is_last_byte = np.isin(np.arange(256), [ending[-1] for ending in endings])
+    places = np.flatnonzero(is_last_byte[data])
+    is_mark = np.zeros(len(places), bool)
+    for ending in endings:
+        is_this = np.all([data[places - back] == byte for back, byte in enumerate(reversed(ending))], axis=0)
+        is_joining = len(ending) == 1 and ending in b".:!"
+        is_mark |= is_this & ~(is_joining & IS_ALPHANUMERIC[data.take(places + 1, mode="clip")])
+    return places[is_mark].astype(np.uint32)
 
 
-def _are_numbers(letters: Letters) -> np.ndarray:
-    has_other = (letters.data < ord("0")) | (letters.data > ord("9"))
-    return ~np.logical_or.reduceat(has_other, letters.starts)[:-1]
+@kernel
+def _are_numbers(data: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    found = np.empty(len(starts) - 1, np.bool_)
+    for word in range(len(found)):
+        at = np.int64(starts[word])
+        while at < starts[word + 1] and 48 <= data[at] <= 57:
+            at += 1
+        found[word] = at == starts[word + 1]
+    return found
+
+
+@kernel
+def _runs(worths: np.ndarray, owners: np.ndarray, least: int) -> tuple[np.ndarray, np.ndarray]:
+    firsts, ends = np.empty(len(worths), np.int64), np.empty(len(worths), np.int64)
+    count = end = total = 0
+    for first in range(len(worths)):
+        while total < least and end < len(worths):
+            total += worths[end]
+            end += 1
+        firsts[count], ends[count] = first, end
+        count += total >= least and owners[first] == owners[end - 1]
+        total -= worths[first]
+    return firsts[:count], ends[:count]
+
+
+@kernel
+def _phrase_keys(words: np.ndarray, firsts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    keys = np.empty(len(firsts), np.uint64)
+    for i in range(len(keys)):
+        key = GOLDEN
+        for word in range(firsts[i], ends[i]):
+            key = chain(key, words[uint64(word)])
+        keys[i] = key
+    return keys

@@ -27,7 +27,7 @@ class Task:
     options: Options
     features: list[str]
     pool: Corpus
-    corpora: dict[str, Corpus]  # the others, by their options' names
+    corpora: dict[str, Any]  # the others, by their options' names
     plan: Plan
     seed: int
 
@@ -75,7 +75,7 @@ class Task:
         given["features"] = self.features if "features" in self.options else None
         given["command"] = name_of(self.options["command"]) if "command" in self.options else None
         if "exclude" in self.corpora:
-            given["exclude"] = Excerpt.read(self.corpora["exclude"], "text to exclude", self.seed).digest()
+            given["exclude"] = self.corpora["exclude"].items.digest()
         if isinstance(objective, Accuracy):
             given["target_labelled"] = storage.digest([objective.text.strings.data, objective.labels.tolist()])
         facts = {"the target": target.digest(), "the budget": asdict(self.plan.budget)} | self.pool.versions()

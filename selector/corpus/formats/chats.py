@@ -9,12 +9,18 @@ from typing import Any
 
 import numpy as np
 
+from selector.corpus.contents import is_list
+from selector.corpus.formats.media import is_media_name, is_media_part, without_media
 from selector.corpus.strings import Strings
 
 SPEAKER_KEYS = ("role", "from")
 TOOLS = ("tool", "function", "function_call", "observation", "ipython")  # speakers whose content may be JSON
+# The speakers, and the fields beside the messages, that set a chat up and are no part of its dialogue.
+PROMPT_KEYS = (
+    *("system", "developer", "system_prompt", "system_message", "system_instruction", "systeminstruction"),
+    *("tools", "available_tools", "functions"),
+)
 SPEAKERS = (*TOOLS, "system", "developer", "user", "human", "prompter", "assistant", "gpt", "chatgpt", "model", "bot")
-MEDIA_KEYS = ("inlineData", "inline_data", "fileData", "file_data")
 CONTENT_KEYS = ("content", "value", "text")  # a message has one of these
 REASONING_KEYS = ("reasoning_content", "reasoning", "thinking", "summary")
 NESTED_KEYS = ("parts", "refusal", "tool_calls", "function_call", "function", "functionCall", "functionResponse")
@@ -41,7 +47,17 @@ def is_chat(value: Any) -> bool:
     messages = value if isinstance(value, list) else [value]
     if not all(map(is_message, messages)):
         return False
-    return any(_speaker(message) in SPEAKERS or {"role", "content"} <= message.keys() for message in messages)
+    return any(speaker_of(message) in SPEAKERS or {"role", "content"} <= message.keys() for message in messages)
+
+
+def is_prompt(value: Any) -> bool:
+    """Whether a value is a message with a system prompt or a list of tools."""
+    return isinstance(value, dict) and speaker_of(value) in PROMPT_KEYS
+
+
+def dialogue(messages: Any) -> list[Any]:
+    """Return the messages without their prompts, which many chats share, unless there is nothing else."""
+    return [message for message in messages if not is_prompt(message)] or list(messages)
 
 
 def _has_text_key(value: dict[str, Any]) -> bool:
@@ -50,22 +66,25 @@ def _has_text_key(value: dict[str, Any]) -> bool:
 
 def lines_of(message: dict[str, Any]) -> Iterator[str]:
     """Yield what a message or a typed part says, in the order of writing: reasoning, content, and calls of tools."""
-    if not _has_text_key(message) and "type" not in message:  # an image, say, has only a type
-        unread = [key for key, value in message.items() if value and key not in (*SPEAKER_KEYS, "name")]
+    if is_media_part(message):
+        return
+    if not _has_text_key(message) and "type" not in message:
+        unread = [key for key in message if key not in (*SPEAKER_KEYS, "name") and not is_media_name(key)]
+        unread = [key for key in unread if message[key]]
         if unread or not any(key in message for key in SPEAKER_KEYS):
             raise NotAMessage(", ".join(map(str, message))[:200])
     reasoning = next((message[key] for key in REASONING_KEYS if _is_given(message.get(key))), None)
     content = next((message[key] for key in CONTENT_KEYS if _is_given(message.get(key))), None)
-    is_a_tools = _speaker(message) in TOOLS or message.get("type") == "tool_result"
+    is_a_tools = speaker_of(message) in TOOLS or message.get("type") == "tool_result"
     yield from _prose(reasoning)
-    yield from _leaves(_parsed(content)) if is_a_tools and isinstance(content, str) else _prose(content)
-    for value in (_parsed(message.get(key)) for key in NESTED_KEYS):
+    yield from _leaves(parsed(content)) if is_a_tools and isinstance(content, str) else _prose(content)
+    for value in (parsed(message.get(key)) for key in NESTED_KEYS):
         yield from _prose(value)
     for key in ARGUMENT_KEYS:
-        yield from _leaves(_parsed(message.get(key)))
+        yield from _leaves(parsed(message.get(key)))
 
 
-def _speaker(message: dict[str, Any]) -> str:
+def speaker_of(message: dict[str, Any]) -> str:
     return str(message.get("role") or message.get("from")).lower()
 
 
@@ -77,7 +96,7 @@ def _is_given(value: Any) -> bool:
 def _prose(value: Any) -> Iterator[str]:
     if isinstance(value, dict) and (_has_text_key(value) or "type" in value):
         yield from lines_of(value)
-    elif isinstance(value, list) or getattr(value, "ndim", 0) == 1:
+    elif is_list(value):
         for item in value:
             yield from _prose(item)
     else:
@@ -85,15 +104,20 @@ def _prose(value: Any) -> Iterator[str]:
 
 
 def _leaves(value: Any) -> Iterator[str]:
-    """Yield the strings and numbers in any JSON value, without its keys and syntax."""
-    if isinstance(value, dict | list) or getattr(value, "ndim", 0) == 1:
-        for item in (value[key] for key in value if key not in MEDIA_KEYS) if isinstance(value, dict) else value:
+    """Yield the strings and numbers in any JSON value, without its keys, syntax and media."""
+    if isinstance(value, str):
+        yield without_media(value)
+    elif isinstance(value, dict) and not (is_media_part(value) and value.keys() & {"source", "data", "url"}):
+        yield from _leaves([item for key, item in value.items() if not is_media_name(key)])
+    elif is_list(value):
+        for item in value:
             yield from _leaves(item)
-    elif isinstance(value, str | int | float) and value == value:
+    elif isinstance(value, int | float) and value == value:
         yield str(value)
 
 
-def _parsed(value: Any) -> Any:
+def parsed(value: Any) -> Any:
+    """Return what a string holds as JSON, or else the value."""
     if isinstance(value, str):
         with contextlib.suppress(ValueError, RecursionError):
             return json.loads(value, parse_int=str, parse_float=str)
@@ -115,7 +139,7 @@ def unpacked(cell: str) -> Any:
     """Return the messages that a cell holds as JSON, or as pandas writes them to CSV; or else the cell."""
     if not PACKED.match(cell):
         return cell
-    value = _parsed(cell.strip())
+    value = parsed(cell.strip())
     if isinstance(value, str):
         with contextlib.suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
             value = ast.literal_eval(_WithoutArrays().visit(ast.parse(MISSING_COMMA.sub("}, {'", value), mode="eval")))

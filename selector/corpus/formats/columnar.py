@@ -1,5 +1,6 @@
 """What Parquet and Arrow share. Records stay Arrow tables, so every column keeps its type."""
 
+import contextlib
 import copy
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator
@@ -8,6 +9,7 @@ from typing import IO, Any, Self
 import numpy as np
 
 from selector.corpus.batch import NOTHING, Added, Chunk, Format
+from selector.corpus.contents import Contents
 from selector.corpus.formats import lines
 from selector.corpus.formats.fields import BadField, field_of, find_column, text_of
 from selector.corpus.formats.metadata import for_other_columns, for_other_rows, shared
@@ -94,6 +96,11 @@ class Columnar(Format):
         columns = map(self._as_python, chunk.records.columns, names)
         return [dict(zip(names, row)) for row in zip(*columns)]
 
+    def contents(self, chunk: Chunk) -> Contents:
+        names = chunk.records.column_names
+        found = (_strings_in(column, np.arange(len(chunk)), names) for column in chunk.records.columns)
+        return Contents.of_columns([each for some in found for each in some], names)
+
     def values(self, chunk: Chunk, name: str) -> list[Any]:
         column, path = self.locate(name)
         if path:
@@ -177,6 +184,22 @@ def _unwrapped(column: Any) -> Any:
             values = values.storage
         else:
             return values
+
+
+def _strings_in(column: Any, rows: np.ndarray, names: list[str]) -> Iterator[tuple[Strings, np.ndarray]]:
+    """Yield each array of text in a column, with the row of each value. Add the names of nested fields to `names`."""
+    values = _unwrapped(pa.chunked_array(column if isinstance(column, pa.ChunkedArray) else [column]))
+    if pa.types.is_map(values.type):
+        values = values.cast(pa.list_(pa.struct([values.type.key_field, values.type.item_field])))
+    if pa.types.is_struct(values.type):
+        names += values.type.names
+        for child in values.flatten():
+            yield from _strings_in(child, rows, names)
+    elif hasattr(values, "value_lengths"):
+        yield from _strings_in(values.flatten(), rows.repeat(values.value_lengths().fill_null(0)), names)
+    elif str(values.type) in OFFSET_TYPES and len(values):
+        with contextlib.suppress(pa.ArrowInvalid):  # bytes that are not text
+            yield _as_strings(values.cast(pa.large_string())), rows
 
 
 def _as_strings(values: Any) -> Strings:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from selector.corpus.formats.chats import CONTENT_KEYS, NotAMessage, is_message, lines_of
+from selector.corpus.formats.chats import CONTENT_KEYS, NotAMessage, dialogue, is_message, lines_of
 
 TEXT_OPTIONS = "--field or --target-field"
 ALL_LACK = "no record has the field '{}', which is read as empty; check its spelling"
@@ -102,7 +102,7 @@ def text_of(value: Any) -> str:
     if isinstance(value, numbers.Number):
         return str(value)
     if isinstance(value, list) or getattr(value, "ndim", 0) == 1:
-        return "\n".join(_said(item) if isinstance(item, dict) else text_of(item) for item in value)
+        return "\n".join(_said(item) if isinstance(item, dict) else text_of(item) for item in dialogue(value))
     if is_message(value):
         return _said(value)
     if isinstance(value, dict):

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from selector.corpus.batch import Chunk
+from selector.corpus.contents import Contents
 from selector.corpus.formats.chats import is_message
 from selector.corpus.formats.fields import ALL_LACK, BadField, MissingField, field_of, text_of
-from selector.corpus.formats.json_scanner import ABSENT, FOUND, MAX_DEPTH, TOO_DEEP, extract
+from selector.corpus.formats.json_scanner import ABSENT, FOUND, MAX_DEPTH, TOO_DEEP, all_strings, extract
 from selector.corpus.formats.lines import Lines, without_blanks
 from selector.corpus.numbers import as_cells
 from selector.corpus.strings import Strings, encode
@@ -78,9 +79,15 @@ class JsonLines(Lines):
         return Field(strings.replace(rows, Strings.from_bytes(texts)), missing)
 
     def objects(self, chunk: Chunk) -> list[dict[str, Any]]:
-        return [value if isinstance(value, dict) else {} for value in self._values(chunk)]
+        return [value if isinstance(value, dict) else {} for value in self.parsed(chunk)]
 
-    def _values(self, chunk: Chunk) -> list[Any]:
+    def contents(self, chunk: Chunk) -> Contents:
+        records = self.as_utf8(chunk)
+        data, offsets, rows, is_key = all_strings(records.data, records.offsets)
+        strings, values = Strings(data, offsets), np.flatnonzero(~is_key)
+        return Contents(strings.take(values), rows[values], strings.take(np.flatnonzero(is_key)))
+
+    def parsed(self, chunk: Chunk) -> list[Any]:
         values = []
         for row, line in enumerate(self.as_utf8(chunk)):
             try:
@@ -91,7 +98,7 @@ class JsonLines(Lines):
         return values
 
     def with_passages(self, chunk: Chunk, owners: np.ndarray, passages: list[str]) -> Strings:
-        values = self._values(chunk)
+        values = self.parsed(chunk)
         edited = chunk.with_field(values, owners, self.sides[0][0], passages)
         lines = (json.dumps(each, ensure_ascii=bool(self.encoding)) for each in edited)
         return self.as_records(chunk, owners, (line.encode(errors="backslashreplace") for line in lines))

@@ -185,3 +185,24 @@ def extract(
         out[uint64(kept)] = LF
         out_offsets[row + 1] = kept + 1
     return out[: out_offsets[-1]], out_offsets, statuses
+
+
+@kernel
+def all_strings(data: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Every string in the records, as Strings' arrays; the row of each; and whether it is a key."""
+    most = len(data) // 2 + 1
+    out, out_offsets = np.empty(len(data) + 2 * BLOCK, np.uint8), np.empty(most + 1, np.int64)
+    rows, is_key = np.empty(most, np.int64), np.empty(most, np.bool_)
+    count = out_offsets[0] = 0
+    for row in range(len(offsets) - 1):
+        at, last = offsets[row], offsets[row + 1] - 1
+        while 0 <= at < last:
+            if data[uint64(at)] != QUOTE:
+                at += 1
+                continue
+            at, end = _read_string(data, at + 1, last, out, out_offsets[count])
+            if at >= 0:
+                out[end], out_offsets[count + 1] = LF, end + 1
+                rows[count], is_key[count] = row, data[_skip_space(data, at, last)] == COLON
+                count += 1
+    return out[: out_offsets[count]], out_offsets[: count + 1], rows[:count], is_key[:count]

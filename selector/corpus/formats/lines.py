@@ -7,6 +7,7 @@ import numpy as np
 from numba import int64, uint8
 
 from selector.corpus.batch import NOTHING, Added, Chunk, Format
+from selector.corpus.contents import Contents
 from selector.corpus.reading import Reading
 from selector.corpus.sources import File, Source
 from selector.corpus.strings import LF, Strings, encode
@@ -55,6 +56,10 @@ class Lines(Format):
 
     def column(self, chunk: Chunk, name: str) -> Strings:
         return self.as_utf8(chunk)
+
+    def contents(self, chunk: Chunk) -> Contents:
+        """A line has no fields."""
+        return Contents.of_columns([], [])
 
     def as_utf8(self, chunk: Chunk) -> Strings:
         if not self.encoding:

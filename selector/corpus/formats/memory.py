@@ -8,7 +8,8 @@ from typing import IO, Any
 import numpy as np
 
 from selector.corpus.batch import NOTHING, Added, Chunk, Format
-from selector.corpus.formats.chats import is_chat, unpacked
+from selector.corpus.contents import Contents
+from selector.corpus.formats.chats import unpacked
 from selector.corpus.formats.fields import ALL_LACK, BadField, MissingField, field_of, text_of
 from selector.corpus.formats.lines import CHUNK_BYTES
 from selector.corpus.reading import Reading
@@ -19,6 +20,8 @@ from selector.corpus.urls import WEB, is_remote
 from selector.errors import DataError, UsageError
 
 CHECKED_NAMES = 20
+MOST_OBJECTS = 1000  # in a chunk, since they may hold pictures and the like
+Block = tuple[Strings, np.ndarray | None]  # the texts, and the objects that they came from
 
 
 def refuse_names(texts: Sequence[Any]) -> None:
@@ -41,6 +44,11 @@ def _leads_to_files(text: str) -> bool:
     return " " not in text and ("*" in text or (is_remote(text) and not WEB.match(text))) and bool(kind_named(text))
 
 
+def _block(lines: list[bytes], items: list[Any]) -> Block:
+    are_strings = all(isinstance(item, str) for item in items)
+    return Strings.from_bytes(lines), None if are_strings else np.fromiter(items, object, len(items))
+
+
 class InMemory(Format):
     kind = "text"
     unit = "item"
@@ -53,51 +61,53 @@ class InMemory(Format):
             texts = texts.to_dict("records")  # type: ignore[attr-defined]
         self._texts, self.is_one_shot = texts, isinstance(texts, Iterator)
         self._found: set[str] = set()  # the fields that some record has
-        self.has_chats = False  # among the texts read so far
-        self._copy: Spool[Strings] | None = None
+        self._copy: Spool[Block] | None = None
+
+    def given(self) -> Iterator[Any]:
+        rest = iter(self._texts)
+        first = list(itertools.islice(rest, CHECKED_NAMES))
+        refuse_names(first)
+        return itertools.chain(first, rest)
 
     def chunks(self) -> Iterator[Chunk]:
         first = 0
-        for strings in self._spooled() if self.is_one_shot else self._encoded():
-            yield Chunk(self, strings, np.arange(first, first + len(strings)))
+        for strings, given in self._spooled() if self.is_one_shot else self._encoded():
+            yield Chunk(self, strings, np.arange(first, first + len(strings)), given=given)
             first += len(strings)
 
-    def _spooled(self) -> Spool[Strings]:
+    def _spooled(self) -> Spool[Block]:
         if self._copy is None:
             self._copy = Spool(self._encoded())
         if not self._copy.length:
             raise UsageError("the iterator gave no texts; one that was read before is empty, so pass a list instead")
         return self._copy
 
-    def _encoded(self) -> Iterator[Strings]:
-        lines, size = [], 0
-        rest = iter(self._texts)
-        first = list(itertools.islice(rest, CHECKED_NAMES))
-        refuse_names(first)
-        for number, text in enumerate(itertools.chain(first, rest)):
-            lines.append(self._line(text, number))
+    def _encoded(self) -> Iterator[Block]:
+        lines, items, size = [], [], 0
+        for number, item in enumerate(self.given()):
+            lines.append(self._line(item, number, self.sides[0]))
+            items.append(item)
             size += len(lines[-1])
-            if size >= CHUNK_BYTES:
-                yield Strings.from_bytes(lines)
-                lines, size = [], 0
+            if size >= CHUNK_BYTES or (len(items) >= MOST_OBJECTS and not isinstance(item, str)):
+                yield _block(lines, items)
+                lines, items, size = [], [], 0
         if lines:
-            yield Strings.from_bytes(lines)
+            yield _block(lines, items)
         for name in self.reading.sides[0]:
             if self._found and name not in self._found:
                 self.reading.warn_once(f"field {name}", ALL_LACK.format(name))
 
-    def _line(self, item: Any, number: int) -> bytes:
+    def _line(self, item: Any, number: int, names: list[str]) -> bytes:
         try:
-            values = self._values(item) if isinstance(item, dict) else [item]
-            self.has_chats |= any(not isinstance(value, str) and is_chat(value) for value in values)
+            values = self._values(item, names) if isinstance(item, dict) else [item]
             return encode("\n".join(map(text_of, values)).removesuffix("\n")) + b"\n"
         except BadField as problem:
             raise DataError(f"item {number} of the texts: {problem}") from None
 
-    def _values(self, record: dict[str, Any]) -> list[Any]:
+    def _values(self, record: dict[str, Any], names: list[str]) -> list[Any]:
         """A record may lack some of the fields, but not all."""
         values, problems = [], []
-        for name in self.reading.sides[0]:
+        for name in names:
             try:
                 value = field_of(record, name)
                 self._found.add(name)
@@ -105,23 +115,35 @@ class InMemory(Format):
                 value = None
                 problems.append(problem)
             values.append(unpacked(value) if isinstance(value, str) else value)
-        if len(problems) == len(values):
+        if len(problems) == len(self.sides[0]):
             raise problems[0]
         return values
 
     def column(self, chunk: Chunk, name: str) -> Strings:
-        """The fields were joined as they were read."""
-        return chunk.records if name == self.reading.sides[0][0] else Strings.from_texts([""] * len(chunk))
+        return self.columns(chunk, [name])[0]
 
-    def items(self, chunk: Chunk) -> list[Any] | None:
-        """Return these texts as they were given, unless they came as a stream."""
+    def columns(self, chunk: Chunk, names: list[str]) -> list[Strings]:
+        """The text's fields were joined as they were read."""
+        if names == self.sides[0] or chunk.given is None:
+            return [chunk.records]
+        return [Strings.from_bytes([self._line(*each, names) for each in zip(chunk.given, chunk.lines)])]
+
+    def parsed(self, chunk: Chunk) -> list[Any]:
+        """Return the texts as they were given. Of a stream, strings are not kept so."""
+        if chunk.given is not None:
+            return list(chunk.given)
         if not hasattr(self._texts, "__getitem__"):
-            return None
+            return [None] * len(chunk)
         items = self._texts = self._texts if isinstance(self._texts, list) else list(self._texts)
         return list(map(items.__getitem__, chunk.lines))
 
     def objects(self, chunk: Chunk) -> list[dict[str, Any]]:
-        return [item if isinstance(item, dict) else {} for item in self.items(chunk) or [None] * len(chunk)]
+        return [item if isinstance(item, dict) else {} for item in self.parsed(chunk)]
+
+    def contents(self, chunk: Chunk) -> Contents:
+        """A string has no fields."""
+        given = () if chunk.given is None else chunk.given
+        return Contents.of_values([None if isinstance(item, str) else item for item in given])
 
     def write(self, blocks: Iterable[Strings], file: IO[bytes], added: Added = NOTHING) -> None:
         for records in blocks:

@@ -7,6 +7,7 @@ from typing import IO, Any
 import numpy as np
 
 from selector.corpus.batch import NOTHING, Added, Chunk
+from selector.corpus.contents import Contents
 from selector.corpus.formats.fields import BadField, find_column, plain_name
 from selector.corpus.formats.header import Header
 from selector.corpus.formats.lines import Lines, without_blanks
@@ -63,6 +64,10 @@ class Delimited(Lines):
         keys = [name if name and names.count(name) == 1 else str(number) for number, name in enumerate(names, 1)]
         columns = [[decode(cell[:-1]) for cell in self._cells(chunk, column)] for column in range(len(names))]
         return [dict(zip(keys, cells)) for cells in zip(*columns)]
+
+    def contents(self, chunk: Chunk) -> Contents:
+        columns = (self._cells(chunk, column) for column in range(len(self.header.names)))
+        return Contents.of_columns([(cells, np.arange(len(chunk))) for cells in columns], self.header.names)
 
     def _cells(self, chunk: Chunk, column: int) -> Strings:
         records, width = self.as_utf8(chunk), len(self.header.names)

@@ -52,7 +52,7 @@ class CleanPairs(RecordFilter):
 
     @property
     def needs(self) -> Needs:  # type: ignore[override]
-        return Needs(columns={"pair_fault": self._faults})
+        return Needs(columns={"pair_fault": self._faults}, words=True)
 
     def prepared(self, sample: PoolSample) -> "CleanPairs":
         """Learn each check from the pairs that pass those before it."""
