@@ -213,7 +213,9 @@ def test_windows_1252_scores_as_utf8_with_one_warning(folder, tiny_blocks, caplo
 
 def test_likely_mistakes_get_a_warning(cli):
     Path("json.txt").write_bytes(jsonl())
-    assert "looks like JSON" in cli("score --target target.txt --pool json.txt").err
+    assert "looks like JSON" in cli("score --target target.txt --pool json.txt", status=1).err
+    assert "JSON" not in cli("score --target target.txt --pool json.txt --format text").err
+    assert len(cli("score --target target.txt --pool", write_lines("a.txt", ['{"a": 1}', *POOL])).lines) == 501
     assert "--field has no effect" in cli("score --target target.txt --pool pool.txt --field body").err
     prose = write_lines("prose.txt", [line.replace(" ,", ",").capitalize() + "." for line in POOL])
     said = cli("score --target target.txt --pool", prose).err

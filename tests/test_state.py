@@ -56,6 +56,44 @@ def test_the_fits_field_holds_for_later_pools(fitted, make):
     assert (s.score(Corpus("b.jsonl", field="text")) == expected[::-1]).all()
 
 
+@pytest.mark.parametrize(
+    "fit",
+    [
+        "--target target.txt --pool a.jsonl --method ce-diff",
+        "--target target.txt --general a.jsonl --method ce-diff",
+        "--target target.txt --pool a.jsonl --method ce-diff --work-dir work",
+        "--target target.txt --pool a.jsonl --method ce-diff --each",
+        "--labelled labels.jsonl",
+    ],
+)
+def test_a_saved_model_scores_the_field_that_it_was_fitted_on(cli, fitted, fit):
+    write_objects("labels.jsonl", [{"title": text, "label": text in WANTED} for text in POOL])
+    cli(f"fit {fit} --field title -o m")
+    titles, texts = (cli(f"score --model m --pool {name}").out for name in (write_lines("t.txt", TITLES), "pool.txt"))
+    assert cli("score --model m --pool b.jsonl").out == titles != texts
+    assert cli("score --model m --pool b.jsonl --field text").out == texts
+    write_objects("c.jsonl", [{"text": text} for text in POOL])
+    assert "no field 'title'" in cli("score --model m --pool c.jsonl", status=1).err
+
+    loaded = Selector.load("m")
+    assert (loaded.score("b.jsonl") == loaded.score(TITLES)).all()
+    assert (loaded.score([{"text": POOL[0], "title": TITLES[0]}]) == loaded.score(TITLES[:1])).all()
+    assert (loaded.score(Corpus("b.jsonl", field="text")) == loaded.score(POOL)).all()
+    assert (Selector.load("m", field="text").score("b.jsonl") == loaded.score(POOL)).all()
+
+
+def test_a_saved_model_of_pairs_keeps_both_fields_in_their_order(cli, fitted):
+    s = Selector("ce-diff").fit(
+        Corpus("target.txt", pair=write_lines("t", POOL[:200])), "a.jsonl", field="title", pair_field="text"
+    )
+    s.save("m")
+    expected = s.score(TITLES, pool_pair=POOL)
+    assert (Selector.load("m").score("b.jsonl") == expected).all()
+    assert (Selector.load("m").score(TITLES, pool_pair=POOL) == expected).all()
+    for pool in ("b.jsonl", f"{write_lines('t.txt', TITLES)} --pool-pair pool.txt"):
+        assert cli(f"score --model m --pool {pool}").numbers == pytest.approx(expected)
+
+
 def test_a_second_fit_forgets_the_first(fitted):
     s = Selector("ce-diff").fit(TARGET, "a.jsonl", field="title").fit(TARGET, POOL)
     assert (s.score("b.jsonl") == fitted.score(POOL)).all()

@@ -114,11 +114,20 @@ def _text_format(name: str, head: bytes, kind: str | None, forced: bool, reading
             f"--target-field names '{reading.sides[0][0]}', but {name} is read as plain text, which has no fields; "
             "leave that out, or give a --target-format"
         )
-    if OBJECT.match(head) or ARRAY.match(head):
-        reading.warn_once(
-            "json", f"{name} looks like JSON but is scored as plain text; --format jsonl or json reads it"
+    if not forced and _is_like_json(head):
+        raise DataError(
+            f"{name} looks like JSON, but is named as plain text; "
+            "pass --format jsonl, json or text (for a target, --target-format)"
         )
     return Lines(name, reading, newline, own)
+
+
+def _is_like_json(head: bytes) -> bool:
+    """Prose may have a first line of JSON."""
+    if not (OBJECT.match(head) or ARRAY.match(head)):
+        return False
+    lines = list(filter(None, map(bytes.strip, head[:SIGNATURE_BYTES].splitlines())))
+    return 2 * sum(line[0] in b'{}[]"' for line in lines) > len(lines)
 
 
 def _lines_within(format: Lines, file: IO[bytes], extent: Extent, first: int) -> Iterator[Chunk]:

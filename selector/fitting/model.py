@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from selector.corpus.corpus import Corpus
 from selector.errors import UsageError
+from selector.keywords import Options
 from selector.methods.base import Scorer, spread
 from selector.methods.bert_cosine import NeighbourCosine
 from selector.methods.joint import Joint
@@ -124,6 +126,20 @@ class Model:
 
     def remembering(self, flattening: Flattening) -> "Model":
         return replace(self, settings=self.settings | asdict(flattening))
+
+    def with_fields_of(self, corpus: Corpus | None) -> "Model":
+        """Note the fields that it was fitted on, unless that is `text` alone."""
+        names = ["field", "pair_field"][: self.ranker.languages if self.ranker else 1]
+        sides = dict(zip(names, corpus.reading.sides)) if corpus else {}
+        if sides == {"field": ["text"]}:
+            return self
+        fields = {name: side if len(side) > 1 else side[0] for name, side in sides.items()}
+        return replace(self, settings=self.settings | fields)
+
+    def fields_unless(self, options: Options) -> dict[str, Any]:
+        """Return those fields as the options for reading a pool, unless these name others."""
+        names = [] if "field" in options else ["field"] if "pool_pair" in options else ["field", "pair_field"]
+        return {name: self.settings[name] for name in names if name in self.settings and name not in options}
 
     def with_reranker(self, reranker: Reranker) -> "Model":
         target, sample = (reranker.combine(*scores) for scores in (reranker.target_scores, reranker.sample_scores))

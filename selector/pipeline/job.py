@@ -2,18 +2,21 @@
 
 import os
 import time
+from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 
 from selector.corpus.corpus import Corpus
 from selector.corpus.outputs import Outputs
 from selector.corpus.remote import input_status
+from selector.corpus.signatures import kind_named
 from selector.errors import UsageError
 from selector.fitting.inputs import Inputs
 from selector.fitting.recipe import FILE_OPTIONS
 from selector.keywords import Options
 from selector.pipeline.engine import Engine
 from selector.pipeline.plan import open_corpora
+from selector.progress import log
 from selector.runners.indexed import IndexedPool
 from selector.runners.passages import with_passages
 from selector.summary import Summary, as_json
@@ -29,11 +32,12 @@ class Job(Outputs):
             raise UsageError("--shard needs a --model, so that all jobs share it; make one with `selector fit`")
         if self._has_model and options.keys() & {"target", "general", "share"}:
             raise UsageError("--model takes the place of --target and --general; give one or the other")
-        self._inputs_of_fit = Inputs.open(options, open_pool(options))
+        self._engine = Engine.load(options["model"], options) if self._has_model else Engine.asked(options)
+        fields = self._engine.model.fields_unless(options) if self._has_model else {}
+        self._inputs_of_fit = Inputs.open(options, open_pool(options, fields))
         corpora = open_corpora(options, options)
         self.options = {**options, **corpora}
         self.scale = options.get("scale", "sample" if self._has_model else "records")
-        self._engine = Engine.load(options["model"], options) if self._has_model else Engine.asked(options)
         same_run = os.fspath(options["work_dir"]) + options.get("shard", "") if "work_dir" in options else None
         files = self._inputs_of_fit.files(*corpora.values()) + named_files(options)
         super().__init__(files, same_run, self._engine.running.workers)
@@ -85,14 +89,16 @@ class Job(Outputs):
         return summary
 
 
-def open_pool(options: Options) -> Corpus | None:
+def open_pool(options: Options, fields_of_model: Options) -> Corpus | None:
     if "pool_pair" in options and "pool" not in options:
         raise UsageError("each --pool-pair needs --pool")
     if "index" in options:
         return IndexedPool.open(options.get("pool"), options)
     if "pool" not in options:
         return None
-    pool = Corpus.of(options["pool"], options, options.get("pool_pair"))
+    pool = Corpus.of(options["pool"], {**fields_of_model, **options}, options.get("pool_pair"))
+    if fields_of_model and any(kind_named(source.name) != "text" for source in pool.sources):
+        log.info(f"Reading the fields that the model was fitted on: {', '.join(chain(*pool.reading.sides))}.")
     if not options.keys() & {"target", "labelled"}:  # with a target, the options may be meant for that
         pool = pool.changed(options)
     return with_passages(pool, options)

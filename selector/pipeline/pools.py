@@ -35,9 +35,9 @@ class Opened:
 class Pools:
     """A pool's options are the call's, then a `Corpus`'s own, then those given to `fit`, then the constructor's."""
 
-    def __init__(self, defaults: Options, last: Opened | None = None) -> None:
+    def __init__(self, defaults: Options, last: Opened | None = None, fields: Options | None = None) -> None:
         self.defaults = dict(defaults)
-        self._fields: dict[str, Any] = {}  # of the fit's pool; they hold for all pools
+        self._fields = dict(fields or {})  # of the fit's pool; they hold for all pools
         self._target_options: dict[str, Any] = {}
         self._fitted: Opened | None = None  # its other options hold for it alone
         self._last = last  # a pipe or an iterator lives on in its copy
