@@ -220,3 +220,106 @@ def test_a_record_that_is_too_long_does_not_displace_its_near_copy(folder, saved
     ]
     accounts = chosen.summary["accounts"]["dropped"]
     assert [each["tokens"] for each in listed] == [accounts[each["reason"]]["tokens"] for each in listed]
+
+
+RULES, ASK, REPLY, PAPER, WEIGHT = "be brief", "how much flour", "two cups", "a recipe for bread", "it is 300 grams"
+CALL = {"name": "weigh_flour", "arguments": {"what": "wholemeal"}}
+CALLED = {"type": "function", "id": "call00001", "function": CALL}
+STANDARD = [
+    {"role": "system", "content": RULES},
+    {"role": "user", "content": f"{PAPER}\n{ASK}"},
+    {"role": "assistant", "content": "", "tool_calls": [CALLED]},
+    {"role": "tool", "tool_call_id": "call00001", "content": WEIGHT},
+    {"role": "assistant", "content": REPLY},
+]
+ANTHROPIC = [
+    {
+        "role": "user",
+        "content": [
+            {"type": "document", "source": {"type": "text", "media_type": "text/plain", "data": PAPER}},
+            {"type": "text", "text": ASK},
+        ],
+    },
+    {"role": "assistant", "content": [{"type": "tool_use", "name": CALL["name"], "input": CALL["arguments"]}]},
+    {"role": "user", "content": [{"type": "tool_result", "content": [{"type": "text", "text": WEIGHT}]}]},
+    STANDARD[4],
+]
+AS_STRINGS = CALL | {"arguments": json.dumps(CALL["arguments"])}
+DIALECTS = {
+    "anthropic": {"system": [{"type": "text", "text": RULES}], "m": ANTHROPIC},
+    "sharegpt": {
+        "system": RULES,
+        "m": [
+            {"from": "human", "value": f"{PAPER}\n{ASK}"},
+            {"from": "function_call", "value": json.dumps(CALL)},
+            {"from": "observation", "value": WEIGHT},
+            {"from": "gpt", "value": REPLY},
+        ],
+    },
+    "openai functions": {
+        "system": RULES,
+        "m": [
+            *STANDARD[:2],
+            {"role": "assistant", "content": None, "function_call": AS_STRINGS},
+            {"role": "function", "name": CALL["name"], "content": WEIGHT},
+            STANDARD[4],
+        ],
+    },
+    "openai responses": {
+        "instructions": RULES,
+        "m": [
+            STANDARD[1],
+            {"type": "function_call", "call_id": "c", **AS_STRINGS},
+            {"type": "function_call_output", "call_id": "c", "output": WEIGHT},
+            {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": REPLY}]},
+        ],
+    },
+    "gemini": {
+        "systemInstruction": {"parts": [{"text": RULES}]},
+        "m": [
+            {"role": "user", "parts": [{"text": PAPER}, {"text": ASK}]},
+            {"role": "model", "parts": [{"functionCall": {"name": CALL["name"], "args": CALL["arguments"]}}]},
+            {"role": "user", "parts": [{"functionResponse": {"name": CALL["name"], "response": WEIGHT}}]},
+            {"role": "model", "parts": [{"text": REPLY}]},
+        ],
+    },
+}
+
+
+def with_published_template(saved, name, place):
+    """TRL ships the templates of many released models."""
+    templates = Path(pytest.importorskip("trl").__file__).with_name("chat_templates")
+    tokenizer = transformers.AutoTokenizer.from_pretrained(saved, bos_token="<s>", eos_token="<s>")
+    tokenizer.chat_template = (templates / f"{name}.jinja").read_text(encoding="utf-8")
+    tokenizer.save_pretrained(place)
+    return tokenizer
+
+
+@pytest.mark.parametrize("template", ["qwen2_5", "qwen3", "llama3_1"])
+def test_each_provider_s_chat_counts_as_the_same_chat_in_the_template_s_own_form(folder, fitted, saved, template):
+    expected = chat_length(with_published_template(saved, template, "model"), STANDARD)
+    for dialect, record in DIALECTS.items():
+        assert total(fitted, write_objects("a.jsonl", [record]), "model", field="m") == expected, dialect
+    assert total(fitted, [{"params": DIALECTS["anthropic"]}], "model", field="params.m") == expected
+    assert total(fitted, [DIALECTS["sharegpt"]], "model", field=["system", "m"]) == expected
+
+
+@pytest.mark.parametrize("template", ["gemma", "gemma3", "smolvlm", None])
+@pytest.mark.parametrize("dialect", DIALECTS)
+def test_what_a_template_has_no_place_for_counts_as_text(folder, fitted, saved, own, template, dialect):
+    """Gemma refuses a system prompt, and none of these knows tools."""
+    tokenizer = "model" if template else saved / "tokenizer.json"
+    if template:
+        with_published_template(saved, template, tokenizer)
+    record = DIALECTS[dialect] | {"m": [each for each in DIALECTS[dialect]["m"] if each.get("role") != "system"]}
+    whole = total(fitted, [record], tokenizer, field="m")
+    for text in (RULES, ASK, REPLY, PAPER, WEIGHT, "wholemeal"):
+        longer = json.loads(json.dumps(record).replace(text, f"{text} and stir the pan"))
+        added = len(own(" and stir the pan", add_special_tokens=False)["input_ids"])
+        assert total(fitted, [longer], tokenizer, field="m") == whole + added, text
+
+
+def test_a_picture_s_bytes_are_not_counted(folder, fitted, saved, own):
+    picture = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "QUJD" * 500}}
+    chat = [{"role": "user", "content": [picture, {"type": "text", "text": ASK}]}]
+    assert total(fitted, [chat], saved) == chat_length(own, [{"role": "user", "content": ASK}])

@@ -12,6 +12,8 @@ from typing import Any
 from selector.errors import DataError, SelectorError, UsageError, import_extra
 
 REMEDY = "give a Hugging Face tokeniser's name, folder or tokenizer.json, or a SentencePiece model"
+PROBE = "selector_probe"
+CALL_ID = "call00001"  # Mistral's templates insist on nine characters
 _LOADING = threading.Lock()
 
 
@@ -29,8 +31,21 @@ class Chat:
     arguments: dict[str, Any]  # for the template, such as `tools`
 
 
+@dataclass(frozen=True)
+class Prints:
+    """What a chat template has a place for."""
+
+    system: bool = False
+    strings: bool = True  # content that is one; the templates of some vision models take none
+    blocks: bool = False  # content that is a list of typed parts
+    calls: bool = False  # of tools
+    answers: bool = False
+
+
 class Counter(ABC):
     """Counts with the special tokens that the tokeniser adds by default, and neither truncates nor pads."""
+
+    prints = Prints()
 
     @abstractmethod
     def count(self, texts: list[str], special_tokens: bool = True) -> list[int]: ...
@@ -91,6 +106,30 @@ class TransformersCounter(Counter):
         if len(self._tokenizer.get_vocab().keys() - set(self._tokenizer.all_special_tokens)) < 2:
             raise ValueError("it has no vocabulary")
         self.count(["a"])  # the first call switches truncation and padding off, which threads must not do at once
+        if self._tokenizer.chat_template:
+            self.prints = self._probe()
+
+    def _probe(self) -> Prints:
+        def shows(*messages: dict[str, Any]) -> bool:
+            try:
+                text = self._tokenizer.apply_chat_template(list(messages), tokenize=False)
+            except Exception:  # a template is a program, and may raise anything
+                return False
+            return PROBE in text and f"'{PROBE}'" not in text  # as Python would print a list
+
+        def call(name: str) -> dict[str, Any]:
+            function = {"name": name, "arguments": {"a": 1}}
+            calls = [{"type": "function", "id": CALL_ID, "function": function}]
+            return {"role": "assistant", "content": "", "tool_calls": calls}
+
+        question, reply = {"role": "user", "content": "a"}, {"role": "assistant", "content": "a"}
+        return Prints(
+            system=shows({"role": "system", "content": PROBE}, question, reply),
+            strings=shows({"role": "user", "content": PROBE}),
+            blocks=shows({"role": "user", "content": [{"type": "text", "text": PROBE}]}),
+            calls=shows(question, call(PROBE)),
+            answers=shows(question, call("a"), {"role": "tool", "tool_call_id": CALL_ID, "content": PROBE}),
+        )
 
     def count(self, texts: list[str], special_tokens: bool = True) -> list[int]:
         encoded = self._tokenizer(

@@ -36,17 +36,13 @@ class TokenCounts:
 
     def _counts(self, chunk: Chunk) -> list[int]:
         fields = chunk.format.sides[0]
-        objects = _objects(chunk)
+        objects, prints = _objects(chunk), self.source.load().prints
         counts = {}
         for row, record in enumerate(objects):
             try:
-                found = chat_in(record, fields)
+                found = chat_in(record, fields, prints)
                 if found:
-                    counts[row] = self._count_chat(found)
-            except NoTemplate as reason:
-                chunk.format.reading.warn_once(
-                    "template", f"--count-with counts only the text of the chats, without their markup, since {reason}"
-                )
+                    counts[row] = self._count_chat(found, chunk)
             except RefusedChat as reason:
                 counts[row] = 0
                 chunk.reject(row, f"the chat template of --count-with refuses this chat ({reason}); mend it")
@@ -60,10 +56,16 @@ class TokenCounts:
             counts.update(zip(plain, self.source.load().count([texts[row] for row in plain])))
         return [counts[row] for row in range(len(chunk))]
 
-    def _count_chat(self, record: ChatRecord) -> int:
+    def _count_chat(self, record: ChatRecord, chunk: Chunk) -> int:
         counter = self.source.load()
         others = counter.count([record.other_text], special_tokens=False) if record.other_text else []
-        return counter.count_chat(record.chat) + sum(others)
+        try:
+            return counter.count_chat(record.chat) + sum(others)
+        except NoTemplate as reason:
+            chunk.format.reading.warn_once(
+                "template", f"--count-with counts only the text of the chats, without their markup, since {reason}"
+            )
+            return counter.count([record.text])[0]
 
 
 def _objects(chunk: Chunk) -> list[dict[str, Any]]:
