@@ -6,14 +6,16 @@ import pandas as pd
 import pytest
 from samples import FEW, HELD, NEW, OLD, read_objects, snapshot, write_lines, write_objects
 from scipy.optimize import minimize
+from scipy.sparse import csr_matrix
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import StandardScaler, normalize
 from sklearn.svm import LinearSVC
 from sklearn.utils.estimator_checks import check_estimator
 
-from selector import Selector, UsageError, adapt
+from selector import DataError, Selector, UsageError, adapt
+from selector.adaptation.classifier import classifier
 from selector.integrations import InstanceWeighting, target_folds
 
 PLAIN = {"use_beta": False, "target_weight": 1, "prune": 0, "bootstrap": "none"}
@@ -202,3 +204,27 @@ def test_records_without_tokens_weigh_nothing_and_get_no_pseudo_label():
     rows = adapt([{"text": " ", "label": 1}, *OLD], target=[{"text": None}, *NEW]).rows
     assert [(row["label"], row["weight"]) for row in (rows[0], rows[301])] == [(1, 0), (None, 0)]
     assert [row["text"] for row in rows[302:]] == [each["text"] for each in NEW]
+
+
+@pytest.mark.parametrize("heavy", [1, 100])
+def test_the_classifier_for_many_classes_finds_scikit_learn_s_optimum(heavy):
+    rng = np.random.default_rng(0)
+    labels = rng.choice(12, 900, p=np.arange(1, 13) / 78)
+    counts = rng.poisson(rng.gamma(0.1, 0.5, (12, 300))[labels] + 0.05)
+    features, weights = normalize(csr_matrix(counts, dtype=float)), np.where(np.arange(600) < 10, heavy, 1.0)
+    weights[-50:] = 0
+    own, reference = (
+        model.fit(features[:600], labels[:600], sample_weight=weights / weights.mean()).predict_proba(features[600:])
+        for model in (classifier(12, 0), LogisticRegression(C=10, tol=1e-8, max_iter=2000))
+    )
+    assert np.abs(own - reference).sum(axis=1).mean() < 0.04
+    assert (own.argmax(axis=1) == reference.argmax(axis=1)).mean() > 0.98
+
+
+def test_test_records_that_were_trained_on_do_not_count():
+    def table(test):
+        return adapt(OLD, FEW, test=test, **PLAIN).summary["test"]
+
+    assert table(HELD + FEW + OLD[:50]) == table(HELD)
+    with pytest.raises(DataError, match="every text of the test set"):
+        table(FEW)

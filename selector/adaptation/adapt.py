@@ -18,7 +18,7 @@ from selector.corpus.corpus import Corpus, Data, input_files
 from selector.corpus.objects import Object, kind_for_objects, write_objects
 from selector.corpus.outputs import Destination, Outputs
 from selector.encoders.featurizer import Featurizer
-from selector.errors import UsageError
+from selector.errors import DataError, UsageError
 from selector.fitting.inputs import Inputs
 from selector.keywords import Options, checked, pick
 from selector.ngrams.text import Text
@@ -30,8 +30,6 @@ from selector.pipeline.run import Run
 from selector.pipeline.weighing import weigh
 from selector.progress import log
 from selector.weighting.flattening import warn_if_concentrated
-
-LEAKED = 0.05  # of a test set; a smaller share is stock phrases
 
 
 @dataclass(frozen=True, repr=False)
@@ -89,6 +87,7 @@ def adapt(
         )
         held = Labelled.read(test, "test set", label_field)
         classes = classes_of(parts.source.labels, parts.target.labels, held.labels)
+        held = _unseen(held, parts.source.texts + parts.target.texts)
         columns = Columns.of(parts.source.objects[0], origin.reading.sides[0], label_field)
         columns.check(record for part in parts for record in part.objects)
 
@@ -101,6 +100,18 @@ def adapt(
         if file:
             write_objects(rows, file)
     return Adaptation(rows, summary, inputs)
+
+
+def _unseen(held: Labelled, trained_on: list[str]) -> Labelled:
+    """Return the test set without the texts whose labels the classifier is given, since they would flatter it."""
+    if not len(held):
+        return held
+    rows = np.flatnonzero(~np.isin(Text.of(held.texts).fingerprints, Text.of(trained_on).fingerprints))
+    if not len(rows):
+        raise DataError("every text of the test set is in the labelled training data; give a --test of other records")
+    if len(rows) < len(held):
+        log.warning(f"left out {len(held) - len(rows):,} records of the test set that the labelled training data has")
+    return Labelled(*([column[row] for row in rows] for column in (held.objects, held.texts, held.labels)))
 
 
 def _weigh(
@@ -125,9 +136,6 @@ def _weigh(
         values[live] = model.examples_[name]
     summary = {"chosen": model.chosen_, "trials": model.trials_, "origins": _by_origin(examples)}
     if len(held):
-        seen = len(set(held.texts) & {*parts.source.texts, *parts.target.texts})
-        if seen > LEAKED * len(held):
-            log.warning(f"{seen:,} texts of the test set are in the labelled training data, which flatters the table")
         features, truth = featurize(Text.of(held.texts).words), np.array(list(map(class_name, held.labels)))
         variants = [*_variants(model, data), ("as written", model)]
         summary["test"] = [{"training": name, **judge(each, features, truth)} for name, each in variants]

@@ -6,11 +6,13 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score, roc_auc_score
 
+from selector.adaptation.softmax import SoftmaxRegression
+
 
 def classifier(classes: int, seed: int) -> Any:
     if classes == 2:
         return LogisticRegression(C=10, solver="liblinear", dual=True, max_iter=1000, tol=0.01, random_state=seed)
-    return LogisticRegression(C=10, solver="newton-cg", tol=3e-4)
+    return SoftmaxRegression(C=10, random_state=seed)
 
 
 def judge(model: Any, features: Any, labels: np.ndarray) -> dict[str, float]:
