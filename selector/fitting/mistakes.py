@@ -1,10 +1,13 @@
-"""Warnings about input that would give a plausible but wrong answer."""
+"""Refusals of, and warnings about, input that would give a plausible but wrong answer."""
 
 import re
 
 import numpy as np
 
 from selector.corpus.corpus import Corpus
+from selector.corpus.signatures import kind_named
+from selector.errors import UsageError
+from selector.fitting.inputs import Inputs
 from selector.methods.base import spread
 from selector.ngrams.bags import sum_distinct, word_counts
 from selector.ngrams.counting import distinct, is_among
@@ -34,6 +37,23 @@ COMPARED_TOKENS = 50_000
 MIN_COMPARED_TOKENS = 2000
 BROADER = 0.15  # nats
 ROLES = "--target is a sample of what you want, and --pool the text to choose from"
+
+
+def check_field_is_read(inputs: Inputs) -> None:
+    """Refuse a --field that no input has any use for: a table may have been taken for plain text."""
+    if not inputs.pool or inputs.pool.reading.field is None or inputs.pool.reading.sides[0] == ["text"]:
+        return
+    others = [corpus for corpus in (*inputs.targets, inputs.general, inputs.avoid, inputs.labelled) if corpus]
+    if all(map(_is_plain_text, [inputs.pool, *others])):
+        raise UsageError(
+            f"--field names '{inputs.pool.reading.sides[0][0]}', but {inputs.pool.name} is read as plain text, which "
+            "has no fields; leave that out, or give a --format"
+        )
+
+
+def _is_plain_text(corpus: Corpus) -> bool:
+    is_named_so = all(kind_named(source.name) in (None, "text") for source in corpus.sources)
+    return corpus.is_files and is_named_so and corpus.first_formats()[0].kind == "text"
 
 
 def warn_of_mistakes(targets: list[Excerpt], sample: Excerpt, pool: Corpus | None, is_lexical: bool = True) -> None:

@@ -10,12 +10,13 @@ from selector.errors import UsageError, flag
 from selector.fitting.each import fit_each
 from selector.fitting.fit import Fit, fit
 from selector.fitting.inputs import Inputs
+from selector.fitting.mistakes import check_field_is_read
 from selector.fitting.model import Model, Panel
 from selector.fitting.recipe import Recipe
 from selector.keywords import Options, pick
+from selector.memory import release_freed
 from selector.methods.registry import name_of
 from selector.options import FlatteningOptions, LoadOptions, MethodChoice
-from selector.progress import log
 from selector.runners.indexed import IndexedPool
 from selector.runners.runner import Runner
 from selector.runners.running import Running
@@ -56,12 +57,14 @@ class Engine:
 
     def fitted_to(self, inputs: Inputs) -> "Engine":
         if inputs.pool and not inputs.pool.sources and (self.running.ray or self.running.work_dir):
-            log.warning("`ray` and `work_dir` serve pools of files; these texts are read here, and nothing is kept")
+            raise UsageError("`ray` and `work_dir` need a pool of files; save these texts, or leave both out")
+        check_field_is_read(inputs)
         if inputs.names and "target_lm" in self.recipe.options:
             raise UsageError("--each and --target-lm cannot be combined")
         fitting = fit_each if inputs.names and not isinstance(inputs.pool, IndexedPool) else fit
         with compiling_ahead(name_of(self.recipe.method), self.running.workers):
             fitted = fitting(self.recipe, inputs, self.runner(inputs.pool), self.flattening)
+        release_freed()
         names = [target.name for target in inputs.targets]
         return replace(self, fit=fitted, target_names=names if len(set(names)) == len(names) else None)
 
