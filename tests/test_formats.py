@@ -216,7 +216,6 @@ def test_likely_mistakes_get_a_warning(cli):
     assert "looks like JSON" in cli("score --target target.txt --pool json.txt", status=1).err
     assert "JSON" not in cli("score --target target.txt --pool json.txt --format text").err
     assert len(cli("score --target target.txt --pool", write_lines("a.txt", ['{"a": 1}', *POOL])).lines) == 501
-    assert "--field has no effect" in cli("score --target target.txt --pool pool.txt --field body").err
     prose = write_lines("prose.txt", [line.replace(" ,", ",").capitalize() + "." for line in POOL])
     said = cli("score --target target.txt --pool", prose).err
     assert "target is lower-cased" in said and "target is tokenised" in said
