@@ -3,6 +3,8 @@
 import csv
 import json
 import random
+import subprocess
+import sys
 import unicodedata
 from pathlib import Path
 
@@ -17,8 +19,10 @@ from test_wet import INFO, record
 
 from selector import Selector, UsageError
 from selector.corpus.strings import Strings
+from selector.corpus.unicode import normalize
 from selector.ngrams.cutting import cut
 from selector.ngrams.text import Text
+from selector.ngrams.tokens import WORDS
 
 SELECT = "select --target target.txt --method ce-diff --passages 30 --pool"
 EVERY = "--threshold -1e9"
@@ -219,3 +223,78 @@ def test_a_data_sets_rows_are_never_taken_for_passages(folder):
         with pytest.raises(UsageError, match="passages are not rows"):
             call()
     assert filter_dataset(data, fitted, k=20, keep="documents", order="pool")["text"] == data["text"][::3]
+
+
+def treat_as_long(patch):
+    """Makes every page cross the boundaries that a document of many megabytes does."""
+    patch.setattr("selector.ngrams.windows.LONG_BYTES", 20)
+    patch.setattr("selector.ngrams.windows.WINDOW_BYTES", 40)
+    patch.setattr("selector.corpus.unicode.MENDED_BYTES", 16)
+    patch.setattr("selector.methods.best_passage.BYTES_AT_ONCE", 3000)
+    patch.setattr("selector.runners.passages.RUN_BYTES", 400)
+    patch.setattr("selector.runners.passages.CONTEXT_BYTES", 200)
+
+
+@given(st.lists(st.text('a1 Z.!\n\r。味é"😋\u0301\u200dกเา', max_size=300), min_size=1, max_size=4), st.integers(4, 20))
+def test_a_text_is_mended_counted_and_cut_in_windows_as_it_is_whole(texts, size):
+    whole = Text.of(texts)
+    expected = [*cut(whole.strings, size), whole.counts, whole.identities, whole.fingerprints]
+    with pytest.MonkeyPatch.context() as patch:
+        treat_as_long(patch)
+        text, _ = Text.of_stored(Strings.from_texts(texts), WORDS)
+        found = [*cut(text.strings, size), text.counts, text.identities, text.fingerprints]
+    assert list(text.strings) == [unicodedata.normalize("NFC", each).encode() + b"\n" for each in texts]
+    assert [each.tolist() for each in found] == [each.tolist() for each in expected]
+
+
+def test_a_long_text_is_known_by_its_start_and_its_stray_bytes_are_found(monkeypatch):
+    stored = Strings.from_bytes([b"short\n", words(3000).encode() + b" caf\xe9 " + words(9).encode() + b"\n"])
+    whole = Text(normalize(stored)[0])
+    treat_as_long(monkeypatch)
+    text, not_utf8 = Text.of_stored(stored, WORDS)
+    assert (not_utf8.tolist(), "café" in text.strings.texts()[1]) == ([1], True)
+    assert text.identities.tolist() == whole.identities.tolist() != text.fingerprints.tolist()
+
+
+@pytest.mark.parametrize("pool", ["a.jsonl", "a.txt", "a.csv", "a.tsv", "a.parquet", "a.json", "a.wet"])
+@pytest.mark.parametrize("more", [EVERY, "-k 20 --exclude test.txt --dedup-near 0.9", "-k 9 --keep documents"])
+def test_long_documents_give_what_short_ones_would(cli, monkeypatch, pool, more):
+    rows = [{"id": n, "text": f'Crème "brûlée" \\ 味.\n{page(n)}', "note": "x" * 900 * (n == 4)} for n in range(24)]
+    flat = [" ".join(row["text"].split()) for row in rows]
+    if pool == "a.jsonl":
+        write_objects(pool, rows)
+    elif pool == "a.txt":
+        write_lines(pool, flat)
+    elif pool == "a.tsv":
+        write_lines(pool, ["id\ttext", *(f"{n}\t{text}" for n, text in enumerate(flat))])
+    else:
+        save(pool)
+    write_lines("test.txt", [" ".join(page(n).split()[20:60]) for n in (0, 3, 6)])
+
+    def outputs():
+        cli(f"{SELECT} {pool} {more} --annotate -o b.jsonl")
+        own = pool.replace("a.", "b.")
+        if pool != "a.wet":
+            cli(f"{SELECT} {pool} {more} -o own-{own}")
+        return Path("b.jsonl").read_bytes(), pool == "a.wet" or Path(f"own-{own}").read_bytes()
+
+    expected = outputs()
+    treat_as_long(monkeypatch)
+    assert outputs() == expected
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's count of peak memory")
+@pytest.mark.parametrize("keep", ["passages", "documents"])
+def test_a_long_document_takes_only_a_few_times_its_size_in_memory(folder, cli, keep):
+    def peak(megabytes):
+        text = "\n\n".join(each["text"] for each in PAGES) + " 😋"
+        write_objects("long.jsonl", [{"text": text * (megabytes * 10**6 // len(text))}])
+        code = (
+            "import sys, selector; selector.select(target='target.txt', pool='long.jsonl', method='ce-diff', k=1,"
+            f" passages=100, keep='{keep}', output='b.jsonl'); print(open('/proc/self/status').read())"
+        )
+        status = subprocess.check_output([sys.executable, "-c", code], text=True)
+        return int(status.split("VmHWM:")[1].split()[0]) / 1000
+
+    peak(5)  # compiles
+    assert peak(50) - peak(5) < 5 * 45

@@ -82,8 +82,9 @@ class Strings:
         return Strings(np.concatenate([*runs, self.data[done:]]), offsets_of(sizes))
 
     def thinned(self, nbytes: int) -> "Strings":
-        """Evenly spaced strings, of about this size in all."""
-        return self.take(np.arange(0, len(self), len(self.data) // nbytes + 1))
+        """Evenly spaced strings, of about this size in all. One that is longer is cut short."""
+        short = self.shorten(nbytes)
+        return short.take(np.arange(0, len(short), len(short.data) // nbytes + 1))
 
     def shorten(self, limit: int) -> "Strings":
         """UTF-8 texts cut to at most `limit` bytes, between characters."""

@@ -3,7 +3,9 @@
 import codecs
 import functools
 import json
+import re
 import unicodedata
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,8 @@ from selector.native import BLOCK, inline, kernel, lowest_bit, match, zeros
 
 MAY_CHANGE = 255  # in the "nfc" table; other values are combining classes
 NOT_NFC, NOT_UTF8 = 1, 2
+MENDED_BYTES = 1 << 16  # about so much of a long text is decoded at once
+INERT = re.compile(rb"[ \n]")  # no character combines with these
 
 # As in browsers, the five bytes that Windows-1252 leaves out stand for themselves.
 _WINDOWS_1252 = [bytes([byte]).decode("cp1252", "ignore") or chr(byte) for byte in range(256)]
@@ -51,20 +55,32 @@ def decode(data: bytes) -> str:
 
 def normalize(strings: Strings) -> tuple[Strings, np.ndarray]:
     """The strings as valid UTF-8 in NFC, and the rows that were not UTF-8."""
-    faults = _find_faults(strings.data, strings.offsets, nfc_table())
-    rows = np.flatnonzero(faults)
-    if len(rows):
-        mended = [unicodedata.normalize("NFC", decode(line)).encode() for line in strings.take(rows)]
-        strings = strings.replace(rows, Strings.from_bytes(mended))
-    return strings, rows[faults[rows] >= NOT_UTF8]
+    return _mended(strings, NOT_NFC, lambda data: unicodedata.normalize("NFC", decode(data)))
 
 
 def repaired(strings: Strings) -> tuple[Strings, np.ndarray]:
     """Do as `normalize` does, but leave the characters as they are."""
-    rows = np.flatnonzero(_find_faults(strings.data, strings.offsets, nfc_table()) >= NOT_UTF8)
-    if len(rows):
-        strings = strings.replace(rows, Strings.from_bytes([decode(line).encode() for line in strings.take(rows)]))
-    return strings, rows
+    return _mended(strings, NOT_UTF8, decode)
+
+
+def _mended(strings: Strings, least_fault: int, mend: Callable[[bytes], str]) -> tuple[Strings, np.ndarray]:
+    faults = _find_faults(strings.data, strings.offsets, nfc_table())
+    if faults.max(initial=0) < least_fault:
+        return strings, np.empty(0, np.int64)
+    pieces = _in_pieces(strings)
+    of_pieces = faults if pieces is strings else _find_faults(pieces.data, pieces.offsets, nfc_table())
+    rows = np.flatnonzero(of_pieces >= least_fault)
+    mended = pieces.replace(rows, Strings.from_bytes([mend(piece).encode() for piece in pieces.take(rows)]))
+    offsets = mended.offsets[np.searchsorted(pieces.offsets, strings.offsets)]
+    return Strings(mended.data, offsets), np.flatnonzero(faults >= NOT_UTF8)
+
+
+def _in_pieces(strings: Strings) -> Strings:
+    """Cut up long strings, since a `str` may take four times the memory."""
+    starts = range(MENDED_BYTES, strings.offsets[-1] - MENDED_BYTES, MENDED_BYTES)
+    found = (INERT.search(strings.data.data, start, start + MENDED_BYTES) for start in starts)
+    ends = [each.end() for each in found if each]
+    return Strings(strings.data, np.union1d(strings.offsets, ends)) if ends else strings
 
 
 @inline

@@ -1,15 +1,20 @@
 """Rank whole documents by their best passages."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
+from selector.corpus.strings import Strings
 from selector.errors import UsageError
 from selector.methods.ranker import Ranking
 from selector.ngrams.cutting import Cuts, cut
 from selector.ngrams.text import Text
 from selector.ngrams.tokens import Rules
 from selector.storage import storable
+
+Columns = dict[str, np.ndarray]
+BYTES_AT_ONCE = 4 << 20
 
 
 @storable
@@ -29,24 +34,25 @@ class BestPassage(Ranking):
     def score(self, sides: list[Text]) -> np.ndarray:
         return self.columns(sides)["score"]
 
-    def columns(self, sides: list[Text]) -> dict[str, np.ndarray]:
-        passages = self.passages(sides)
-        return passages.best(self.ranking.columns([passages.text]))
+    def columns(self, sides: list[Text]) -> Columns:
+        return self.best_by(lambda passages: [self.ranking.columns([passages])], sides)[0]
 
-    def passages(self, sides: list[Text]) -> "CutText":
+    def best_by(self, score: Callable[[Text], list[Columns]], sides: list[Text]) -> list[Columns]:
+        """Return the documents' columns for each of the rankings by which `score` scores passages."""
         if len(sides) > 1:
             raise UsageError("--passages cannot cut pairs; name one language with --field")
         cuts = cut(sides[0].strings, self.passage_tokens)
-        return CutText(Text(cuts.passages(sides[0].strings), self.rules), cuts)
+        scored, counts = [], []
+        for run in cuts.runs(BYTES_AT_ONCE):
+            passages = Text(Strings.from_spans(sides[0].strings.data, cuts.starts[run], cuts.ends[run]), self.rules)
+            scored.append(score(passages))
+            counts.append(passages.counts)
+        return [_best(runs, np.concatenate(counts), cuts) for runs in zip(*scored)]
 
 
-@dataclass(frozen=True)
-class CutText:
-    text: Text  # of the passages
-    cuts: Cuts
-
-    def best(self, own: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        """Add `scored_tokens`, the best passage's length, on which the evidence of its score depends."""
-        best = np.lexsort((-own["score"], self.cuts.owners))[self.cuts.firsts]
-        highest = {name: np.maximum.reduceat(scores, self.cuts.firsts) for name, scores in own.items()}
-        return highest | {"scored_tokens": self.text.words.counts[best].astype(np.int32)}
+def _best(runs: tuple[Columns, ...], counts: np.ndarray, cuts: Cuts) -> Columns:
+    """Add `scored_tokens`, the best passage's length, on which the evidence of its score depends."""
+    own = {name: np.concatenate([run[name] for run in runs]) for name in runs[0]}
+    best = np.lexsort((-own["score"], cuts.owners))[cuts.firsts]
+    highest = {name: np.maximum.reduceat(scores, cuts.firsts) for name, scores in own.items()}
+    return highest | {"scored_tokens": counts[best].astype(np.int32)}

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from selector.methods.best_passage import BestPassage
+from selector.methods.best_passage import BestPassage, Columns
 from selector.methods.fitting import Routed
 from selector.methods.linear import LinearScorer
 from selector.methods.ranker import Ranker, Ranking
@@ -17,7 +17,6 @@ from selector.ngrams.text import Text
 from selector.ngrams.tokens import Rules
 from selector.storage import storable
 
-Columns = dict[str, np.ndarray]
 OWN_COLUMNS = ("score", "scored_tokens")  # that a ranking may give; here each is followed by its target's number
 _MAKING_MATRICES = threading.Lock()  # or every thread would make its own, at 2 MB a target
 
@@ -57,8 +56,7 @@ class Joint(Ranking):
         """Return what each ranking's `columns_from` does."""
         first = self.rankings[0]
         if isinstance(first, BestPassage):
-            passages = first.passages(sides)
-            return list(map(passages.best, self._of_passages.of_each([passages.text], [-np.inf] * len(least_exact))))
+            return first.best_by(lambda text: self._of_passages.of_each([text], [-np.inf] * len(least_exact)), sides)
         sides = [side.under(self.rules) for side in sides]
         rankings: Iterator[Ranking] = iter(self.rankings)
         with _MAKING_MATRICES:

@@ -9,6 +9,7 @@ from selector.corpus.strings import CR, LF, Strings
 from selector.corpus.unicode import read_character
 from selector.native import inline, kernel
 from selector.ngrams.tokens import LOWER, UPPER, WORDS
+from selector.ngrams.windows import has_long_text, windows
 
 # How strong the break before a token is. A weak stop may be an abbreviation's.
 NONE, SPACE, WEAK_STOP, SENTENCE, LINE, PARAGRAPH = range(6)
@@ -34,12 +35,39 @@ class Cuts(NamedTuple):
     def passages(self, texts: Strings) -> Strings:
         return Strings.from_spans(texts.data, self.starts, self.ends)
 
+    def runs(self, nbytes: int) -> list[np.ndarray]:
+        """Return the passages' numbers, in runs that span about this many bytes."""
+        return np.split(np.arange(len(self.starts)), np.flatnonzero(np.diff(self.starts // nbytes)) + 1)
+
 
 def cut(texts: Strings, size: int) -> Cuts:
     """The texts must be valid UTF-8. Passages hold every token once, and only white space lies between them."""
+    if has_long_text(texts):
+        return _cut_by_window(texts, size)
     spans = WORDS.split(texts)
     breaks = _breaks(texts.data, spans.kinds, spans.starts, spans.ends)
-    return Cuts(*_cut(breaks, spans.starts, spans.ends, spans.offsets, size))
+    opening, closing, firsts = _cut(breaks, spans.offsets, size)
+    starts, ends = spans.starts[opening].astype(np.int64), spans.ends[closing]
+    return Cuts(starts, np.where(closing < opening, starts, ends), firsts)
+
+
+def _cut_by_window(texts: Strings, size: int) -> Cuts:
+    """Keep only the tokens' breaks, and then tokenise again to find where the cuts are."""
+    breaks, offsets = [], np.zeros_like(texts.offsets)
+    for window in windows(texts, WORDS):
+        spans = window.spans
+        breaks.append(_breaks(window.data, spans.kinds, spans.starts, spans.ends)[window.own])
+        offsets += np.searchsorted(window.starts, texts.offsets)
+    opening, closing, firsts = _cut(np.concatenate(breaks), offsets, size)
+
+    starts, ends, done = np.zeros_like(opening), np.zeros_like(closing), 0
+    for window in windows(texts, WORDS):
+        own_starts, own_ends = window.spans.starts[window.own], window.spans.ends[window.own]
+        for places, tokens, own in ((starts, opening, own_starts), (ends, closing, own_ends)):
+            low, high = np.searchsorted(tokens, [done, done + len(own)])
+            places[low:high] = own[tokens[low:high] - done].astype(np.int64) + window.start
+        done += len(own_starts)
+    return Cuts(starts, np.where(closing < opening, starts, ends), firsts)
 
 
 @inline
@@ -117,11 +145,11 @@ def _next_cut(breaks: np.ndarray, start: int, end: int, size: int) -> int:
 
 
 @kernel
-def _cut(
-    breaks: np.ndarray, token_starts: np.ndarray, token_ends: np.ndarray, offsets: np.ndarray, size: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _cut(breaks: np.ndarray, offsets: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return each passage's first and last token, and each text's first passage. An empty one has last < first."""
     most = len(breaks) // max(int(SHORTEST * size), 1) + len(offsets)
-    starts, ends, firsts = np.empty(most, np.int64), np.empty(most, np.int64), np.empty(len(offsets) - 1, np.int64)
+    opening, closing = np.empty(most, np.int64), np.empty(most, np.int64)
+    firsts = np.empty(len(offsets) - 1, np.int64)
     count = 0
     for row in range(len(firsts)):
         start, end = offsets[row], offsets[row + 1] - 1  # the last token is the text's end
@@ -132,9 +160,8 @@ def _cut(
         is_short = end - start <= size
         while True:
             cut = end if is_short else _next_cut(breaks, start, end, size)
-            starts[count] = token_starts[start]
-            ends[count] = token_ends[cut - 1] if cut > start else token_starts[start]
+            opening[count], closing[count] = start, cut - 1
             count, start = count + 1, cut
             if start == end:
                 break
-    return starts[:count], ends[:count], firsts
+    return opening[:count], closing[:count], firsts

@@ -10,6 +10,7 @@ from selector.corpus.strings import Strings
 from selector.corpus.unicode import normalize
 from selector.ngrams import sweeping
 from selector.ngrams.tokens import IDENTITY_TOKENS, WORDS, Rules, Spans, Tokens
+from selector.ngrams.windows import has_long_text, summarize
 
 Derived = TypeVar("Derived")
 
@@ -39,6 +40,11 @@ class Text:
             text = cls(strings, rules)
             text._swept = sweeper.weights, swept.sums
             text._derived = {_counts: swept.counts, _identities: swept.identities, _fingerprints: swept.fingerprints}
+            return text, not_utf8
+        if has_long_text(stored):
+            strings, not_utf8 = normalize(stored)
+            text = cls(strings, rules)
+            text._derived = dict(zip((_counts, _identities, _fingerprints), summarize(strings, rules)))
             return text, not_utf8
         strings, spans, not_utf8 = rules.split_stored(stored)
         text = cls(strings, rules)

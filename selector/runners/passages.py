@@ -1,7 +1,10 @@
 """Corpora whose documents are scored by their passages."""
 
+import contextlib
 import copy
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -9,14 +12,20 @@ import numpy as np
 from selector.amounts import read_count
 from selector.corpus.batch import Batch, Chunk, Format, Records, Stretches
 from selector.corpus.corpus import Corpus
+from selector.corpus.formats.json_lines import JsonLines
+from selector.corpus.formats.tables import Delimited
 from selector.corpus.strings import Strings
 from selector.corpus.unicode import repaired
-from selector.errors import UsageError, check_range
+from selector.errors import DataError, UsageError, check_range
 from selector.keywords import Options
-from selector.ngrams.cutting import cut
+from selector.memory import release_freed
+from selector.ngrams.cutting import Cuts, cut
+from selector.ngrams.windows import LONG_BYTES, has_long_text
 
 MIN_TOKENS, MAX_TOKENS = 4, 10**9
 NO_PAIRS = "--passages cannot cut pairs, whose languages would no longer be aligned"
+RUN_BYTES = 2 << 20  # of a long document's passages in one chunk
+CONTEXT_BYTES = 64 << 10  # on each side of those, for filters that look across the cuts
 Kind = TypeVar("Kind", bound=Corpus)
 
 
@@ -69,9 +78,9 @@ class Passages(Documents):
             (documents,) = batch.chunks
             if len(documents.format.sides) > 1:
                 raise UsageError(NO_PAIRS)
-            chunk = PassageChunk.of(documents, self.passage_tokens)
-            yield Batch((chunk,), batch.file, np.arange(start, start + len(chunk)))
-            start += len(chunk)
+            for chunk in _passage_chunks(documents, self.passage_tokens):
+                yield Batch((chunk,), batch.file, np.arange(start, start + len(chunk)))
+                start += len(chunk)
 
     def meet(self, formats: list[Format], to_write: bool) -> None:
         super().meet([format.for_passages for format in formats], to_write)
@@ -82,8 +91,9 @@ class PassageChunk(Chunk):
 
     stretches: Stretches
 
-    def __init__(self, documents: Chunk, stretches: Stretches) -> None:
-        self._documents = documents
+    def __init__(self, documents: Chunk, stretches: Stretches, left_out: np.ndarray) -> None:
+        """`left_out` has, for each document, the number of characters before the text that the stretches hold."""
+        self._documents, self._left_out = documents, left_out
         lines = documents.lines[stretches.owners]
         vars(self).update(format=documents.format.for_passages, lines=lines, skipped=set(), stretches=stretches)
         self._note_skipped()
@@ -92,13 +102,6 @@ class PassageChunk(Chunk):
         is_bad = np.isin(self.stretches.owners, list(self._documents.skipped))
         self.skipped.update(np.flatnonzero(is_bad).tolist())
 
-    @classmethod
-    def of(cls, documents: Chunk, size: int) -> "PassageChunk":
-        texts, not_utf8 = repaired(documents.stored_text(documents.format.sides[0]))
-        documents.warn_of_encoding(not_utf8)
-        cuts = cut(texts, size)
-        return cls(documents, Stretches(texts, cuts.owners, cuts.starts, cuts.ends))
-
     @property
     def nbytes(self) -> int:
         return self._documents.nbytes + self.stretches.texts.nbytes
@@ -106,10 +109,10 @@ class PassageChunk(Chunk):
     def take(self, rows: np.ndarray) -> "PassageChunk":
         texts, owners, starts, ends = self.stretches
         needed, new_owners = np.unique(owners[rows], return_inverse=True)
-        documents, kept = self._documents.take(needed), texts.take(needed)
-        documents.skipped.update(np.flatnonzero(np.isin(needed, list(self._documents.skipped))).tolist())
+        documents, kept = _taken(self._documents, needed), texts.take(needed)
         shifts = kept.offsets[new_owners] - texts.offsets[owners[rows]]
-        return PassageChunk(documents, Stretches(kept, new_owners, starts[rows] + shifts, ends[rows] + shifts))
+        stretches = Stretches(kept, new_owners, starts[rows] + shifts, ends[rows] + shifts)
+        return PassageChunk(documents, stretches, self._left_out[needed])
 
     def documents(self) -> tuple[Chunk, np.ndarray]:
         return self._documents, self.stretches.owners
@@ -133,6 +136,83 @@ class PassageChunk(Chunk):
     def places(self) -> dict[str, np.ndarray]:
         """Add where each passage lies in its document's text, in characters."""
         texts, owners, starts, ends = self.stretches
-        characters = np.append(0, np.cumsum(texts.data & 0xC0 != 0x80))
-        before = characters[texts.offsets[owners]]
-        return super().places() | {"start": characters[starts] - before, "end": characters[ends] - before}
+        trailing = np.flatnonzero(_continues_character(texts.data))
+        before, start, end = (at - np.searchsorted(trailing, at) for at in (texts.offsets[owners], starts, ends))
+        before -= self._left_out[owners]
+        return super().places() | {"start": start - before, "end": end - before}
+
+
+def _continues_character(data: np.ndarray) -> np.ndarray:
+    return data & 0xC0 == 0x80
+
+
+def _passage_chunks(documents: Chunk, size: int) -> Iterable[PassageChunk]:
+    if documents.nbytes > LONG_BYTES:
+        release_freed()  # the buffers that a long record outgrew
+    texts, not_utf8 = repaired(documents.stored_text(documents.format.sides[0]))
+    documents.warn_of_encoding(not_utf8)
+    cuts = cut(texts, size)
+    if has_long_text(texts):
+        with contextlib.suppress(DataError):  # a chat's passages can be scored, though it has no one text to take out
+            return _in_runs(_without_texts(documents, texts), texts, cuts)
+    stretches = Stretches(texts, cuts.owners, cuts.starts, cuts.ends)
+    return [PassageChunk(documents, stretches, np.zeros(len(documents), np.int64))]
+
+
+def _in_runs(documents: Chunk, texts: Strings, cuts: Cuts) -> Iterator[PassageChunk]:
+    """Yield chunks that each hold only a part of the texts, so that no later step handles a long one whole."""
+    owners = cuts.owners
+    counted = characters = 0  # a place in the bytes, and how many characters of its text are before it
+    for run in cuts.runs(RUN_BYTES):
+        first = np.searchsorted(cuts.starts, cuts.starts[run[0]] - CONTEXT_BYTES)
+        last = np.searchsorted(cuts.starts, cuts.ends[run[-1]] + CONTEXT_BYTES)
+        needed, own = np.unique(owners[run], return_inverse=True)
+        begins = np.maximum(texts.offsets[needed], cuts.starts[max(first - 1, 0)])
+        ends = np.minimum(texts.offsets[needed + 1] - 1, cuts.ends[min(last, len(owners) - 1)])
+
+        if counted < texts.offsets[needed[0]]:
+            counted, characters = texts.offsets[needed[0]], 0
+        characters += np.count_nonzero(~_continues_character(texts.data[counted : begins[0]]))
+        counted = begins[0]
+        left_out = np.append(characters, np.zeros(len(needed) - 1, np.int64))
+
+        part = Strings.from_spans(texts.data, begins, ends)
+        shifts = (part.offsets[:-1] - begins)[own]
+        stretches = Stretches(part, own, cuts.starts[run] + shifts, cuts.ends[run] + shifts)
+        yield PassageChunk(_taken(documents, needed), stretches, left_out)
+
+
+def _taken(documents: Chunk, rows: np.ndarray) -> Chunk:
+    """Take these rows, and keep which of them are bad."""
+    taken = documents.take(rows)
+    taken.skipped.update(np.flatnonzero(np.isin(rows, list(documents.skipped))).tolist())
+    return taken
+
+
+def _without_texts(documents: Chunk, texts: Strings) -> Chunk:
+    """Return the documents as they would be written with empty passages."""
+    format = documents.format
+    if isinstance(format, JsonLines | Delimited) and not format.encoding:
+        for row in np.flatnonzero(texts.sizes > RUN_BYTES):
+            documents = _with_text_cut_out(documents, row, _values_of(format))
+    records = format.with_passages(documents, np.arange(len(documents)), [""] * len(documents))
+    return replace(documents, format=format.for_passages, records=records)
+
+
+def _values_of(format: JsonLines | Delimited) -> re.Pattern[bytes]:
+    """Return a pattern whose last group to match is one value, without its quotes."""
+    if isinstance(format, JsonLines):
+        return re.compile(rb'"([^"\\]*+(?:\\.[^"\\]*+)*+)"')
+    bare = b"([^%b\r\n]++)" % re.escape(bytes([format.header.separator]))
+    return re.compile(rb'"([^"]*+(?:""[^"]*+)*+)"|' + bare if format.header.quoted else bare)
+
+
+def _with_text_cut_out(documents: Chunk, row: int, values: re.Pattern[bytes]) -> Chunk:
+    """Empty a record's longest value, if that is its text. To parse it would take many times its memory."""
+    records, rows = documents.records, np.array([row])
+    line = records.data[records.offsets[row] : records.offsets[row + 1]].data
+    longest = max(values.finditer(line), key=lambda found: found.end() - found.start())
+    start, end = longest.span(longest.lastindex or 0)
+    emptied = Strings.from_bytes([b"".join([line[:start], line[end:]])])
+    text = Chunk(documents.format, emptied, documents.lines[rows]).stored_text(documents.format.sides[0])
+    return replace(documents, records=records.replace(rows, emptied)) if text.texts() == [""] else documents

@@ -123,7 +123,9 @@ class Columnar(Format):
 
     def with_passages(self, chunk: Chunk, owners: np.ndarray, passages: list[str]) -> Any:
         column, path = self.locate(self.sides[0][0])
-        cells = chunk.with_field(self._as_python(chunk.records[column], column), owners, path, passages)
+        values, cells = chunk.records[column], passages
+        if path or str(values.type) not in OFFSET_TYPES:
+            cells = chunk.with_field(self._as_python(values, column), owners, path, passages)
         number = chunk.records.schema.get_field_index(column)
         field = chunk.records.field(number)
         # The documents' text would be copied for each passage, so a blank column stands in for it.
