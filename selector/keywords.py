@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Annotated, Any, Literal, SupportsFloat, SupportsIndex, TypeVar, cast, get_args, get_origin
 
 from selector.amounts import read_count, read_fraction
-from selector.errors import SelectorError, UsageError, check_choice, nearest
+from selector.errors import SelectorError, UsageError, check_choice, flag, nearest
 
 Options = Mapping[str, Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -26,6 +26,7 @@ class Kind:
     parse: Callable[[str], Any] = str
     repeats: bool = False  # on the command line
     absent: tuple[Any, ...] = (None,)  # values that mean that the option is not given
+    is_local: bool = False  # so a URL is refused, before some library's error can show its secrets
 
     def is_absent(self, value: Any) -> bool:
         value = _plain(value)
@@ -38,6 +39,8 @@ class Kind:
             return int(value)
         if not isinstance(value, self.types) or (isinstance(value, bool) and bool not in self.types):
             raise UsageError(f"{name} must be {self.described}, not {value!r:.60}")
+        if self.is_local and "://" in str(value):
+            raise UsageError(f"{flag(name)} cannot be a URL; download what it names, and give the path")
         try:
             return self.parse(value) if isinstance(value, str) else value
         except SelectorError:
@@ -78,6 +81,7 @@ Count = Annotated[float | str | None, Kind("a count such as 500 or '10k'", (Supp
 Fraction = Annotated[float | str | None, Kind("a share such as 0.05 or '5%'", (SupportsFloat, str), "F", read_fraction)]
 Name = Annotated[str | None, Kind("a string", (str,), "NAME")]
 File = Annotated[str | os.PathLike[str] | None, Kind("a name or a path", PATH, "FILE")]
+LocalFile = Annotated[str | os.PathLike[str] | None, Kind("a name or a path", PATH, "FILE", is_local=True)]
 
 
 @dataclass(frozen=True)

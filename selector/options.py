@@ -34,6 +34,7 @@ from selector.keywords import (
     Fraction,
     Integer,
     Kind,
+    LocalFile,
     Name,
     Number,
     Switch,
@@ -161,11 +162,11 @@ class LanguageModelOptions(TypedDict, total=False):
     general_ratio: Annotated[Number, Flag("Train the pool's model on R times the target's tokens.", "R")]
     shrink: Annotated[Number, Flag("Pull short records toward the pool's mean, by N tokens. [default: 3]")]
     tokenizer: Annotated[
-        File, Flag("default, whitespace, char, sentencepiece, or a SentencePiece .model file.", "NAME")
+        LocalFile, Flag("default, whitespace, char, sentencepiece, or a SentencePiece .model file.", "NAME")
     ]
     pieces: Annotated[Count, Flag("Vocabulary size for --tokenizer sentencepiece. [default: 8000]")]
-    target_lm: Annotated[File, Flag("Your own ARPA or KenLM binary model of the target.")]
-    pool_lm: Annotated[File, Flag("Your own model of the pool.")]
+    target_lm: Annotated[LocalFile, Flag("Your own ARPA or KenLM binary model of the target.")]
+    pool_lm: Annotated[LocalFile, Flag("Your own model of the pool.")]
     unknown_word: Annotated[Name, Flag("The placeholder that your models were trained with for rare words.", "WORD")]
 
 
@@ -181,7 +182,7 @@ class DeviceOptions(TypedDict, total=False):
 @section("Neural methods")
 class EncoderOptions(DeviceOptions, total=False):
     encoder: Annotated[
-        File, Flag("A Hugging Face name or folder. [default: all-MiniLM-L6-v2; distilgpt2 as an LM]", "NAME")
+        LocalFile, Flag("A Hugging Face name or folder. [default: all-MiniLM-L6-v2; distilgpt2 as an LM]", "NAME")
     ]
     prompt: Annotated[Name, Flag("Put this before every text that is embedded. [default: the encoder's own]", "TEXT")]
     layers: Annotated[
@@ -203,7 +204,7 @@ class MethodOptions(LanguageModelOptions, NeuralOptions, total=False):
     """Each goes to the methods that have a field of its name."""
 
     word_vectors: Annotated[
-        File, Flag("blend: a static model, by Hugging Face name or folder. [default: wordllama]", "NAME", "Method")
+        LocalFile, Flag("blend: a static model, by Hugging Face name or folder. [default: wordllama]", "NAME", "Method")
     ]
     min_ratio: Annotated[Number, Flag("tvo: count words N times as frequent in the target. [default: 2]")]
     pseudo_count: Annotated[Number, Flag("dsir: added to every bucket. [default: 0]")]
@@ -278,7 +279,7 @@ class FilterOptions(TypedDict, total=False):
     min_tokens: Annotated[Count, Flag("Pass over shorter records.")]
     max_tokens: Annotated[Count, Flag("Pass over longer records.")]
     count_with: Annotated[
-        File,
+        LocalFile,
         Flag("Count tokens with this Hugging Face tokeniser or SentencePiece model.", "TOKENIZER", BUDGET),
     ]
     dedup: Annotated[Switch, Flag("Pass over repeats, whatever their case and spacing.")]

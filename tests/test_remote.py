@@ -4,6 +4,7 @@ import base64
 import gzip
 import io
 import json
+import pickle
 import ssl
 import time
 import traceback
@@ -15,10 +16,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from samples import POOL, snapshot
+from samples import POOL, TARGET, snapshot
 from servers import SecureSite, Site, write_certificate
 
-from selector import Corpus, DataError, UsageError
+import selector
+from selector import Corpus, DataError, Selector, UsageError
 from selector.corpus.remote import open_file
 from selector.corpus.retrying import FIRST_WAIT
 from selector.corpus.sampling import ALL, Reservoir
@@ -246,6 +248,24 @@ def test_a_signed_url_is_sent_untouched_and_written_nowhere(cli, site):
         said += cli(f"select -k 5 {FIT} pool.txt {wrong} {pool}", status=2).err
     assert "SECRET" not in said
     assert [path for path, data in snapshot().items() if b"SECRET" in data or "SECRET" in str(path)] == []
+
+
+@pytest.mark.parametrize("given", ["pool", "corpus", "pair", "chain"])
+def test_a_pickled_selector_has_no_secret_of_its_pool(site, given):
+    url = f"{site.url}/pool.txt?sig=SECRET"
+    pool = {"pool": url, "corpus": Corpus(url), "pair": "pool.txt", "chain": f"simplecache::{url}"}[given]
+    pairs = {"pool_pair": url} if given == "pair" else {}
+    fitted = Selector("ce-diff").fit(TARGET, pool, target_pair=TARGET if pairs else None, **pairs)
+    pickled = pickle.dumps(fitted)
+    assert b"SECRET" not in pickled
+    assert pickle.loads(pickled).score(pool, **pairs).tolist() == fitted.score(pool, **pairs).tolist()
+
+
+@pytest.mark.parametrize("option", ["tokenizer", "target_lm", "pool_lm", "encoder", "word_vectors", "count_with"])
+def test_an_option_that_must_be_local_refuses_a_url_and_does_not_show_it(site, option):
+    with pytest.raises(UsageError, match="cannot be a URL") as caught:
+        selector.select(target="target.txt", pool="pool.txt", k=5, output="out.txt", **{option: site.url + SIGNATURE})
+    assert "SECRET" not in "".join(traceback.format_exception(caught.value))
 
 
 @pytest.mark.parametrize(

@@ -28,6 +28,7 @@ class Source(ABC):
     size: int | None = None
     status: os.stat_result | None = None
     version: tuple[Any, ...] = ()
+    has_secret = False  # a password or a signature, without which it cannot be opened
 
     @abstractmethod
     def open(self, again: bool) -> IO[bytes]:

@@ -122,6 +122,7 @@ class StoredFile(Remote):
     def __init__(self, store: Store, path: str) -> None:
         self._store, self._path = store, path
         self.name = without_secrets(store.filesystem.unstrip_protocol(path))
+        self.has_secret = store.name != store.url
         self.version = with_retries(self._listed_version, "read", self.name)
         self.size = self.version[0]
         self.has_ranges = self.size is not None

@@ -32,6 +32,7 @@ class WebFile(Remote):
         check_password(url)
         self._url = url
         self.name = re.split("[?#]", PASSWORD.sub("", url, count=1))[0]
+        self.has_secret = self.name != url
         self.version, self.has_ranges = with_retries(self._probe, "read", self.name)
         self.size = self.version[0]
 

@@ -24,6 +24,10 @@ class Opened:
     def is_of(self, data: Any) -> bool:
         return _is_same(data, self.data)
 
+    def may_be_pickled(self) -> bool:
+        sources = (part.source for side in self.corpus.sides for part in side.parts)
+        return self.corpus.is_files and not any(source.has_secret for source in sources)
+
     def kept(self, data: Any) -> Any:
         """Return the copy of a pipe or an iterator that was read as one of these sides, and else the data itself."""
         for given, side in zip((self.data, self.options.get("pool_pair")), self.corpus.sides):
@@ -43,8 +47,8 @@ class Pools:
         self._last = last  # a pipe or an iterator lives on in its copy
 
     def __getstate__(self) -> dict[str, Any]:
-        """Texts stay behind."""
-        fitted = self._fitted if self._fitted and self._fitted.corpus.is_files else None
+        """Texts stay behind, and so do URLs with secrets."""
+        fitted = self._fitted if self._fitted and self._fitted.may_be_pickled() else None
         return vars(self) | {"_fitted": fitted, "_last": None}
 
     @property
