@@ -4,6 +4,7 @@ import json
 import pickle
 from pathlib import Path
 
+import fsspec
 import pytest
 from huggingface_hub import HfFileSystem, constants
 from samples import POOL, write_lines
@@ -86,6 +87,20 @@ def test_the_calls_of_the_api_do_not_grow_with_the_shards(cli, hub, pool):
     assert counts[1] <= counts[0] < 20
 
 
+def test_shards_that_are_named_one_by_one_share_a_listing_and_a_commit(hub):
+    hub.files = {f"data/{n:02}.txt": b"old\n" for n in range(40)}
+    urls = [f"{SET}/{name}" for name in hub.files]
+    hub.fault = lambda n: hub.files.update({"data/39.txt": b"new\n"}) if calls(hub, "/tree/") else None
+    assert texts(Corpus(urls)) == ["old"] * 40
+    assert len(calls(hub, "/tree/")) == 1 and len(calls(hub)) < 5
+
+
+def test_a_partition_of_a_delta_table_is_refused(hub):
+    hub.files = {"table/_delta_log/0.json": b"{}", "table/year=2024/part-0.parquet": b"PAR1"}
+    with pytest.raises(DataError, match="Delta"):
+        find_sources([f"{SET}/table/year=2024"])
+
+
 def test_a_listing_has_all_its_pages_though_one_fails(hub, monkeypatch):
     monkeypatch.setattr("servers.PAGE", 3)
     hub.files = {f"data/{n:02}.txt": b"one\n" for n in range(10)}
@@ -148,7 +163,11 @@ def test_a_gated_repository_says_how_to_get_access(cli, hub, step):
     assert texts(Corpus(f"{SET}/data")) == POOL
 
 
-def test_the_token_stays_with_the_hub(hub, monkeypatch):
+@pytest.mark.parametrize("is_setting", [False, True], ids=["HF_TOKEN", "fsspec's settings"])
+def test_the_token_stays_with_the_hub(hub, monkeypatch, is_setting):
+    if is_setting:
+        monkeypatch.setenv("HF_TOKEN", "other")
+        monkeypatch.setitem(fsspec.config.conf, "hf", {"token": "SECRET"})
     with Site() as network:
         network.files["blob"] = hub.files["data/a.txt"]
         moved = {"Location": f"{network.url}/blob?Signature=1"}

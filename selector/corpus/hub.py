@@ -27,7 +27,7 @@ class Repository:
 
     _verb = "read"
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, heads: dict[tuple[str, ...], str]) -> None:
         self._store = store
         self._api = HfApi(store.filesystem.endpoint, store.filesystem.token)
         self._call(store.filesystem.invalidate_cache, store.path)  # it may remember that it had no access
@@ -35,6 +35,10 @@ class Repository:
         self._path = found.path_in_repo
         self._root = found.unresolve().removesuffix(self._path).rstrip("/")
         self._branch = {"repo_id": found.repo_id, "repo_type": found.repo_type, "revision": found.revision}
+        branch = tuple(self._branch.values())
+        if branch not in heads:
+            heads[branch] = self._call(self._api.repo_info, expand=["sha"], **self._branch).sha
+        self._snapshot = self._branch | {"revision": heads[branch]}
 
     def sources(self) -> list[Source]:
         """Return the URL's file, or the data in its folder or the matches of its glob, in name order."""
@@ -44,20 +48,16 @@ class Repository:
             if not isinstance(entry, RepoFolder):
                 return [self._source(entry)] if entry else []
         entries = self._listed(top, recursive=True)
-        files = {name: entry for name, entry in entries.items() if isinstance(entry, RepoFile)}
-        if path in files:  # its name only looks like a glob
-            return [self._source(files[path])]
-        listing = Listing(lambda _: [], lambda _: ({"name": name, "size": file.size} for name, file in files.items()))
+        if isinstance(entries.get(path), RepoFile):  # its name only looks like a glob
+            return [self._source(entries[path])]
+        files = [_as_info(entry) for entry in entries.values() if isinstance(entry, RepoFile)]
+        listing = Listing(lambda folder: map(_as_info, self._listed(folder).values()), lambda _: files)
         listing.read_tree(top)
         names = listing.matching(path) if wildcards and path not in entries else listing.data_in(path)
-        return [self._source(files[name]) for name in listing.with_marks(names)]
+        return [self._source(entries[name]) for name in listing.with_marks(names)]
 
     def _call(self, action: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
         return with_retries(functools.partial(action, *arguments, **keywords), self._verb, self._store.name)
-
-    @functools.cached_property
-    def _snapshot(self) -> dict[str, str]:
-        return self._branch | {"revision": self._call(self._api.repo_info, expand=["sha"], **self._branch).sha}
 
     def _listed(self, folder: str, recursive: bool = False) -> dict[str, Any]:
         filesystem = self._store.filesystem
@@ -74,7 +74,7 @@ class Commit(Repository):
     _verb = "write"
 
     def __init__(self, store: Store) -> None:
-        super().__init__(store)
+        super().__init__(store, {})
         self._files: dict[str, str] = {}  # the local files, by their paths in the repository
         self._checked: set[tuple[str, str]] = set()
         self._additions: list[CommitOperationAdd] = []
@@ -127,11 +127,16 @@ def _tree(endpoint: str, token: str | None, folder: str, recursive: bool, **snap
         return {}
 
 
+def _as_info(entry: RepoFile | RepoFolder) -> dict[str, Any]:
+    size, kind = (entry.size, "file") if isinstance(entry, RepoFile) else (0, "directory")
+    return {"name": entry.path, "size": size, "type": kind}
+
+
 class HubFile(WebFile):
     """A file at a commit, which cannot change."""
 
     def __init__(self, store: Store, path: str, url: str, listed: RepoFile) -> None:
-        self._url, self._token = url, store.filesystem.token
+        self._url, self._store = url, store  # whose pickle has no token
         self.name, self.size, self.status = f"hf://{path}", listed.size, store.status(path)
         self.version = listed.size, *[None] * (len(MARKS) - 1), listed.blob_id
 
@@ -139,4 +144,4 @@ class HubFile(WebFile):
         return self.version
 
     def _authorization(self) -> str | None:
-        return build_hf_headers(token=self._token).get("authorization")
+        return build_hf_headers(token=self._store.filesystem.token).get("authorization")

@@ -11,7 +11,7 @@ from selector.corpus import copies, lakes
 from selector.corpus.folders import Warn, data_files, passed_over, warn_of_splits, without
 from selector.corpus.manifests import MANIFESTS
 from selector.corpus.own_outputs import marks_around, without_own_outputs
-from selector.corpus.remote import find_remote
+from selector.corpus.remote import Heads, find_remote
 from selector.corpus.signatures import kind_named
 from selector.corpus.sources import STDIN, File, Pipe, Source, is_data, is_hidden
 from selector.corpus.urls import is_remote, local_path, without_secrets
@@ -22,8 +22,9 @@ from selector.progress import log
 def find_sources(paths: Iterable[str | os.PathLike[str]], warn: Warn = log.warning) -> list[Source]:
     sources: list[Source] = []
     named: list[Source] = []
+    heads: Heads = {}
     for path in (os.fspath(path) for path in paths):
-        found = _remote(path, warn) if is_remote(path) else _local(local_path(path), warn)
+        found = _remote(path, warn, heads) if is_remote(path) else _local(local_path(path), warn)
         if _is_one_file(path, found):
             named += found
         else:
@@ -58,8 +59,8 @@ def _faults(sources: list[Source]) -> Iterator[str]:
     yield from copies.faults(sources)
 
 
-def _remote(url: str, warn: Warn) -> list[Source]:
-    found = find_remote(url, warn)
+def _remote(url: str, warn: Warn, heads: Heads) -> list[Source]:
+    found = find_remote(url, warn, heads)
     is_folder = not (_is_one_file(url, found) or glob.has_magic(url) or "::" in url)
     return data_files(without_secrets(url), found, warn) if is_folder else found
 

@@ -10,8 +10,11 @@ from selector.corpus.urls import WEB, is_remote, local_path, without_secrets
 from selector.errors import DataError, UsageError
 from selector.progress import log
 
+Heads = dict[tuple[str, ...], str]  # the commit that each of the Hub's branches was found at
 
-def find_remote(url: str, warn: Warn = log.warning) -> list[Source]:
+
+def find_remote(url: str, warn: Warn = log.warning, heads: Heads | None = None) -> list[Source]:
+    """URLs that share `heads` are read at the same commits."""
     from selector.corpus.stores import Store, StoredFile
     from selector.corpus.web import WebFile
 
@@ -21,7 +24,7 @@ def find_remote(url: str, warn: Warn = log.warning) -> list[Source]:
     if store.is_repository:
         from selector.corpus.hub import Repository
 
-        sources = Repository(store).sources()
+        sources = Repository(store, {} if heads is None else heads).sources()
     else:
         sources = [StoredFile(store, path) for path in store.data_files()]
     if not sources:
