@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import os
-import time
 from collections.abc import Iterator
 
 POLL_SECONDS = 0.02
@@ -23,23 +22,17 @@ def claim(name: str, patience: float = 0) -> Iterator[bool]:
 
     Where there are no locks, everyone's claim is granted.
     """
+    import filelock
+
+    granted = True
     with contextlib.ExitStack() as stack:
         try:
-            granted = _lock(name, time.monotonic() + patience, stack)
-        except (ImportError, OSError, RuntimeError):  # Windows; a file system without locks; no folder to write
-            granted = True
+            lock = filelock.FileLock(
+                os.path.join(_folder(), f"{name}.lock"), thread_local=False, fallback_to_soft=False
+            )
+            stack.enter_context(lock.acquire(patience, POLL_SECONDS))
+        except filelock.Timeout:
+            granted = False
+        except (OSError, RuntimeError):  # a file system without locks; no folder to write
+            pass
         yield granted
-
-
-def _lock(name: str, deadline: float, stack: contextlib.ExitStack) -> bool:
-    import fcntl
-
-    file = stack.enter_context(open(os.path.join(_folder(), f"{name}.lock"), "ab"))
-    while True:
-        with contextlib.suppress(BlockingIOError):
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            stack.callback(fcntl.flock, file, fcntl.LOCK_UN)  # closing is not enough if the process has forked since
-            return True
-        if time.monotonic() >= deadline:
-            return False
-        time.sleep(POLL_SECONDS)

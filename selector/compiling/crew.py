@@ -65,7 +65,7 @@ class _Crew:
         import numba
 
         size = min(self._workers, usable_cores(), MOST_PROCESSES) - 1
-        # Where Python is embedded or frozen, the executable is the user's program. Without flock all would race.
+        # Where Python is embedded or frozen, the executable is the user's program.
         is_python = Path(sys.executable or "").name.lower().startswith("python") and not hasattr(sys, "frozen")
         if not (size and is_python and os.name == "posix" and self.running.enter_context(claim("crew"))):
             return
