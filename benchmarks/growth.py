@@ -67,9 +67,30 @@ def adapt(options: Namespace) -> None:
     compare("classes", 2, {"adapt": command})
 
 
+def folder(options: Namespace) -> None:
+    """The pool is files of five lines each."""
+    haystack = Haystack(options.corpora / "haystack")
+    lines = read_lines(haystack.pool)
+
+    def select(output: str) -> Callable[[Path, int], Command]:
+        def command(folder: Path, files: int) -> Command:
+            (folder / "pool").mkdir()
+            for number in range(files):
+                write_rows(
+                    folder / "pool" / f"{number:05}.jsonl", ({"text": each} for each in lines[number::files][:5])
+                )
+            inputs = ["--target", haystack.target("tweets"), "--pool", folder / "pool"]
+            return ["select", *inputs, "--fraction", "10%", "-o", f"{folder}/{output}"]
+
+        return command
+
+    compare("files", 2000, {"to a folder": select("out/"), "to one file": select("out.jsonl")})
+
+
 if __name__ == "__main__":
     arguments(
         __doc__,
         passages,
         adapt,
+        folder,
     )

@@ -15,7 +15,7 @@ from selector.options import FitCommand, IndexCommand, ScheduleCommand, ScoreCom
 from selector.progress import log
 
 SUBSET = output("The subset, in the pool's format; DIR/ gets a shard per file. [default: standard output]")
-NUMBERS = output("A text or .npy file. [default: standard output]")
+NUMBERS = output("A .txt, .npy, .csv, .jsonl, .parquet or .arrow file. [default: standard output]")
 EPOCHS = Option(["--epochs"], "How many subsets to write.", "N", "Schedule", type=int, required=True)
 FOLDER = output("The folder for epoch-01 and so on.", "DIR", required=True)
 

@@ -111,8 +111,8 @@ class Side:
         sources = find_sources(paths, lambda message: reading.warn_once(message, message))
         partitions = partitions_of([source.name for source in sources])
         parts = [Part(file, source, partitions=partitions[file]) for file, source in enumerate(sources)]
-        names = {source.name for source in sources}
-        searched = tuple(path for path in map(os.fspath, paths) if path != STDIN and path not in names)
+        names = {STDIN, *(source.name for source in sources)}
+        searched = tuple(os.fspath(path) for path in paths if os.fspath(path) not in names)
         return cls(name_of_paths(paths), parts, is_listed=len(parts) == len(paths), searched=searched)
 
     @property
