@@ -1,7 +1,10 @@
 """Encoders give their makers' vectors, or a clear error. All but the default are tiny, and made on the spot."""
 
+import functools
+import http.server
 import json
 import shutil
+import threading
 
 import numpy as np
 import pytest
@@ -10,9 +13,16 @@ import transformers
 from safetensors.torch import load_file, save_file
 from samples import POOL, TARGET
 from sentence_transformers import SentenceTransformer
-from sentence_transformers.sentence_transformer.modules import Dense, Normalize, Pooling, Transformer
+from sentence_transformers.sentence_transformer.modules import (
+    Dense,
+    Normalize,
+    Pooling,
+    Transformer,
+    WeightedLayerPooling,
+)
 
 from selector import DataError, Selector, UsageError
+from selector.encoders.checkpoints import require_known_modules
 from selector.encoders.encoder import DEFAULT_ENCODER, Encoder, unit
 from selector.encoders.network import Network
 from selector.methods import neural_ce_diff
@@ -59,6 +69,89 @@ def test_pooling_and_dense_layers(saved, mode, is_dense):
     assert vectors(folder) == pytest.approx(unit(model.encode(TEXTS)), abs=1e-5)
 
 
+def taking(saved, output, *modules, kind="sentence_embedding", name="made", method="forward", **settings):
+    """A sentence encoder whose modules get another of the transformer's outputs."""
+    base, _ = saved(transformers.BertModel, **SIZES, initializer_range=0.5, output_hidden_states=True)
+    ways = {"text": {"method": method, "method_output_name": output}}
+    first = Transformer(str(base), modality_config=ways, module_output_name=kind)
+    model = SentenceTransformer(modules=[first, *modules], device="cpu", **settings)
+    model.save(str(base.with_name(name)), create_model_card=False)
+    return base.with_name(name), model
+
+
+TOKENS = {"kind": "token_embeddings"}
+OUTPUTS = {
+    "pooler": ("pooler_output", [], {}),
+    "pooler, normalised": ("pooler_output", [Normalize()], {}),
+    "pooler, dense": ("pooler_output", [Dense(16, 5)], {}),
+    "inner layer": (["hidden_states", 1], [Pooling(16)], TOKENS),
+    "weighted layers": ("last_hidden_state", [WeightedLayerPooling(16, 2, 1), Pooling(16)], TOKENS),
+    "cut short": ("last_hidden_state", [Pooling(16)], TOKENS | {"truncate_dim": 6}),
+}
+
+
+@pytest.mark.parametrize("case", OUTPUTS)
+def test_a_model_gets_the_output_that_it_takes(saved, case, tmp_path):
+    output, modules, settings = OUTPUTS[case]
+    folder, model = taking(saved, output, *modules, **settings)
+    cache = tmp_path / "cache"
+    vectors(folder.with_name("base"), cache=cache)  # the same weights, whose vectors must not be taken for these
+    assert vectors(folder, cache=cache) == pytest.approx(unit(model.encode(TEXTS)), abs=1e-5)
+    fitted = Selector("bert-classifier", encoder=folder, finetune=True).fit(TARGET[:9], TEXTS)
+    fitted.save(tmp_path / "model")
+    assert Selector.load(tmp_path / "model").score(TEXTS) == pytest.approx(fitted.score(TEXTS), abs=1e-4)
+
+
+def test_a_pooler_that_is_used_must_be_there_and_unchanged(saved):
+    folder, _ = taking(saved, "pooler_output")
+    digest, weights = Encoder.asked({"encoder": folder}).network.digest, load_file(folder / "model.safetensors")
+    save_file(weights | {"pooler.dense.weight": torch.eye(16)}, folder / "model.safetensors")
+    with pytest.raises(DataError, match="fit again"):
+        Network(str(folder), as_defined=True, digest=digest).load()
+    save_file({name: each for name, each in weights.items() if "pooler" not in name}, folder / "model.safetensors")
+    with pytest.raises(DataError, match="lacks 2 of the weights"):
+        vectors(folder)
+
+
+def test_a_model_that_was_fitted_on_the_mean_of_such_a_network_keeps_it(saved):
+    folder, _ = taking(saved, "pooler_output")
+    plain = Encoder.asked({"encoder": folder.with_name("base")})
+    stored = Encoder(Network(str(folder), as_defined=True, digest=plain.network.digest))
+    assert stored.vectors(Text.of(TEXTS)) == pytest.approx(plain.vectors(Text.of(TEXTS)), abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    "changed",
+    [
+        {"modality_config": {"text": {"method": "get_text_features", "method_output_name": "pooler_output"}}},
+        {"modality_config": {way: {"method": "forward", "method_output_name": None} for way in ("text", "message")}},
+        {"transformer_task": "fill-mask"},
+    ],
+)
+def test_a_vector_that_cannot_be_made_as_defined_is_refused(saved, changed):
+    folder, _ = sentence_encoder(saved, Pooling(16))
+    settings = folder / "sentence_bert_config.json"
+    settings.write_text(json.dumps(json.loads(settings.read_text()) | changed))
+    with pytest.raises(UsageError, match="--vector-field"):
+        vectors(folder)
+
+
+def test_fine_tuning_follows_its_seed_and_leaves_the_callers_generators_alone(saved, monkeypatch):
+    folder, _ = sentence_encoder(saved, Pooling(16), Dense(16, 5))
+    seeded, scores = [], []
+    for own in (1, 2):
+        state = torch.manual_seed(own).get_state()
+        with monkeypatch.context() as patch:
+            patch.setattr("torch.cuda.random._lazy_call", lambda *call, **kind: seeded.append(kind))  # with no GPU too
+            scores.append(
+                Selector("bert-classifier", encoder=folder, finetune=True, device="cpu")
+                .fit(TARGET[:9], TEXTS)
+                .score(TEXTS)
+            )
+        assert not seeded and torch.get_rng_state().equal(state)
+    assert scores[0] == pytest.approx(scores[1], abs=1e-6)
+
+
 @pytest.mark.parametrize("include_prompt", [True, False])
 @pytest.mark.parametrize(
     ("settings", "name", "prompt"),
@@ -103,7 +196,7 @@ def test_a_model_notices_another_pooling_but_one_of_format_1_keeps_the_mean(save
         Selector.load(tmp_path / "model").score(TEXTS)
 
 
-def test_a_hub_model_whose_modules_are_out_of_reach_is_warned_of(saved, tmp_path, monkeypatch, caplog):
+def test_a_hub_model_whose_modules_are_out_of_reach_is_refused(saved, tmp_path, monkeypatch):
     """As a download by transformers alone leaves the cache."""
     repository = tmp_path / "hub/models--some--model"
     shutil.copytree(saved(transformers.BertModel)[0], repository / "snapshots" / ("0" * 40))
@@ -111,13 +204,26 @@ def test_a_hub_model_whose_modules_are_out_of_reach_is_warned_of(saved, tmp_path
     (repository / "refs/main").write_text("0" * 40)
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
-    vectors("some/model")
-    assert "cannot be asked" in caplog.text
-    caplog.clear()
+    with pytest.raises(DataError, match="cannot be asked") as refusal:
+        vectors("some/model")
+    expected = vectors(str(refusal.value).rpartition("--encoder ")[2])
     (repository / ".no_exist" / ("0" * 40)).mkdir(parents=True)
     (repository / ".no_exist" / ("0" * 40) / "modules.json").touch()
-    vectors("some/model")
-    assert "cannot be asked" not in caplog.text
+    assert vectors("some/model") == pytest.approx(expected)
+
+
+def test_a_mirror_that_has_no_modules_has_answered(tmp_path, monkeypatch):
+    """Its plain 404 leaves no mark in the cache, as the hub's does."""
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path / "hub"))
+    with http.server.HTTPServer(("127.0.0.1", 0), handler) as mirror:
+        place = f"http://127.0.0.1:{mirror.server_port}/{{repo_id}}/resolve/{{revision}}/{{filename}}"
+        monkeypatch.setattr("huggingface_hub.constants.HUGGINGFACE_CO_URL_TEMPLATE", place)
+        answer = threading.Thread(target=mirror.handle_request, daemon=True)
+        answer.start()
+        require_known_modules("some/model")
+        answer.join(30)
+    assert not answer.is_alive()
 
 
 def test_missing_weights_are_refused_but_for_the_pooler(saved):

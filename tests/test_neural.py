@@ -1,8 +1,11 @@
 """A real sentence encoder, downloaded once, and a tiny causal model made on the spot."""
 
+import os
+import subprocess
 import sys
 from pathlib import Path
 
+import faiss
 import numpy as np
 import pytest
 import torch
@@ -95,7 +98,7 @@ def test_a_long_run_is_announced(monkeypatch, caplog):
     assert "will take about" in caplog.text and "--rerank bert-cosine" in caplog.text
 
 
-def test_faiss_matches_brute_force_and_padding_is_ignored(monkeypatch):
+def test_neighbours_match_brute_force(monkeypatch):
     rng = np.random.default_rng(0)
     vectors, queries = (unit(rng.normal(size=(n, 8)).astype(np.float32)) for n in (2000, 50))
     exact = np.sort(queries @ vectors.T)[:, -10:].mean(axis=1)
@@ -105,6 +108,38 @@ def test_faiss_matches_brute_force_and_padding_is_ignored(monkeypatch):
     assert approximate.centroids is not None
     assert approximate.mean_similarity(queries, 10) == pytest.approx(exact, abs=0.02)
     assert (abs(approximate.mean_similarity(queries, 2000)) < 1).all()  # more than the probed cells hold
+
+
+@pytest.mark.parametrize("k", [1, 10, 100, 2000])
+def test_stored_centroids_give_what_faiss_gives(k):
+    rng = np.random.default_rng(0)
+    vectors, centroids, queries = (unit(rng.normal(size=(n, 8)).astype(np.float32)) for n in (2000, 44, 600))
+    cells = faiss.IndexFlatIP(8)
+    cells.add(centroids)
+    inverted = faiss.IndexIVFFlat(cells, 8, 44, faiss.METRIC_INNER_PRODUCT)
+    inverted.nprobe = 16
+    inverted.add(vectors)
+    products, rows = inverted.search(queries, k)
+    expected = products.mean(axis=1, where=rows >= 0, dtype=float)
+    assert Neighbours(vectors, centroids).mean_similarity(queries, k) == pytest.approx(expected, abs=1e-5)
+
+
+def test_faiss_is_loaded_only_for_an_index_and_leaves_pytorch_its_threads(folder):
+    code = f"""
+import sys, torch, selector, selector.encoders.neighbours
+selector.encoders.neighbours.EXACT_UP_TO = 20
+torch.set_num_threads(3)
+target, pool = {str(EXAMPLES / "target.txt")!r}, {str(EXAMPLES / "pool.txt")!r}
+selector.Selector("bert-cosine").fit(target, pool).score(pool)
+print("faiss" in sys.modules, torch.get_num_threads())
+for name, workers in (("one", 1), ("two", 2)):
+    selector.index(pool=pool, output=name, workers=workers)
+    selector.select(index=name, target=target, k=5, per_example=True, workers=workers, output="subset.txt")
+    print("faiss" in sys.modules, torch.get_num_threads())
+"""
+    environment = os.environ | {"OMP_NUM_THREADS": "2", "OMP_WAIT_POLICY": "passive"}
+    printed = subprocess.check_output([sys.executable, "-c", code], env=environment, text=True)
+    assert printed.splitlines() == ["False 3", "True 3", "True 3"]
 
 
 def save_tiny_gpt(folder, tokenizer, seed):

@@ -13,7 +13,7 @@ MAX_WINDOW = 512
 DPR_ENCODERS = ("DPRContextEncoder", "DPRQuestionEncoder")
 
 
-def load_checkpoint(name: str, causal: bool, subfolder: str = "") -> tuple[Any, Any]:
+def load_checkpoint(name: str, causal: bool, subfolder: str = "", uses_pooler: bool = False) -> tuple[Any, Any]:
     """Return the tokeniser and the model. Of an encoder-decoder, that is the encoder."""
     transformers = import_extra("transformers", "embed")
     place = {"subfolder": subfolder, "trust_remote_code": False}
@@ -29,7 +29,7 @@ def load_checkpoint(name: str, causal: bool, subfolder: str = "") -> tuple[Any, 
     used = set(model.parameters())
     weights = whole.named_parameters(remove_duplicate=False)
     missing = [key for key, values in weights if key in report["missing_keys"] and values in used]
-    missing = [key for key in missing if not is_unused(key)]
+    missing = [key for key in missing if uses_pooler or not is_pooler(key)]
     if missing:
         raise DataError(
             f"{name} lacks {len(missing)} of the weights of a {type(model).__name__}, such as {missing[0]}, which "
@@ -56,8 +56,8 @@ def not_causal(name: str) -> UsageError:
     return UsageError(f"{name} is not a causal language model; try --encoder distilbert/distilgpt2")
 
 
-def is_unused(weight: str) -> bool:
-    """BERT's pooler plays no part in a vector, and is random where the checkpoint has none."""
+def is_pooler(weight: str) -> bool:
+    """BERT's pooler plays no part in most vectors, and is random where the checkpoint has none."""
     return weight.startswith("pooler")
 
 
@@ -78,22 +78,38 @@ def settings_file(name: str, file: str, subfolder: str = "") -> Any:
         return path and json.loads(Path(path).read_bytes())
 
 
-def is_out_of_reach(name: str, file: str) -> bool:
-    """After `settings_file`, return whether the hub has said neither what the file holds nor that there is none."""
-    from huggingface_hub import try_to_load_from_cache
+def require_known_modules(name: str) -> None:
+    """Refuse a model if the hub has said neither what its modules.json holds nor that there is none."""
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
-    return not os.path.isdir(name) and try_to_load_from_cache(name, file) is None
+    if os.path.isdir(name) or try_to_load_from_cache(name, "modules.json") is not None:
+        return
+    try:
+        hf_hub_download(name, "modules.json")  # a mirror's "no such file" is not remembered in the cache
+    except OSError as error:
+        response = getattr(error.__cause__, "response", None)
+        if response is None or response.status_code != 404:
+            folder = os.path.dirname(str(try_to_load_from_cache(name, "config.json")))
+            raise DataError(
+                f"the hub cannot be asked how {name} makes a vector; run once online, or if that is the mean of its "
+                f"last layer, give --encoder {folder}"
+            ) from error
 
 
 @contextlib.contextmanager
 def loading(name: str) -> Iterator[None]:
-    """Turn the libraries' failures into ours, and silence their reports of the heads that we mean to leave out."""
+    """Turn the libraries' failures into ours, and silence their reports of the heads that we mean to leave out.
+
+    They fill new layers at random, which must not use up the caller's random numbers.
+    """
+    torch = import_extra("torch", "embed")
     logging = import_extra("transformers", "embed").utils.logging
     level, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
     logging.disable_progress_bar()
     try:
-        yield
+        with torch.random.fork_rng(devices=[]):
+            yield
     except UsageError:
         raise
     except Exception as error:  # safetensors and tokenizers raise nothing narrower

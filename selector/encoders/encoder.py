@@ -96,9 +96,9 @@ class Encoder(VectorSource):
         """Return each window's vector, with a length in proportion to its tokens."""
         from torch.nn.functional import normalize
 
-        output, mask = model(**batch, output_hidden_states=self.all_layers), batch["attention_mask"]
         if not self.all_layers:
-            return self.network.pooled(output, mask)
+            return self.network.pooled(model, batch)
+        output, mask = model(**batch, output_hidden_states=True), batch["attention_mask"]
         weights = mask[:, None, :].to(output.last_hidden_state.dtype)
         *inner, last = (normalize((weights @ states)[:, 0].float()) for states in output.hidden_states[1:])
         mixed = normalize(sum(inner[1:], inner[0])) + LAST_LAYER * last if inner else last

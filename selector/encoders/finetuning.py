@@ -1,7 +1,8 @@
 """Brief fine-tuning of a network, without its embedding tables, which would be most of a saved model."""
 
+import contextlib
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -25,9 +26,8 @@ def finetune(
     """loss(model, batch, rows of the batch's windows) is minimised. `head` has further parameters that it uses."""
     import torch
 
-    with RUNNING, torch.random.fork_rng(devices=[]):
-        torch.manual_seed(seed)
-        model = copy.deepcopy(base.load().model).train()
+    with RUNNING, _seeded(base.load().model.device, seed):
+        model = copy.deepcopy(base.model).train()
         for module in model.modules():
             if isinstance(module, torch.nn.Embedding):
                 module.requires_grad_(False)
@@ -50,6 +50,19 @@ def finetune(
     tuned = copy.copy(base)
     vars(tuned).update(vars(base), tuned=changed, model=model.eval(), seconds=0.0, nbytes=0)
     return tuned
+
+
+@contextlib.contextmanager
+def _seeded(device: Any, seed: int) -> Iterator[None]:
+    """Seed the generators of the CPU and this device, and then put them back. `torch.manual_seed` seeds every GPU's."""
+    import torch
+
+    accelerators = [] if device.type == "cpu" else [device]
+    with torch.random.fork_rng(accelerators, device_type=device.type):
+        torch.default_generator.manual_seed(seed)
+        for each in accelerators:
+            getattr(torch, each.type).set_rng_state(torch.Generator(each).manual_seed(seed).get_state(), each)
+        yield
 
 
 def _batches(lengths: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:

@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 
 from selector.encoders.batching import Batching
-from selector.encoders.checkpoints import is_out_of_reach, is_unused, load_checkpoint, not_causal, window_of
+from selector.encoders.checkpoints import is_pooler, load_checkpoint, not_causal, require_known_modules, window_of
 from selector.encoders.definition import Definition
 from selector.errors import DataError, UsageError, check_range, import_extra
-from selector.progress import log, progress
+from selector.progress import progress
 from selector.storage import added, require, storable, unsaved
 
 RUNNING = threading.RLock()  # PyTorch has its own threads, and tokenisers must not be shared between ours
+OWN_OUTPUT = "-own"  # ends the digest of a network whose vector is cut, or does not come from its last layer
 
 
 def pick_device(wanted: str | None) -> Any:
@@ -63,13 +64,12 @@ class Network:
 
     def _load(self) -> Any:
         device, torch = pick_device(self.device), import_extra("torch", "embed")
-        self.definition = Definition.of(self.name) if self.as_defined else Definition()
-        self.tokenizer, model = load_checkpoint(self.name, self.causal, self.definition.subfolder)
-        if self.as_defined and is_out_of_reach(self.name, "modules.json"):
-            log.warning(
-                f"the hub cannot be asked how {self.name} makes a vector, so its last layer's mean is taken; if it is "
-                "a sentence-transformers model, run once online, or give its whole folder"
-            )
+        last_layer = self.digest is not None and not self.digest.endswith(OWN_OUTPUT)  # a saved model keeps its vectors
+        self.definition = Definition.of(self.name, last_layer) if self.as_defined else Definition()
+        uses_pooler = self.definition.takes("pooler_output")
+        self.tokenizer, model = load_checkpoint(self.name, self.causal, self.definition.subfolder, uses_pooler)
+        if self.as_defined and self.digest is None:  # a saved model has its digest to go by
+            require_known_modules(self.name)
         if self.causal and self.start_token is None:
             raise not_causal(self.name)
         self.window = window_of(self.name, self.tokenizer, model.config, self.definition.subfolder)
@@ -77,13 +77,10 @@ class Network:
         if len(self._ids([self.prompt])[0]) > self.window // 2:
             raise UsageError(f"--prompt takes over half of the {self.window} tokens that {self.name} reads; shorten it")
 
-        digest = hashlib.sha256(f"{self.window}{self.prompt}".encode() + self.definition.fingerprint())
-        for name, values in model.named_parameters():
-            if not is_unused(name):
-                digest.update(values.detach().flatten()[::101].numpy().tobytes())
-        if self.digest not in (None, digest.hexdigest()[:16]):
+        digest = self._digest_of(model, uses_pooler)
+        if self.digest not in (None, digest):
             raise DataError(f"{self.name} is not the network that the model was fitted with; fit again")
-        self.digest = digest.hexdigest()[:16]
+        self.digest = digest
         shapes = {name: tuple(values.shape) for name, values in model.state_dict().items()}
         if any(shapes.get(name) != values.shape for name, values in self.tuned.items()):
             raise DataError(f"the model is damaged (its fine-tuned weights do not fit {self.name}); fit again")
@@ -91,6 +88,13 @@ class Network:
         if self.definition.head:
             self.definition.head.to(device)
         return model.to(device).eval()
+
+    def _digest_of(self, model: Any, uses_pooler: bool) -> str:
+        digest = hashlib.sha256(f"{self.window}{self.prompt}".encode() + self.definition.fingerprint())
+        for name, values in model.named_parameters():
+            if uses_pooler or not is_pooler(name):
+                digest.update(values.detach().flatten()[::101].numpy().tobytes())
+        return digest.hexdigest()[:16] + (OWN_OUTPUT if self.definition.has_own_output else "")
 
     def pace(self) -> float:
         """Seconds per byte of text, so far."""
@@ -127,19 +131,21 @@ class Network:
 
     @property
     def takes_the_mean(self) -> bool:
-        return not self.definition.head and self.model.config.model_type != "dpr"
+        return not (self.definition.head or self.definition.has_own_output or self.model.config.model_type == "dpr")
 
-    def pooled(self, output: Any, mask: Any) -> Any:
-        """Return each window's vector, from the model's output, times its number of tokens."""
+    def pooled(self, model: Any, batch: dict[str, Any]) -> Any:
+        """Return each window's vector, times its number of tokens."""
+        definition, mask = self.definition, batch["attention_mask"]
+        output = model(**batch, output_hidden_states=definition.takes("hidden_states"))
         tokens = mask.sum(dim=1, keepdim=True)
-        if self.takes_the_mean:
-            return (output.last_hidden_state * mask[:, :, None]).sum(dim=1)
-        if not self.definition.head:
-            return output.pooler_output * tokens
-        features = {"token_embeddings": output.last_hidden_state, "attention_mask": mask}
-        if self.prompt:
-            features["prompt_length"] = len(self._marks()[0] + self._ids([self.prompt])[0])
-        return self.definition.head(features)["sentence_embedding"] * tokens
+        if not definition.is_mean:
+            prompted = {"prompt_length": len(self._marks()[0] + self._ids([self.prompt])[0])} if self.prompt else {}
+            vectors = definition.vectors(output, batch | prompted) * tokens
+        elif model.config.model_type == "dpr":
+            vectors = output.pooler_output * tokens
+        else:
+            vectors = (output.last_hidden_state * mask[:, :, None]).sum(dim=1)
+        return vectors[:, : definition.width]
 
     def pad(self, windows: list[list[int]]) -> dict[str, Any]:
         import torch
