@@ -31,7 +31,7 @@ def matched(first: Side, second: Side, reading: Reading) -> list[Side]:
     order = partners(names, others)
     if order:
         second = replace(second, parts=[replace(second.parts[own], file=file) for file, own in enumerate(order)])
-    elif not (first.is_listed and second.is_listed):
+    elif first.searched or second.searched:
         reading.warn_once(
             "pairing",
             f"the names of the two sides' files differ, so they are matched in order: {names[0]} with {others[0]}, "

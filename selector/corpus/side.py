@@ -96,7 +96,6 @@ class Side:
     name: str
     parts: list[Part]
     texts: InMemory | None = None
-    is_listed: bool = True  # whether the user gave each file, and so their order
     searched: tuple[str, ...] = ()  # the folders and globs among the paths
 
     @classmethod
@@ -113,7 +112,7 @@ class Side:
         parts = [Part(file, source, partitions=partitions[file]) for file, source in enumerate(sources)]
         names = {STDIN, *(source.name for source in sources)}
         searched = tuple(os.fspath(path) for path in paths if os.fspath(path) not in names)
-        return cls(name_of_paths(paths), parts, is_listed=len(parts) == len(paths), searched=searched)
+        return cls(name_of_paths(paths), parts, searched=searched)
 
     @property
     def sources(self) -> list[Source]:

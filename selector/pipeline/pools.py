@@ -85,7 +85,7 @@ class Pools:
         if "pool_pair" in told and of_fit is self._fields:
             of_fit = {name: value for name, value in of_fit.items() if name != "pair_field"}
         merged = self.defaults | of_fit | told
-        given = [data, merged.get("pool_pair")]
+        given: list[Any] = [data, merged.get("pool_pair")]
         first, pair = map(self._last.kept, given) if self._last else given
         corpus = Corpus.of(first, merged, pair).changed(told)
         if self._last and self._last.is_of(data):
