@@ -230,6 +230,25 @@ def test_a_short_question_with_a_row_for_each_choice_is_test_text():
     assert dropped([f"So: {questions[0]}", "Who is it?"], items) == [f"So: {questions[0]}"]
 
 
+def test_an_opening_line_of_a_few_items_is_a_template_if_the_pool_has_it_often():
+    opening, bodies = "Here is a puzzle that needs some thought, so can you solve it?", prose(400, 9, 0)
+    tests = [f"{opening}\n{text}" for text in bodies[:2]] + bodies[2:300]
+    clean = [f"{opening}\n{text}" for text in bodies[300:]]
+    assert dropped([*clean, tests[0]], tests) == tests[:1]
+    assert dropped([opening, "other"], tests) == [opening]
+
+
+def test_a_long_question_that_a_part_of_the_items_and_of_the_pool_open_with_is_a_template():
+    texts = [f"{prose(1, 35, 1)[0]}? {text}" for text in prose(60, 9, 0)]
+    assert dropped(texts[19:], texts[:20] + prose(100, 9, 2)) == [texts[19]]
+
+
+def test_a_formula_is_found_without_its_backslashes():
+    item = r"Find $a \times b \neq \theta \rightarrow c$."
+    leaks = [f"So {form} then" for form in (item, item.replace("\\", ""), json.dumps(item))]
+    assert dropped([*leaks, "Find a"], [item]) == leaks
+
+
 def test_a_long_instruction_that_the_pool_has_in_another_field_is_a_template():
     instruction, questions = prose(1, 40, 0)[0], prose(80, 9, 1)
     pool = [{"note": instruction, "text": text} for text in questions[29:]]

@@ -26,7 +26,7 @@ TINY_WORDS = 5  # with fewer, it may well be a stock phrase
 ANSWER_WORDS = 6  # with fewer, the pool may mention an answer freely
 SURE_WORDS = 8  # with so many, it counts however common it is
 PASSAGE_WORDS = 13  # with fewer, sentences that many items share are a template
-INSTRUCTION_WORDS = 25  # with fewer, they may well be one
+INSTRUCTION_WORDS = 25  # with fewer they may well be one, or with twice as many if they ask something
 FEWEST_BYTES = 10
 
 
@@ -59,10 +59,11 @@ class Giveaways:
 
 @dataclass(frozen=True)
 class _Shared:
-    """What many items have, labelled with their number."""
+    """What several items have, labelled with their number."""
 
-    texts: Lookup  # whole fields and sentences
-    phrases: Lookup
+    texts: Lookup  # whole fields and sentences, that two or more have
+    phrases: Lookup  # that many have
+    many: int
     phrase_words: int
     peers: np.ndarray  # for each item, how many its file has
 
@@ -74,7 +75,7 @@ class _Shared:
             texts.add(part.words.keys(wholes), part.owners[wholes.firsts])
             phrases.add(part.words.phrase_keys(runs), part.owners[runs.firsts])
         many = int(np.clip(len(files) // 20, 3, 12))
-        return cls(texts.at_least(many), phrases.at_least(many), phrase_words, np.bincount(files)[files])
+        return cls(texts.at_least(2), phrases.at_least(many), many, phrase_words, np.bincount(files)[files])
 
 
 @dataclass(frozen=True)
@@ -147,22 +148,33 @@ class _TestWords:
 
     def own_wholes(self, shared: _Shared) -> Ranges:
         """Return each item and field, also without the instructions around it, and each question's first own line."""
-        is_own = self.sentences[shared.texts(self.words.keys(self.sentences)) < 0].covered(len(self.words))
-        lines = Ranges.opened_by(self.words.after(QUESTION_MARKS + "\n")).trimmed_to(is_own & ~self._in_answer)
-        leads = lines[np.diff(self.words.records[lines.firsts], prepend=-1) > 0]
-        fields = self.fields[shared.texts(self.words.keys(self.fields)) < 0]
-        wholes = Ranges.concat(self._whole_items, fields, fields.trimmed_to(is_own), leads)
+        counts = self._counts(shared)
+        fields = self.fields[shared.texts(self.words.keys(self.fields)) < shared.many]
+        leads = self._leads(counts < shared.many)
+        trimmed = fields.trimmed_to(counts < shared.many)
+        wholes = Ranges.concat(self._whole_items, fields, trimmed, leads[leads.sums(counts < 0) > 0])
         return wholes[np.unique(wholes.firsts << 32 | wholes.ends, return_index=True)[1]]
 
     def shared_wholes(self, shared: _Shared) -> tuple[Ranges, np.ndarray]:
-        """Return the fields, and the rows of sentences, that many items have; and how many have each."""
-        counts = np.repeat(shared.texts(self.words.keys(self.sentences)), self.sentences.lengths)
+        """Return the fields and rows of sentences that many items have, and first lines that a few have; and how many."""
+        counts = self._counts(shared)
         rows = Ranges.opened_by(self._opens_field | (np.diff(counts, prepend=0) != 0))
-        rows = rows[self.words.worth(rows) >= PASSAGE_WORDS]
-        wholes = Ranges.concat(self.fields, rows)
-        counts = np.append(shared.texts(self.words.keys(self.fields)), counts[rows.firsts])
-        is_wanted = (counts > 0) & self.are_long_enough(wholes)
+        rows = rows[(counts[rows.firsts] >= shared.many) & (self.words.worth(rows) >= PASSAGE_WORDS)]
+        leads = self._leads(counts < shared.many)
+        wholes = Ranges.concat(rows, leads[leads.sums(counts < 0) == 0])
+        field_counts = shared.texts(self.words.keys(self.fields))
+        counts = np.append(counts[wholes.firsts], field_counts[field_counts >= shared.many])
+        wholes = Ranges.concat(wholes, self.fields[field_counts >= shared.many])
+        is_wanted = self.are_long_enough(wholes)
         return wholes[is_wanted], counts[is_wanted]
+
+    def _counts(self, shared: _Shared) -> np.ndarray:
+        """Return for each word how many items have its sentence, or -1 if only one does."""
+        return np.repeat(shared.texts(self.words.keys(self.sentences)), self.sentences.lengths)
+
+    def _leads(self, is_own: np.ndarray) -> Ranges:
+        lines = Ranges.opened_by(self.words.after(QUESTION_MARKS + "\n")).trimmed_to(is_own & ~self._in_answer)
+        return lines[np.diff(self.words.records[lines.firsts], prepend=-1) > 0]
 
     def are_long_enough(self, wholes: Ranges) -> np.ndarray:
         """Return a mask of those to look for inside records."""
@@ -173,7 +185,8 @@ class _TestWords:
     def _passages(self, shared: _Shared, pool: _Common, is_stock: np.ndarray) -> Ranges:
         """Return what items share that is test text. An instruction shows two of three signs, and a passage one."""
         wholes, counts = self.shared_wholes(shared)
-        is_short = self.words.worth(wholes) < INSTRUCTION_WORDS
+        asks = self.words.before(QUESTION_MARKS + COLONS)[wholes.ends - 1]
+        is_short = self.words.worth(wholes) < INSTRUCTION_WORDS * (1 + asks)
         is_in_most = counts > shared.peers[self._items[wholes.firsts]] / 2
         is_common = (pool.wholes(self.words.keys(wholes)) >= 0) | (wholes.sums(is_stock) >= wholes.lengths / 2)
         return wholes[np.sum([is_short, is_in_most, is_common], axis=0) < 2]
@@ -190,7 +203,8 @@ class _TestWords:
         return (signs >= 2) & (worth < SURE_WORDS)
 
     def _runs(self, length: int, is_own: np.ndarray) -> Ranges:
-        """Return the runs of so many words that are mostly neither boilerplate nor numbers."""
+        """Return the runs of so many words that are mostly neither boilerplate nor formulas."""
         runs, quarters = self.words.runs(length, self._items), self.words.quarters
         is_mostly_own = runs.sums(quarters * is_own) >= OWN_SHARE * runs.sums(quarters)
-        return runs[is_mostly_own & (runs.sums(self.words.is_number) <= length / 2)]
+        is_symbolic = self.words.is_number | (np.diff(self.words.letters.starts) == 1)
+        return runs[is_mostly_own & (runs.sums(is_symbolic) <= length / 2)]

@@ -12,6 +12,7 @@ from selector.corpus.formats.media import is_media_name, without_media
 from selector.corpus.unicode import decode
 
 FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__\S+")
+ESCAPE = re.compile(r"\\(?=[nrtNRT])")  # or the start of `\times`, so a field that has one is also read without it
 LONGEST_LABEL = 7  # words. Some test sets call a whole answer its label, or a motion its topic.
 ANSWERING = ("assistant", "gpt", "model", "bot")
 
@@ -49,7 +50,8 @@ def items_in(record: Any, is_named: bool = False) -> Iterator[list[Field]]:
         texts = _without_labels(list(_texts(record, Role.UNKNOWN, nested)))
     if texts:
         asking = [n for n, (_, role) in enumerate(texts) if role is Role.QUESTION] or _likely_question(texts, nested)
-        yield [Field(text, number not in asking) for number, (text, _) in enumerate(texts)]
+        fields = [Field(text, number not in asking) for number, (text, _) in enumerate(texts)]
+        yield fields + [each._replace(text=ESCAPE.sub(" ", each.text)) for each in fields if ESCAPE.search(each.text)]
     for each in nested:
         yield from items_in(each)
 
