@@ -87,9 +87,27 @@ def folder(options: Namespace) -> None:
     compare("files", 2000, {"to a folder": select("out/"), "to one file": select("out.jsonl")})
 
 
+def exclude(options: Namespace) -> None:
+    """The test set's questions and answers are words drawn from the pool, so that no run is met twice."""
+    haystack = Haystack(options.corpora / "haystack")
+    words = haystack.pool.read_text(encoding="utf-8").split()
+
+    def command(folder: Path, megabytes: int) -> Command:
+        rng, items, size = random.Random(0), [], 0
+        while size < megabytes * 10**6:
+            question, answer = (" ".join(rng.choices(words, k=length)) for length in (30, 60))
+            items.append({"question": question, "answer": answer})
+            size += len((question + answer).encode())
+        inputs = ["--target", haystack.target("tweets"), "--pool", haystack.pool]
+        return ["select", *inputs, "--exclude", write_rows(folder / "test.jsonl", items), "-k", 1000]
+
+    compare("MB", 3, {"--exclude": command})
+
+
 if __name__ == "__main__":
     arguments(
         __doc__,
+        exclude,
         passages,
         adapt,
         folder,

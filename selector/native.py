@@ -130,6 +130,16 @@ def load_word(typing: Any, data: Any, at: Any) -> Any:
 
 
 @intrinsic
+def store_word(typing: Any, data: Any, at: Any, value: Any) -> Any:
+    """The reverse of `load_word`."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        builder.store(args[2], _pointer(context, builder, signature, args, ir.IntType(64), 8), align=1)
+
+    return types.void(data, at, types.uint64), generate
+
+
+@intrinsic
 def copy_block(typing: Any, source: Any, start: Any, destination: Any, at: Any) -> Any:
     """destination[at : at + 64] = source[start : start + 64]"""
 

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 from numba import int64, uint64
 
-from selector.native import GOLDEN, ONE, SCRAMBLE, STAGE, inline, kernel, load_word
+from selector.native import GOLDEN, ONE, SCRAMBLE, inline, kernel, load_word
 from selector.ngrams.tokens import first_bytes
 from selector.selection.letters import Letters, extended, finished
 
 ANCHOR_WIDTHS = np.array([1, 4, 10, 24])  # in bytes. Each that is in use costs a pass; a wider one rules out more.
 HALF, LOW_HALF = np.uint64(32), np.uint64(2**32 - 1)
+PATTERNS = np.bitwise_or.reduce(ONE << np.random.default_rng(0).integers(64, size=(4, 1024), dtype=np.uint64))
 
 
 @dataclass(frozen=True)
@@ -105,14 +106,8 @@ def _drop_repeats(in_order: np.ndarray) -> int:
 
 @inline
 def _cell(sieve: np.ndarray, key: np.uint64) -> tuple[np.uint64, np.uint64]:
-    """A sieve is a Bloom filter on the keys' upper halves, whose bits for a key lie in one cell."""
-    mixed = (key >> HALF) * SCRAMBLE
-    bits = (
-        ONE << (mixed >> uint64(58))
-        | ONE << (mixed >> uint64(52) & uint64(63))
-        | ONE << (mixed >> uint64(46) & uint64(63))
-    )
-    return (key >> HALF) * uint64(len(sieve)) >> HALF, bits
+    """A sieve is a Bloom filter on the keys' upper halves. Each sets a pattern of four bits in one cell."""
+    return (key >> HALF) * uint64(len(sieve)) >> HALF, PATTERNS[key >> HALF & uint64(len(PATTERNS) - 1)]
 
 
 @inline
@@ -170,9 +165,8 @@ def _anchor(data: np.ndarray, start: int, width: int) -> np.uint64:
     """A hash of `width` bytes, from loads that overlap as need be. Only its upper half is well mixed."""
     if width < 8:
         return first_bytes(data, start, width) * GOLDEN
-    middle, tail = load_word(data, start + (width - 8) // 2), load_word(data, start + width - 8)
-    head = load_word(data, start) * GOLDEN + middle * SCRAMBLE
-    return (head ^ head >> HALF ^ tail) * GOLDEN
+    ends = load_word(data, start) * GOLDEN + load_word(data, start + width - 8) * SCRAMBLE
+    return ends if width <= 16 else ends + load_word(data, start + 8) * (GOLDEN ^ SCRAMBLE | ONE)
 
 
 @kernel
@@ -186,14 +180,11 @@ def _anchors(data: np.ndarray, starts: np.ndarray, width: int) -> np.ndarray:
 @kernel
 def _passing(data: np.ndarray, starts: np.ndarray, width: int, sieve: np.ndarray) -> np.ndarray:
     """The words whose anchors pass the sieve."""
-    words, anchors, count = np.empty(len(starts), np.int64), np.empty(STAGE, np.uint64), 0
-    for first in range(0, len(starts) - 1, STAGE):
-        some = starts[first : min(first + STAGE, len(starts) - 1)]
-        for i in range(len(some)):
-            anchors[i] = _anchor(data, int64(some[i]), width)
-        for i in range(len(some)):
-            words[uint64(count)] = first + i
-            count += _may_hold(sieve, anchors[i])
+    words, count = np.empty(len(starts), np.int64), 0
+    for word in range(len(starts) - 1):
+        if _may_hold(sieve, _anchor(data, int64(starts[word]), width)):
+            words[uint64(count)] = word
+            count += 1
     return words[:count]
 
 

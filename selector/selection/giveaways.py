@@ -156,7 +156,7 @@ class _TestWords:
         return wholes[np.unique(wholes.firsts << 32 | wholes.ends, return_index=True)[1]]
 
     def shared_wholes(self, shared: _Shared) -> tuple[Ranges, np.ndarray]:
-        """Return the fields and rows of sentences that many items have, and first lines that a few have; and how many."""
+        """Return the fields and passages that many items have, and first lines that a few have; and how many do."""
         counts = self._counts(shared)
         rows = Ranges.opened_by(self._opens_field | (np.diff(counts, prepend=0) != 0))
         rows = rows[(counts[rows.firsts] >= shared.many) & (self.words.worth(rows) >= PASSAGE_WORDS)]

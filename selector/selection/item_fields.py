@@ -1,6 +1,7 @@
 """The texts in a record of a test set, and which of them may be a bare answer."""
 
 import enum
+import functools
 import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -11,7 +12,7 @@ from selector.corpus.formats.fields import text_of
 from selector.corpus.formats.media import is_media_name, without_media
 from selector.corpus.unicode import decode
 
-FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__\S+")
+FASTTEXT_LABEL = re.compile(r"__label__\S+")
 ESCAPE = re.compile(r"\\(?=[nrtNRT])")  # or the start of `\times`, so a field that has one is also read without it
 LONGEST_LABEL = 7  # words. Some test sets call a whole answer its label, or a motion its topic.
 ANSWERING = ("assistant", "gpt", "model", "bot")
@@ -81,6 +82,7 @@ def _texts(value: Any, role: Role, nested: list[Any]) -> Iterator[tuple[str, Rol
                     yield from _texts(item, own if may_nest or own is Role.LABEL else role, nested)
 
 
+@functools.lru_cache(1 << 10)
 def _role(name: str) -> Role:
     words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+", name)]
     roles = [ROLES[word] for word in words if word in ROLES]
@@ -105,5 +107,6 @@ def _likely_question(texts: list[tuple[str, Role]], nested: list[Any]) -> list[i
 
 
 def _words(text: str) -> int:
-    """Roughly, since some scripts have no spaces."""
-    return len(text.split()) if text.isascii() else max(len(text.split()), len(text.encode()) // 6)
+    """Count as far as a label goes, and roughly, since some scripts have no spaces."""
+    spaced = len(text.split(maxsplit=LONGEST_LABEL))
+    return spaced if text.isascii() else max(spaced, len(text.encode()) // 6)

@@ -6,11 +6,23 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numba import int64, uint8, uint64
+from numba import int64, uint64
 
 from selector.corpus.strings import Strings
 from selector.corpus.unicode import character_table, read_character
-from selector.native import BLOCK, GOLDEN, ONE, chain, copy_block, inline, kernel, load_word, lowest_bit, match_block
+from selector.native import (
+    BLOCK,
+    GOLDEN,
+    ONE,
+    chain,
+    copy_bytes,
+    inline,
+    kernel,
+    load_word,
+    lowest_bit,
+    match_block,
+    store_word,
+)
 from selector.ngrams import syllables
 from selector.ngrams.tokens import first_bytes
 from selector.selection import spelling
@@ -18,6 +30,7 @@ from selector.selection.spelling import BACKSLASH, CODES, FILLER, GROWTH, INVISI
 
 ACCENTS = range(0x300, 0x370)
 ZERO_WIDTH_SPACE = 0x200B
+LOWER_CASE = np.uint64(0x2020202020202020)  # which digits have already
 PADDING = 32  # zeros after the last word, so that hashes may read past it
 
 # What a word is worth, by its first letter. In scripts without spaces each letter is a word, and says less.
@@ -80,7 +93,7 @@ def _alphabet() -> _Alphabet:
         own = worths[script.start : script.stop]
         own[own == WORD] = UNSPACED
     for code in np.flatnonzero(spellings.sizes == 0).tolist():
-        is_unseen = code in ACCENTS or not spelling.plain(chr(code))
+        is_unseen = code in ACCENTS or spelling.is_left_out(chr(code))
         worths[code] = UNSEEN if is_unseen and code != ZERO_WIDTH_SPACE else GAP
     return _Alphabet(spellings, worths)
 
@@ -93,12 +106,24 @@ def _letters_in_block(text: np.ndarray, at: int) -> np.uint64:
     return match_block(text, at, 0xC0, 0x40) & ~is_outside | digits
 
 
+@inline
+def _copy_in_lower_case(text: np.ndarray, start: int, end: int, data: np.ndarray, at: int) -> None:
+    """Copy ASCII letters and digits, and up to 15 bytes more."""
+    while True:
+        store_word(data, at, load_word(text, start) | LOWER_CASE)
+        store_word(data, at + 8, load_word(text, start + 8) | LOWER_CASE)
+        start, at = start + 16, at + 16
+        if start >= end:
+            return
+
+
 @kernel
 def _letters(
     text: np.ndarray, records: np.ndarray, spellings: np.ndarray, entries: np.ndarray, worths: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     data = np.empty(len(text) + GROWTH * count_beyond_ascii(text) + BLOCK, np.uint8)
-    starts, places = np.empty(len(text) + 1, np.uint32), np.empty(len(text) + 1, np.uint32)
+    most = len(text) // 2 + 2  # words, since each takes two bytes with the gap or the wide letter after it
+    starts, places = np.empty(most, np.uint32), np.empty(most, np.uint32)
     at = size = words = 0
     joins = False  # whether a letter here would go on with the last word
     while at < len(text):
@@ -110,10 +135,10 @@ def _letters(
             opens, closes = mask & ~(mask << ONE), ~mask & mask << ONE
             is_new = not (joins and mask & ONE)
             while opens:
-                first = lowest_bit(opens)
-                starts[uint64(words)], places[uint64(words)] = size, at + first
-                copy_block(text, at + first, data, size)
-                words, size, is_new = words + is_new, size + lowest_bit(closes) - first, True
+                first, end = at + lowest_bit(opens), at + lowest_bit(closes)
+                starts[uint64(words)], places[uint64(words)] = size, first
+                _copy_in_lower_case(text, first, end, data, size)
+                words, size, is_new = words + is_new, size + end - first, True
                 opens, closes = opens & opens - ONE, closes & closes - ONE
             at, joins = at + stop, mask >> uint64(stop - 1) != 0
             continue
@@ -124,16 +149,14 @@ def _letters(
         if worth > GAP:
             starts[uint64(words)], places[uint64(words)] = size, at
             words += not joins or worth < WORD
-            source, start, end = (
-                (spellings, entries[code], entries[code + 1]) if code < CODES else (text, at, at + width)
-            )
-            for i in range(start, end):
-                data[uint64(size)] = source[uint64(i)]
-                size += 1
+            if code < CODES:
+                for i in range(entries[uint64(code)], entries[uint64(code + 1)]):
+                    data[uint64(size)] = spellings[uint64(i)]
+                    size += 1
+            else:
+                size = copy_bytes(text, at, at + width, data, size)
         at, joins = at + width, joins if worth == UNSEEN else worth == WORD
 
-    for i in range(size):
-        data[i] |= uint8(32) if uint8(data[i] - 65) < uint8(26) else uint8(0)
     data[size : size + PADDING] = 0
     starts[words], places[words] = size, len(text)
     offsets, word = np.empty(len(records), np.int64), 0

@@ -2,6 +2,7 @@
 
 import functools
 import html
+import itertools
 import json
 import unicodedata
 from collections.abc import Callable
@@ -23,6 +24,7 @@ FILLER = 0x7F  # follows a character that was escaped, so that the rest of the t
 RAISED = 0  # starts the spelling of a power or a fraction, which must not run on from a digit before it
 AMPERSAND, BACKSLASH, SEMICOLON, HASH, LETTER_U, LETTER_D = b"&\\;#ud"
 LONGEST_ENTITY = 32
+USUAL = {"Lo", "Cn", "Co"}  # categories: letters without case, and characters without a meaning
 
 LEFT_OUT = {
     FILLER,
@@ -45,25 +47,24 @@ def plain(character: str) -> str:
     if character == "İ":
         return "i"
     capitals = unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", character).casefold().upper())
-    kept = (each for each in capitals if ord(each) not in LEFT_OUT and unicodedata.category(each) != "Cf")
+    kept = itertools.filterfalse(is_left_out, capitals)
     return "".join(str(unicodedata.decimal(each, each)) for each in kept).translate(LOOK_ALIKES).lower()
 
 
-@functools.cache
-def _characters() -> tuple[list[str], list[int]]:
-    """Return all the characters, and the codes of those that are more than a letter as it stands, or unassigned."""
-    characters = list(np.arange(CODES, dtype="<u4").tobytes().decode("utf-32-le", "replace"))
-    categories = map(unicodedata.category, characters)
-    unusual = [code for code, category in enumerate(categories) if category not in ("Lo", "Cn", "Co")]
-    decomposed = [code for code, each in enumerate(characters) if not unicodedata.is_normalized("NFKD", each)]
-    return characters, [*{*unusual, *decomposed, *LOOK_ALIKES}]
+def is_left_out(character: str) -> bool:
+    return ord(character) in LEFT_OUT or unicodedata.category(character) == "Cf"
 
 
 def table_of(spelt: Callable[[str], str]) -> Strings:
-    """Return the bytes that each character becomes, without line ends."""
-    characters, codes = _characters()
-    spellings = characters.copy()
-    for code in codes:
+    """Return the bytes that each character becomes, without line ends. Most are letters without case or other forms."""
+    characters = np.arange(CODES, dtype="<u4").tobytes().decode("utf-32-le", "replace")
+    spellings = [
+        unicodedata.normalize("NFD", each) if category in USUAL and not other_form else spelt(each)
+        for each, category, other_form in zip(
+            characters, map(unicodedata.category, characters), map(unicodedata.decomposition, characters)
+        )
+    ]
+    for code in LOOK_ALIKES:
         spellings[code] = spelt(characters[code])
     return Strings.from_bytes(list(map(str.encode, spellings)))
 
@@ -150,19 +151,21 @@ def _entity_end(data: np.ndarray, at: int) -> int:
 
 @kernel
 def _find_escapes(data: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    starts, ends = np.empty(len(data) // 2 + 1, np.int64), np.empty(len(data) // 2 + 1, np.int64)
+    starts, ends = np.empty(len(data) // 2 + 1, np.int32), np.empty(len(data) // 2 + 1, np.int32)
     count = at = 0
     while at < len(data):
         found = match(data, at, uint8(0xFF), uint8(AMPERSAND)) | match(data, at, uint8(0xFF), uint8(BACKSLASH))
-        at += lowest_bit(found)
-        if found:
+        if not found:
+            at += BLOCK
+        else:
+            at += lowest_bit(found)
             end = _entity_end(data, at) if data[at] == AMPERSAND else _code_end(data, at)
             if end > at and data[at] == BACKSLASH and data[at + 2] | 32 == LETTER_D:
                 end = _code_end(data, end)  # the other half of a pair
             starts[count], ends[count] = at, end
             count += end > at
             at = max(end, at + 1)
-    return starts[:count], ends[:count]
+    return starts[:count].astype(np.int64), ends[:count].astype(np.int64)
 
 
 @inline

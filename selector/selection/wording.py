@@ -14,6 +14,7 @@ from selector.selection.letters import WORD, Letters
 
 SENTENCE_ENDS = ".?!:\n。？！：؟"
 IS_ALPHANUMERIC = np.array([chr(byte).isalnum() and byte < 128 for byte in range(256)])
+IS_JOINING = np.isin(np.arange(256), list(b".:!"))
 ANY_NUMBER = np.uint64(1)
 
 
@@ -144,16 +145,22 @@ class Owners:
 
 
 def _places_of(data: np.ndarray, marks: str) -> np.ndarray:
-    """Return where the marks end. In `3.5` or `a.b`, a mark of ASCII does not count."""
-    endings = [mark.encode() for mark in marks]
-    is_last_byte = np.isin(np.arange(256), [ending[-1] for ending in endings])
-    places = np.flatnonzero(is_last_byte[data])
-    is_mark = np.zeros(len(places), bool)
-    for ending in endings:
-        is_this = np.all([data[places - back] == byte for back, byte in enumerate(reversed(ending))], axis=0)
-        is_joining = len(ending) == 1 and ending in b".:!"
-        is_mark |= is_this & ~(is_joining & IS_ALPHANUMERIC[data.take(places + 1, mode="clip")])
-    return places[is_mark].astype(np.uint32)
+    """Return where the marks end. One that joins, as in `3.5` or `a:b`, does not count."""
+    lengths = np.array([len(mark.encode()) for mark in marks])
+    values = np.array([int.from_bytes(mark.encode()) for mark in marks])
+    return _marks(data, np.isin(np.arange(256), values & 255), values, (1 << 8 * lengths) - 1)
+
+
+@kernel
+def _marks(data: np.ndarray, is_last_byte: np.ndarray, values: np.ndarray, masks: np.ndarray) -> np.ndarray:
+    places, count, latest = np.empty(len(data) + 1, np.uint32), 0, 0
+    for at in range(len(data)):
+        latest = (latest & 0xFFFF) << 8 | data[at]
+        if is_last_byte[data[at]] and not (IS_JOINING[data[at]] and IS_ALPHANUMERIC[data[at + 1]]):
+            for mark in range(len(values)):
+                places[count] = at
+                count += latest & masks[mark] == values[mark]
+    return places[:count].copy()
 
 
 @kernel
