@@ -298,3 +298,16 @@ def test_a_long_document_takes_only_a_few_times_its_size_in_memory(folder, cli, 
 
     peak(5)  # compiles
     assert peak(50) - peak(5) < 5 * 45
+
+
+@pytest.mark.parametrize("pool", [PAGES, [each["text"] for each in PAGES]], ids=["objects", "strings"])
+def test_long_documents_in_memory_give_what_short_ones_would(folder, monkeypatch, pool):
+    fitted = Selector("ce-diff").fit(TARGET, pool, passages=30)
+
+    def written():
+        fitted.select(pool, k=20, passages=30, exclude=PLANTED[:3]).write("b.jsonl")
+        return read_objects("b.jsonl")
+
+    expected = written()
+    treat_as_long(monkeypatch)
+    assert written() == expected

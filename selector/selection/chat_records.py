@@ -10,7 +10,7 @@ from selector.corpus.formats.fields import BadField, field_of, text_of
 from selector.ngrams.counters import Chat, Prints
 from selector.selection.chat_turns import as_text, for_template, words_of
 
-SYSTEM_KEYS = ("system", "system_prompt", "systemInstruction", "system_instruction", "instructions")
+SYSTEM_KEYS = ("system", "system_prompt", "system_message", "systemInstruction", "system_instruction", "instructions")
 SAID_KEYS = ("reasoning_content", "reasoning", "thinking", "content", "tool_calls")
 
 

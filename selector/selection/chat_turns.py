@@ -8,6 +8,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from selector.corpus.formats.chats import CONTENT_KEYS
 from selector.ngrams.counters import CALL_ID, Prints
 
 Message = dict[str, Any]
@@ -54,10 +55,11 @@ def _with_role(message: Message) -> Message:
     own = {key: value for key, value in message.items() if value is not None or key == "content"}
     if "role" not in own and "from" not in own:  # an item of OpenAI's Responses API
         return {"role": "user" if own.get("type") in ANSWERS else "assistant", "content": [own]}
-    if own.get("role") and "parts" not in own:
+    keys = [key for key in (*CONTENT_KEYS, "parts") if own.get(key)]
+    if own.get("role") and keys[:1] in ([], ["content"]):
         return own
     speaker = own.pop("from", None) or own.get("role")
-    content = next((own.pop(key) for key in ("value", "parts", "content", "text") if key in own), "")
+    content = own.pop(keys[0]) if keys else ""
     return own | {"role": SHAREGPT_ROLES.get(str(speaker).lower(), speaker), "content": content}
 
 
