@@ -111,7 +111,8 @@ def _unseen(held: Labelled, trained_on: list[str]) -> Labelled:
         raise DataError("every text of the test set is in the labelled training data; give a --test of other records")
     if len(rows) < len(held):
         log.warning(f"left out {len(held) - len(rows):,} records of the test set that the labelled training data has")
-    return Labelled(*([column[row] for row in rows] for column in (held.objects, held.texts, held.labels)))
+    columns: list[list[Any]] = [held.objects, held.texts, held.labels]
+    return Labelled(*([column[row] for row in rows] for column in columns))
 
 
 def _weigh(

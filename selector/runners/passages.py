@@ -62,6 +62,12 @@ class Documents(Corpus):
 
     passage_tokens: int
 
+    def batches(self, label: str | None, **how: Any) -> Iterator[Batch]:
+        for batch in super().batches(label, **how):
+            if batch.nbytes > LONG_BYTES:
+                release_freed()  # the buffers that a long record outgrew
+            yield batch
+
     def uncut(self) -> Corpus:
         return as_kind(Corpus, self)
 
@@ -147,8 +153,6 @@ def _continues_character(data: np.ndarray) -> np.ndarray:
 
 
 def _passage_chunks(documents: Chunk, size: int) -> Iterable[PassageChunk]:
-    if documents.nbytes > LONG_BYTES:
-        release_freed()  # the buffers that a long record outgrew
     texts, not_utf8 = repaired(documents.stored_text(documents.format.sides[0]))
     documents.warn_of_encoding(not_utf8)
     cuts = cut(texts, size)
@@ -172,7 +176,7 @@ def _in_runs(documents: Chunk, texts: Strings, cuts: Cuts) -> Iterator[PassageCh
 
         if counted < texts.offsets[needed[0]]:
             counted, characters = texts.offsets[needed[0]], 0
-        characters += np.count_nonzero(~_continues_character(texts.data[counted : begins[0]]))
+        characters += int(np.count_nonzero(~_continues_character(texts.data[counted : begins[0]])))
         counted = begins[0]
         left_out = np.append(characters, np.zeros(len(needed) - 1, np.int64))
 
@@ -193,7 +197,7 @@ def _without_texts(documents: Chunk, texts: Strings) -> Chunk:
     """Return the documents as they would be written with empty passages."""
     format = documents.format
     if isinstance(format, JsonLines | Delimited) and not format.encoding:
-        for row in np.flatnonzero(texts.sizes > RUN_BYTES):
+        for row in np.flatnonzero(texts.sizes > RUN_BYTES).tolist():
             documents = _with_text_cut_out(documents, row, _values_of(format))
     records = format.with_passages(documents, np.arange(len(documents)), [""] * len(documents))
     return replace(documents, format=format.for_passages, records=records)

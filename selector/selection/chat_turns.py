@@ -127,7 +127,7 @@ def _call_blocks(value: Any) -> list[Message]:
 
 
 def _call(block: Message) -> Message:
-    arguments = next((block[key] for key in ("arguments", "input", "args", "parameters") if block.get(key)), {})
+    arguments: Any = next((block[key] for key in ("arguments", "input", "args", "parameters") if block.get(key)), {})
     return {"name": block.get("name"), "arguments": _parsed(arguments)}
 
 
