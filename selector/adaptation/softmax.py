@@ -48,7 +48,7 @@ def _with_constant(X: Any) -> Any:
 
 
 @inline
-def _add(total: np.ndarray, factor: float, vector: np.ndarray) -> None:
+def _add(total: np.ndarray, factor: float | np.float32, vector: np.ndarray) -> None:
     for label in range(len(total)):
         total[label] += factor * vector[label]
 

@@ -29,6 +29,8 @@ class Spool(Generic[Block]):
     def append(self, block: Block) -> int:
         """Return the position `at` which the block can be found."""
         with self._lock, naming_temporary_space():
+            if getattr(block, "nbytes", 0) > MEMORY_BYTES:
+                self._file.rollover()  # or it would be copied in memory first
             position = self._file.seek(self.nbytes)
             pickle.dump(block, self._file, protocol=5)
             self._file.flush()

@@ -150,6 +150,13 @@ def sort(blocks: Iterable[Rows], key: Callable[[Rows], np.ndarray]) -> Iterator[
     if not len(pivots):
         yield from spool
         return
+    parts = _dealt(spool, key, pivots)
+    del spool, blocks
+    while parts:
+        yield from sort(parts.pop(0), key)
+
+
+def _dealt(spool: Spool[Rows], key: Callable[[Rows], np.ndarray], pivots: np.ndarray) -> list[Spool[Rows]]:
     parts: list[Spool[Rows]] = [Spool() for _ in range(len(pivots) + 1)]
     for block in regroup(spool, SORT_BYTES // 4):
         numbers = np.searchsorted(pivots, key(block)).astype(np.uint8)
@@ -157,9 +164,7 @@ def sort(blocks: Iterable[Rows], key: Callable[[Rows], np.ndarray]) -> Iterator[
         for part, rows in zip(parts, np.split(order, np.searchsorted(numbers[order], range(1, len(parts))))):
             if len(rows):
                 part.append(block.take(rows))
-    del spool, blocks
-    while parts:
-        yield from sort(parts.pop(0), key)
+    return parts
 
 
 def _pivots(spool: Spool[Rows], key: Callable[[Rows], np.ndarray]) -> np.ndarray:
