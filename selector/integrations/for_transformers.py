@@ -50,7 +50,7 @@ class WeightedSteps(transformers.Trainer):
 
     def _prompt_tuning(self) -> Any:
         """Return PEFT's settings, if it learns virtual tokens that go before each row."""
-        settings = getattr(self.model, "active_peft_config", None)
+        settings: Any = getattr(self.model, "active_peft_config", None)
         if not getattr(settings, "is_prompt_learning", False):
             return None
         if settings.peft_type == "CPT":
@@ -82,7 +82,8 @@ class WeightedSteps(transformers.Trainer):
         metric_key_prefix: str = "eval",
     ) -> Any:
         """The Trainer's loss is a mean of the batches' means, in which a row's weight depends on its batch."""
-        self._evaluated = rows = []
+        rows: list[list[float]] = []
+        self._evaluated = rows
         try:
             output = super().evaluation_loop(
                 dataloader, description, prediction_loss_only, ignore_keys, metric_key_prefix
@@ -189,7 +190,7 @@ class WeightedTrainer(WeightedSteps):
 
     def _router_loss(self, outputs: Any) -> Any:
         """Return what a mixture of experts adds to its own loss, to spread the tokens over them."""
-        balance = getattr(outputs, "aux_loss", None)
+        balance: Any = getattr(outputs, "aux_loss", None)
         if not torch.is_tensor(balance):
             return 0.0
         return getattr(self.model.config.get_text_config(), "router_aux_loss_coef", 0.0) * balance.mean()
