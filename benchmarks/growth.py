@@ -88,7 +88,7 @@ def folder(options: Namespace) -> None:
 
 
 def exclude(options: Namespace) -> None:
-    """The test set's questions and answers are words drawn from the pool, so that no run is met twice."""
+    """The test set's questions and answers are words drawn at random, so no run repeats. The pool is small."""
     haystack = Haystack(options.corpora / "haystack")
     words = haystack.pool.read_text(encoding="utf-8").split()
 
@@ -98,7 +98,8 @@ def exclude(options: Namespace) -> None:
             question, answer = (" ".join(rng.choices(words, k=length)) for length in (30, 60))
             items.append({"question": question, "answer": answer})
             size += len((question + answer).encode())
-        inputs = ["--target", haystack.target("tweets"), "--pool", haystack.pool]
+        pool = write_rows(folder / "pool.jsonl", ({"text": line} for line in read_lines(haystack.pool)[:4000]))
+        inputs = ["--target", haystack.target("tweets"), "--pool", pool]
         return ["select", *inputs, "--exclude", write_rows(folder / "test.jsonl", items), "-k", 1000]
 
     compare("MB", 3, {"--exclude": command})

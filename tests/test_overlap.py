@@ -64,7 +64,7 @@ lines = st.lists(st.lists(st.sampled_from(["a", "b", "ab", "abababababa", "b" * 
 
 @given(lines.map(lambda some: list(filter(None, some))), lines)
 def test_the_finder_finds_the_longest_stretch_at_each_word_however_it_is_spaced(sought, pool):
-    known, stretches = Letters.of(Strings.from_texts(map(" ".join, sought))), Sought()
+    known, stretches = Letters.of(Strings.from_texts(map(" ".join, sought))), Sought(len(sought))
     stretches.add(known, known.offsets[:-1], known.offsets[1:], np.arange(len(sought)))
     letters, joined = Letters.of(Strings.from_texts(map(" ".join, pool))), list(map("".join, sought))
     hits = stretches.finder().hits(letters)

@@ -24,74 +24,89 @@ class Hits:
     labels: np.ndarray
 
 
+class Pile:
+    """Millions of hashes, gathered and sorted without a copy."""
+
+    def __init__(self) -> None:
+        self._bytes = bytearray()
+
+    def add(self, values: np.ndarray) -> None:
+        self._bytes += values.tobytes()
+
+    def in_order(self) -> np.ndarray:
+        values = np.frombuffer(self._bytes, np.uint64)
+        values.sort()
+        return values
+
+
 class Lookup:
     """A label for each of some keys. Of equal keys, the lowest label gives it."""
 
-    def __init__(self, keys: np.ndarray, labels: np.ndarray | None = None) -> None:
-        """Without labels, each key has 0."""
-        self.keys = _each_once(keys.copy())
-        self.labels = np.full(len(self.keys), 0 if labels is None else np.iinfo(np.int32).max, np.int32)
-        if labels is not None:
-            _place_labels(self.keys, keys, labels.astype(np.int32, copy=False), self.labels)
-        self._sieve = _sieve_of(self.keys)
+    def __init__(self, keys: np.ndarray, labels: np.ndarray | int = 0) -> None:
+        self._mask = _mask_for(int(np.max(labels, initial=0)))
+        self._entries = _each_once(np.sort(_entries(keys, labels, self._mask)))
+        self._sieve = _sieve_of(self._entries)
+
+    def __len__(self) -> int:
+        return len(self._entries)
 
     def __call__(self, keys: np.ndarray) -> np.ndarray:
         """Return each key's label, or -1."""
-        return _labels_of(keys, self._sieve, self.keys, self.labels)
+        return _labels_of(keys, self._sieve, self._entries, self._mask)
 
 
 class Sought:
     """What a finder is made from. The first bytes of a stretch, its anchor, say which sizes to try at a word."""
 
-    def __init__(self) -> None:
-        self._keys, self._labels = [np.empty(0, np.uint64)], [np.empty(0, np.int32)]
-        self._tries: dict[int, list[np.ndarray]] = {}  # by the anchors' width: half of an anchor, and then a size
+    def __init__(self, highest_label: int) -> None:
+        self._mask, self._entries = _mask_for(highest_label), Pile()
+        self._tries: dict[int, Pile] = {}  # by the anchors' width: half of an anchor, and then a size
 
-    def add(self, letters: Letters, firsts: np.ndarray, ends: np.ndarray, labels: np.ndarray) -> None:
-        self._keys.append(letters.keys(firsts, ends))
-        self._labels.append(labels.astype(np.int32))
+    def add(self, letters: Letters, firsts: np.ndarray, ends: np.ndarray, labels: np.ndarray | int) -> None:
+        self._entries.add(_entries(letters.keys(firsts, ends), labels, self._mask))
         sizes = letters.sizes(firsts, ends)
         widths = ANCHOR_WIDTHS[np.searchsorted(ANCHOR_WIDTHS, sizes, "right") - 1]
         for width in np.flatnonzero(np.bincount(widths)).tolist():
             own = widths == width
             anchors = _anchors(letters.data, letters.starts[firsts[own]], width)
-            self._tries.setdefault(width, []).append(anchors & ~LOW_HALF | sizes[own])
+            self._tries.setdefault(width, Pile()).add(anchors & ~LOW_HALF | sizes[own])
 
     def finder(self) -> "Finder":
-        """Each part is let go as soon as it has been joined, since a large test set has millions of stretches."""
-        known = Lookup(_joined(self._keys), _joined(self._labels))
-        tries = {width: _each_once(_joined(parts)) for width, parts in self._tries.items()}
-        return Finder(known, [(width, _sieve_of(each), each) for width, each in sorted(tries.items())])
-
-
-def _joined(parts: list[np.ndarray]) -> np.ndarray:
-    joined = np.concatenate(parts)
-    parts.clear()
-    return joined
-
-
-def _each_once(values: np.ndarray) -> np.ndarray:
-    """Like np.unique, but in place."""
-    values.sort()
-    return values[: _drop_repeats(values)]
+        tries = {width: _each_once(self._tries[width].in_order()) for width in sorted(self._tries, reverse=True)}
+        by_width = [(width, _sieve_of(each), each) for width, each in tries.items()]
+        return Finder(self._entries.in_order(), self._mask, by_width)
 
 
 @dataclass(frozen=True)
 class Finder:
-    known: Lookup
-    by_width: list[tuple[int, np.ndarray, np.ndarray]]  # the anchors' width, ascending; their sieve; the sorted tries
+    entries: np.ndarray
+    mask: np.uint64
+    by_width: list[tuple[int, np.ndarray, np.ndarray]]  # the anchors' width, descending; their sieve; the sorted tries
 
     def hits(self, letters: Letters) -> Hits:
         """Return the longest stretch that starts at each word where any does."""
         found = [np.empty((3, 0), np.int64)]
-        for width, sieve, tries in reversed(self.by_width):
+        for width, sieve, tries in self.by_width:
             firsts = _passing(letters.data, letters.starts, width, sieve)
             limits = letters.offsets[letters.records_of(firsts) + 1]
-            ends, rows = _longest(letters.data, letters.starts, firsts, limits, width, tries, self.known.keys)
-            found.append(np.array([firsts, ends, rows])[:, rows >= 0])
-        firsts, ends, rows = np.concatenate(found, axis=1)
+            ends, labels = _longest(letters.data, letters.starts, firsts, limits, width, tries, self.entries, self.mask)
+            found.append(np.array([firsts, ends, labels])[:, labels >= 0])
+        firsts, ends, labels = np.concatenate(found, axis=1)
         kept = np.unique(firsts, return_index=True)[1]
-        return Hits(letters.records_of(firsts[kept]), firsts[kept], ends[kept], self.known.labels[rows[kept]])
+        return Hits(letters.records_of(firsts[kept]), firsts[kept], ends[kept], labels[kept])
+
+
+def _mask_for(highest_label: int) -> np.uint64:
+    return np.uint64((1 << highest_label.bit_length()) - 1)
+
+
+def _entries(keys: np.ndarray, labels: np.ndarray | int, mask: np.uint64) -> np.ndarray:
+    """A label takes the place of its key's lowest bits. With 30 MB of items, one wrong key in 50 million passes."""
+    return keys & ~mask | np.asarray(labels).astype(np.uint64)
+
+
+def _each_once(in_order: np.ndarray) -> np.ndarray:
+    return in_order[: _drop_repeats(in_order)]
 
 
 @kernel
@@ -139,25 +154,17 @@ def _first_from(keys: np.ndarray, key: np.uint64) -> int:
 
 
 @inline
-def _row_of(keys: np.ndarray, key: np.uint64) -> int:
-    row = _first_from(keys, key)
-    return row if row < len(keys) and keys[row] == key else -1
+def _label_of(key: np.uint64, entries: np.ndarray, mask: np.uint64) -> int:
+    row = _first_from(entries, key & ~mask)
+    return int64(entries[row] & mask) if row < len(entries) and entries[row] | mask == key | mask else -1
 
 
 @kernel
-def _place_labels(in_order: np.ndarray, keys: np.ndarray, labels: np.ndarray, placed: np.ndarray) -> None:
+def _labels_of(keys: np.ndarray, sieve: np.ndarray, entries: np.ndarray, mask: np.uint64) -> np.ndarray:
+    labels = np.empty(len(keys), np.int64)
     for i in range(len(keys)):
-        row = _first_from(in_order, keys[i])
-        placed[row] = min(placed[row], labels[i])
-
-
-@kernel
-def _labels_of(keys: np.ndarray, sieve: np.ndarray, known: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    out = np.empty(len(keys), np.int32)
-    for i in range(len(keys)):
-        row = _row_of(known, keys[i]) if _may_hold(sieve, keys[i]) else -1
-        out[i] = labels[row] if row >= 0 else -1
-    return out
+        labels[i] = _label_of(keys[i], entries, mask) if _may_hold(sieve, keys[i]) else -1
+    return labels
 
 
 @inline
@@ -196,10 +203,11 @@ def _longest(
     limits: np.ndarray,
     width: int,
     tries: np.ndarray,
-    keys: np.ndarray,
+    entries: np.ndarray,
+    mask: np.uint64,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Try its anchor's sizes from word firsts[i], up to word limits[i]. Give the end and the row of the longest."""
-    ends, rows = np.zeros(len(firsts), np.int64), np.full(len(firsts), -1, np.int64)
+    """Try its anchor's sizes from word firsts[i], up to word limits[i]. Give the end and label of the longest."""
+    ends, labels = np.zeros(len(firsts), np.int64), np.full(len(firsts), -1, np.int64)
     for i in range(len(firsts)):
         word = firsts[i]
         start = hashed = int64(starts[word])
@@ -214,8 +222,8 @@ def _longest(
             if starts[word] == end:
                 whole = start + (end - start & ~7)
                 state, hashed = extended(state, data, hashed, whole), whole
-                row = _row_of(keys, finished(state, data, whole, end))
-                if row >= 0:
-                    ends[i], rows[i] = word, row
+                label = _label_of(finished(state, data, whole, end), entries, mask)
+                if label >= 0:
+                    ends[i], labels[i] = word, label
             at += 1
-    return ends, rows
+    return ends, labels

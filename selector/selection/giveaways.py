@@ -1,12 +1,12 @@
 """Which stretches of a test set give an item away, and which are boilerplate that clean records have too."""
 
-import functools
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
 from selector.corpus.strings import Strings
+from selector.memory import release_freed
 from selector.ngrams.counting import distinct
 from selector.selection.finder import Finder, Lookup, Sought
 from selector.selection.letters import Letters
@@ -42,16 +42,12 @@ class Giveaways:
     @classmethod
     def of(cls, items: Items, length: int, sample: Strings) -> "Giveaways":
         """`length` is that of a run. The test set is gone through a part at a time, which bounds the memory."""
-        words = functools.lru_cache(1)(lambda number: _TestWords(items.parts[number]))
-
-        def each_part() -> Iterable[_TestWords]:
-            return map(words, range(len(items.parts)))
-
         phrase = min(length, PHRASE_WORDS)
-        shared = _Shared.among(each_part(), phrase, items.places.files)
-        pool = _Common.in_sample(sample, _finder_of_wholes(each_part(), shared), phrase)
-        sought, unsought = Sought(), []
-        for part in each_part():
+        shared = _Shared.among(map(_TestWords, items.parts), phrase, items.places.files)
+        pool = _Common.in_sample(sample, _finder_of_wholes(map(_TestWords, items.parts), shared), phrase)
+        release_freed()
+        sought, unsought = Sought(len(items.places.lines)), []
+        for part in map(_TestWords, items.parts):
             unsought.append(part.add_giveaways(sought, length, shared, pool))
         keys, labels, sizes, asks = map(np.concatenate, zip(*unsought))
         return cls(sought.finder(), Lookup(keys, labels), Lookup(keys[asks], labels[asks]), int(sizes.max(initial=0)))
@@ -104,11 +100,11 @@ class _Common:
 
 
 def _finder_of_wholes(parts: Iterable["_TestWords"], shared: _Shared) -> Finder:
-    sought = Sought()
+    sought = Sought(SHARED)
     for part in parts:
         wholes = part.own_wholes(shared)
         for label, ranges in ((OWN, wholes[part.are_long_enough(wholes)]), (SHARED, part.shared_wholes(shared)[0])):
-            sought.add(part.words.letters, ranges.firsts, ranges.ends, np.full(len(ranges), label))
+            sought.add(part.words.letters, ranges.firsts, ranges.ends, label)
     return sought.finder()
 
 

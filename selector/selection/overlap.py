@@ -10,6 +10,7 @@ from selector.corpus.batch import Stretches
 from selector.corpus.strings import Strings
 from selector.errors import check_range
 from selector.keywords import Options
+from selector.memory import release_freed
 from selector.ngrams.text import Text
 from selector.ngrams.tokens import WORDS
 from selector.selection.finder import Lookup
@@ -67,7 +68,7 @@ class Overlap:
         for (chunk, _), side in zip(records.batch.languages(), records.sides):
             letters = Letters.of(side.strings)
             yield self._copies(side.strings, letters, self.giveaways.copies)
-            if len(self.symbols.keys):
+            if len(self.symbols):
                 yield _whole(side.strings, self.symbols(side.under(WORDS).fingerprints))
             if chunk.stretches:  # a cut may fall inside an item, so the documents are searched
                 documents = chunk.stretches.texts
@@ -129,6 +130,7 @@ class Exclude(RecordFilter):
     def prepared(self, sample: PoolSample) -> "Exclude":
         (records,) = sample(SAMPLE_RECORDS, SAMPLE_BYTES, all_fields=True)
         overlap = Overlap.of(self._items, self._length, records.strings)
+        release_freed()
         return Exclude(self._items._replace(parts=[]), self._length, overlap)  # since it goes to the workers
 
     def _found_in(self, records: Records) -> Iterator[Found]:

@@ -16,13 +16,14 @@ from selector.corpus.formats.fields import TEXT_OPTIONS, BadField, MissingField,
 from selector.corpus.reading import Reading
 from selector.corpus.side import Side
 from selector.corpus.sources import Source
+from selector.corpus.spool import Spool
 from selector.corpus.strings import Strings
 from selector.corpus.unicode import normalize
 from selector.errors import DataError
 from selector.keywords import Options
 from selector.selection.item_fields import Field, items_in
 
-PART_CHARACTERS = 1 << 19  # that are worked on at a time
+PART_CHARACTERS = 1 << 18  # that are worked on at a time
 PIECE = re.compile(r"(?s:.{1,100000})(?:\s|$)|(?s:.{1,100000})")  # of a field as long as a book
 DOCUMENT_KINDS = ("paragraphs", "conllu", "wiki", "wet")  # whose other fields only describe the text
 
@@ -44,7 +45,7 @@ class Places(NamedTuple):
 
 
 class Items(NamedTuple):
-    parts: list[Part]
+    parts: Iterable[Part]
     places: Places
 
     def digest(self) -> str:
@@ -79,7 +80,7 @@ class TestSets:
 
     @functools.cached_property
     def items(self) -> Items:
-        names, places, parts = list[str](), list[tuple[int, int]](), list[Part]()
+        names, places, parts = list[str](), list[tuple[int, int]](), Spool[Part]()
         for some in _in_parts(_without_repeats(self._read(names))):
             fields = [field for item in some for field in item.fields]
             numbers = np.repeat(np.arange(len(some)) + len(places), [len(item.fields) for item in some])

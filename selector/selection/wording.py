@@ -9,7 +9,7 @@ from numba import uint64
 from selector.corpus.strings import Strings
 from selector.native import GOLDEN, chain, chain_arrays, kernel
 from selector.ngrams.counting import distinct
-from selector.selection.finder import Lookup
+from selector.selection.finder import Lookup, Pile
 from selector.selection.letters import WORD, Letters
 
 SENTENCE_ENDS = ".?!:\n。？！：؟"
@@ -128,17 +128,15 @@ class Owners:
     """Counts how many different texts have each key."""
 
     def __init__(self) -> None:
-        self._parts = [np.empty(0, np.uint64)]
+        self._keys = Pile()
 
     def add(self, keys: np.ndarray, owners: np.ndarray) -> None:
         """All the keys of one owner come in one call."""
-        self._parts.append(keys[distinct(chain_arrays(keys, owners.astype(np.uint64))).firsts])
+        self._keys.add(keys[distinct(chain_arrays(keys, owners.astype(np.uint64))).firsts])
 
     def at_least(self, many: int) -> Lookup:
         """Return the keys that so many have, labelled with their number."""
-        keys = np.concatenate(self._parts)
-        self._parts.clear()
-        keys.sort()
+        keys = self._keys.in_order()
         later = keys[many - 1 :]
         common, further = np.unique(later[later == keys[: len(later)]], return_counts=True)
         return Lookup(common, further + many - 1)
