@@ -29,5 +29,6 @@ def check_name(name: str, what: str, *formats: str) -> None:
     """Refuse a name that says any other format."""
     named = format_named(name)
     if named not in (None, *formats):
-        suffixes = [next((s for s, kind in SUFFIXES.items() if kind == each), f".{each}") for each in formats]
-        raise UsageError(f"{name} is named as {named}, which {what} cannot be; end its name in {' or '.join(suffixes)}")
+        *others, last = (next((s for s, kind in SUFFIXES.items() if kind == each), f".{each}") for each in formats)
+        suffixes = f"{', '.join(others)} or {last}" if others else last
+        raise UsageError(f"{name} is named as {named}, which {what} cannot be; end its name in {suffixes}")
