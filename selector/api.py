@@ -144,7 +144,7 @@ class Selector:
         """Open a saved model. The options may change what the fit has not fixed, such as `workers` and `min_ess`."""
         loaded = cls(**pick(options, ReadingOptions), **pick(options, PassageOptions))
         loaded._engine = Engine.load(path, options)
-        loaded._pools = Pools(loaded._pools.defaults, fields=loaded._engine.model.fields_unless(options))
+        loaded._pools = Pools(loaded._pools.defaults, loaded=loaded._engine.model)
         return loaded
 
     def __repr__(self) -> str:

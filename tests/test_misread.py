@@ -182,3 +182,29 @@ def test_names_of_files_are_not_taken_for_texts(folder, kind):
     for words in (["data"], ["notes.txt"], ["pool.txt", "stir it"], ["https://example.org/a.txt"], ["a\0", "a" * 9999]):
         assert len(fitted.score(kind(words))) == len(words)
     assert len(fitted.score([{"text": "pool.txt"}])) == 1
+
+
+def test_a_folder_named_metadata_does_not_make_a_table(folder):
+    write_lines("set/metadata/train.metadata.json", ["{}"])
+    Path("set/data").mkdir()
+    pq.write_table(pa.table({"text": POOL}), "set/data/a.parquet")
+    assert texts(Corpus("set/data")) == POOL
+
+
+def test_a_partition_is_not_read_while_its_parent_fails_to_be_listed(folder, monkeypatch):
+    monkeypatch.setattr("selector.corpus.retrying.FIRST_WAIT", 0)
+    store, root = fsspec.filesystem("memory"), f"memory://{folder.name}"
+    pq.write_table(pa.table({"text": POOL}), "a.parquet")
+    store.put("a.parquet", f"{root}/t/y=1/a.parquet")
+    ls, errors = type(store).ls, [ConnectionError, PermissionError]
+
+    def failing(self, path, **options):
+        if path.endswith("/t"):
+            raise errors[0]("no listing")
+        return ls(self, path, **options)
+
+    monkeypatch.setattr(type(store), "ls", failing)
+    with pytest.raises(DataError, match="no listing"):
+        Corpus(f"{root}/t/y=1")
+    del errors[0]  # a user may have the right to one partition alone
+    assert texts(Corpus(f"{root}/t/y=1")) == POOL

@@ -85,3 +85,25 @@ def test_each_target_gets_its_own_pair(folder):
     each = Selector("ce-diff").fit("*.en", pool, target_pair="*.de", each=True)
     alone = Selector("ce-diff").fit("news.en", pool, target_pair="news.de")
     assert each.score(pool)[:, each.targets.index("news")] == pytest.approx(alone.score(pool))
+
+
+def test_listed_files_keep_an_order_that_no_name_contradicts(folder):
+    write_sides("news.en law.en", "news.de recht.de")
+    assert pairs_in_step(Corpus(["news.en", "law.en"], pair=["news.de", "recht.de"])) == [True] * 100
+    with pytest.raises(DataError, match="no file for law.en"):
+        Corpus(["news.en", "law.en"], pair=["recht.de", "news.de"])
+
+
+def test_no_file_is_its_own_partner_in_a_corpus_of_both_directions(folder):
+    write_sides("a.en", "a.de")
+    assert pairs_in_step(Corpus(["a.en", "a.de"], pair=["a.de", "a.en"])) == [True] * 100
+
+
+def test_each_share_gets_its_own_pair(folder):
+    write_sides("news.en news.dev.en", "news.de news.dev.de")
+    pool = Corpus("pool.txt", pair=write_lines("other.txt", [text[::-1] for text in POOL]))
+    right, swapped = (
+        Selector("ce-diff").fit(["news.en", "news.dev.en"], pool, target_pair=pairs, share=[3, 1]).score(pool)
+        for pairs in (["news.de", "news.dev.de"], ["news.dev.de", "news.de"])
+    )
+    assert (right == swapped).all()

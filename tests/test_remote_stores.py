@@ -326,3 +326,10 @@ def test_a_schedule_may_have_more_epochs_than_there_may_be_open_files(cli, monke
     finally:
         resource.setrlimit(resource.RLIMIT_NOFILE, limits)
     assert len(list(Path("epochs").glob("epoch-*"))) == 40
+
+
+def test_each_takes_a_folder_whose_files_names_lack_the_host(ftp):
+    write_lines("targets/a.txt", POOL[:60])
+    write_lines("targets/b.txt", POOL[60:120])
+    here, there = (selector.Selector("ce-diff").fit(at, POOL, each=True) for at in ("targets", f"{ftp[0]}/targets"))
+    assert there.targets == ["a", "b"] and (here.score(POOL) == there.score(POOL)).all()

@@ -194,3 +194,14 @@ def test_it_works_in_the_workers_of_a_data_loader(fitted, start):
         POOL, 250, collate_fn=fitted.weights, num_workers=1, multiprocessing_context=start
     )
     assert (np.concatenate(list(loader)) == fitted.weights(POOL)).all()
+
+
+def test_a_saved_model_scores_documents_by_the_passages_that_it_was_fitted_on(cli):
+    pages = [". ".join(POOL[start : start + 20]) for start in range(0, 1000, 20)]
+    write_lines("pages.txt", pages)
+    cli("fit --method ce-diff --target target.txt --pool pages.txt --passages 20 -o m")
+    by_best = cli("score --model m --pool pages.txt --passages 20 --keep documents").out
+    assert cli("score --model m --pool pages.txt").out == by_best
+    assert Selector.load("m").score(pages[:3]) == pytest.approx(np.float32(by_best.split()[:3]), abs=1e-4)
+    passages = cli("score --model m --pool pages.txt --passages 20").out
+    assert cli("score --model m --pool pages.txt --keep passages").out == passages != by_best

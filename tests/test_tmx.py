@@ -260,3 +260,14 @@ def test_implied_sides_are_not_matched_with_others(cli, inputs):
     for language in ("de", "fr"):
         Path(f"{language}.tmx").write_bytes(tmx(*(unit(en=t, **{language: t[::-1]}) for t in TARGET)).encode())
     assert "name the languages with --field" in cli(f"score --method ce-diff {inputs}", status=1).err
+
+
+def test_a_model_keeps_the_languages_that_its_files_implied(cli):
+    for name, texts, other in (("t", TARGET, "de"), ("p", POOL, "de"), ("french", POOL, "fr")):
+        units = (unit(en=escape(text), **{other: escape(text[::-1])}) for text in texts[:200])
+        Path(f"{name}.tmx").write_text(tmx(*units), "utf-8")
+    cli("fit --method ce-diff --target t.tmx --pool p.tmx -o m")
+    score = "score --model m --pool"
+    assert cli(f"{score} p.tmx").out == cli(f"{score} p.tmx --field de --pair-field en").out
+    assert "fitted on de and en" in cli(f"{score} p.tmx --field EN-us --pair-field de", status=2).err
+    assert "'de'" in cli(f"{score} french.tmx", status=1).err

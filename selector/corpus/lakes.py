@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from selector.corpus.signatures import kind_named
 
-LOGS = {"_delta_log": "a Delta", ".hoodie": "a Hudi", "metadata/*.metadata.json": "an Iceberg"}
+LOGS = {"_delta_log": "a Delta", ".hoodie": "a Hudi", "metadata/[v0-9]*.metadata.json": "an Iceberg"}
 Finder = Callable[[str, str], bool]  # whether a folder has something that matches a glob
 
 

@@ -13,6 +13,7 @@ from typing import Any
 
 from selector.corpus import lakes
 from selector.corpus.manifests import MANIFESTS
+from selector.corpus.retrying import Refused
 from selector.corpus.sources import is_data
 from selector.errors import DataError
 
@@ -102,7 +103,7 @@ class Listing:
             if path not in self._contents(folder).folders:
                 return False
             return not inner or bool(fnmatch.filter(map(posixpath.basename, self._contents(path).files), inner))
-        except DataError:
+        except Refused:
             return False
 
     def _is_partitioned(self, folder: str) -> bool:

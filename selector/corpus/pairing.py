@@ -28,10 +28,11 @@ def matched(first: Side, second: Side, reading: Reading) -> list[Side]:
     if not _has_file_pairs(first, second):
         return [first, second]
     names, others = ([source.name for source in side.sources] for side in (first, second))
-    order = partners(names, others)
+    are_listed = not (first.searched or second.searched)
+    order = partner_files(names, others, are_listed)
     if order:
         second = replace(second, parts=[replace(second.parts[own], file=file) for file, own in enumerate(order)])
-    elif first.searched or second.searched:
+    elif not are_listed:
         reading.warn_once(
             "pairing",
             f"the names of the two sides' files differ, so they are matched in order: {names[0]} with {others[0]}, "
@@ -40,14 +41,25 @@ def matched(first: Side, second: Side, reading: Reading) -> list[Side]:
     return [first, second]
 
 
-def partners(names: Sequence[str], others: Sequence[str]) -> list[int] | None:
+def partner_files(paths: Sequence[str], others: Sequence[str], are_listed: bool) -> list[int] | None:
+    """A corpus may be given in both directions, and then the names would match each file with itself."""
+    is_both_ways = len(paths) == len(others) and not set(paths).isdisjoint(others)
+    return None if is_both_ways else partners(paths, others, are_listed)
+
+
+def partners(names: Sequence[str], others: Sequence[str], are_listed: bool) -> list[int] | None:
     """Return the place among the others of each name's partner, or None if only their order can match them.
 
     Two sides need not sort alike: news.dev.en comes before news.en, but news.dev.de after news.de.
+    Files that `are_listed` one by one keep their order if no name contradicts it.
     """
     keys, other_keys = _keys(names, others)
     is_telling = len(set(keys)) == len(keys) and len(set(other_keys)) == len(other_keys)
-    if is_telling and (shared := set(keys) & set(other_keys)):
+    shared = set(keys) & set(other_keys)
+    is_in_order = all(key == other or key not in shared for key, other in zip(keys, other_keys))
+    if are_listed and is_in_order and len(names) == len(others):
+        return None
+    if is_telling and shared:
         alone = [name for name, key in zip([*names, *others], keys + other_keys) if key not in shared]
         if alone:
             raise DataError(f"the other side has no file for {' or '.join(alone[:2])}; {REMEDY}")

@@ -48,6 +48,10 @@ Result = TypeVar("Result")
 _jitter = random.Random()  # not the caller's generator, whose draws should not depend on the network
 
 
+class Refused(DataError):
+    """The store has answered, and would answer the same again."""
+
+
 def with_retries(action: Callable[[], Result], verb: str, name: str) -> Result:
     """Return what `action` returns. If it keeps failing, the error says that we cannot `verb` the file `name`."""
     faults, waited, longest = 0, 0.0, FIRST_WAIT
@@ -60,7 +64,7 @@ def with_retries(action: Callable[[], Result], verb: str, name: str) -> Result:
             failure = _Failure.of(error)
         problem = f"cannot {verb} {name} ({failure.reason()})"
         if not failure.may_pass():
-            raise DataError(f"{problem}; {failure.remedy()}")
+            raise Refused(f"{problem}; {failure.remedy()}")
         faults = 0 if failure.status in BUSY_STATUSES else faults + 1
         if faults == ATTEMPTS or attempt > BUSY_RETRIES:
             break

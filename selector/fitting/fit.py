@@ -74,7 +74,7 @@ def fit(recipe: Recipe, inputs: Inputs, runner: Runner, flattening: Flattening) 
     """Fit a model, or take the one that the runner's work directory has from the same inputs."""
     if isinstance(inputs.pool, IndexedPool):
         trained, settings = train_on_index(recipe, inputs, inputs.pool, runner)
-        return Fit(trained.model(dict(settings)).with_fields_of(inputs.pool), inputs.files(), trained=trained)
+        return Fit(trained.model(dict(settings)).with_reading_of(inputs.pool), inputs.files(), trained=trained)
     if inputs.labelled:
         return _fit_to_labels(recipe, inputs, runner, flattening)
     check_inputs(recipe, inputs)
@@ -109,7 +109,7 @@ def saved_or_trained(
     known = facts() if work_dir else {}
     saved = work_dir.saved_model(known, recipe.options) if work_dir else None
     found = Fit(saved) if saved else train()
-    model = found.model.with_fields_of(inputs.pool or inputs.general or inputs.labelled)
+    model = found.model.with_reading_of(inputs.pool or inputs.general or inputs.labelled)
     if work_dir and not saved:
         work_dir.save_model(known, model.remembering(flattening))
     return replace(found, model=model)

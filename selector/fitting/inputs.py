@@ -7,13 +7,15 @@ from dataclasses import dataclass, field
 
 from selector.amounts import read_fraction
 from selector.corpus.corpus import Corpus, Data, input_files
-from selector.corpus.pairing import partners
+from selector.corpus.pairing import partner_files, partners
+from selector.corpus.urls import without_secrets
 from selector.errors import UsageError, flag
 from selector.fitting.languages import has_pair_field
 from selector.fitting.targets import each_target
 from selector.keywords import Options
 from selector.runners.passages import as_for_fitting
 
+SIDES = ("target", "target_pair")
 NOT_WITH_LABELS = ("target", "target_pair", "general", "general_pair", "avoid", "share", "each", "model", "use_scores")
 
 
@@ -72,6 +74,9 @@ def _targets(options: Options, shares: list[float] | None) -> list[Corpus]:
         raise UsageError("give one --share, and one --target-pair if any, for each --target")
     if not all(0 < share < float("inf") for share in shares):
         raise UsageError("each --share must be above 0")
+    if pair and all(isinstance(each, str | os.PathLike) for each in (*target, *pair)):
+        names, others = ([without_secrets(os.fspath(each)) for each in side] for side in (target, pair))
+        pairs = [pair[own] for own in partner_files(names, others, are_listed=True) or range(len(pair))]
     return [_like_target(each, options, its_pair, alone=False) for each, its_pair in zip(target, pairs)]
 
 
@@ -86,7 +91,8 @@ def _each(options: Options) -> dict[str, Corpus]:
     if len(pairs) != len(targets):
         raise UsageError("with --each, give one --target-pair for each --target")
     listed = list(pairs.values())
-    order = partners(list(targets), list(pairs)) or range(len(listed))
+    are_listed = all(isinstance(options[role], list | tuple) and len(options[role]) == len(pairs) for role in SIDES)
+    order = partners(list(targets), list(pairs), are_listed) or range(len(listed))
     return {name: _like_target(data, options, listed[own]) for (name, data), own in zip(targets.items(), order)}
 
 

@@ -1,5 +1,6 @@
 """Text in one language, against a pool of pairs. It is matched with the pool's first language, and must be in that."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from selector.corpus.batch import Batch
 from selector.corpus.corpus import Corpus
 from selector.corpus.signatures import kind_named
-from selector.errors import DataError, SelectorError
+from selector.errors import DataError, SelectorError, UsageError
 from selector.fitting.model import Model
 from selector.ngrams.counting import distinct
 from selector.ngrams.table import Table
@@ -19,6 +20,7 @@ from selector.runners.scan import FIRST_LANGUAGE_ONLY
 
 TELLING = 3  # a word belongs to a side in which it is so many times as frequent as in the other
 DOUBTFUL, EVIDENT = 0.05, 0.25  # by how much of a text the second side's words may outnumber the first's
+LANGUAGE_FIELD = re.compile(r"(?:.*\.)?([a-z]{2})(?:[-_].*)?")  # en, en-US, translation.en
 PROBED_RECORDS = 100
 SWAP = "swap --pool and --pool-pair, or name that language with --field and the other with --pair-field"
 
@@ -75,6 +77,7 @@ def check_one_language(targets: list[Excerpt], general: Excerpt | None, pairs: E
 
 def check_model_on(pool: Corpus, model: Model) -> None:
     """Before a model of one language scores pairs, check its target against their start, and say what is scored."""
+    _check_order(pool, model)
     if not model.ranker or model.ranker.languages == 2 or not _may_have_pairs(pool):
         return
     batch = next(pool.batches(None, again=True), None)
@@ -84,6 +87,21 @@ def check_model_on(pool: Corpus, model: Model) -> None:
     for part in model.parts:
         check_language(part.target_words, "target", pairs, pool)
     _say_which_is_scored(pool)
+
+
+def _check_order(pool: Corpus, model: Model) -> None:
+    """Fields such as src and tgt may hold other languages in another pool, but en and de do not."""
+    fitted = [_language_named(model.settings.get(name)) for name in ("field", "pair_field")]
+    given = [_language_named(*side) if len(side) == 1 else None for side in pool.reading.sides]
+    if all(fitted) and fitted != given == fitted[::-1]:
+        raise UsageError(
+            f"the model was fitted on {' and '.join(map(str, fitted))}, in that order; swap --field and --pair-field"
+        )
+
+
+def _language_named(field: object) -> str | None:
+    found = LANGUAGE_FIELD.fullmatch(str(field).lower())
+    return found[1] if found else None
 
 
 def _say_which_is_scored(pool: Corpus) -> None:

@@ -21,6 +21,7 @@ from selector.ngrams.table import Table
 from selector.ngrams.text import Text
 from selector.ngrams.tokens import WORDS, Rules, Tokens
 from selector.progress import log
+from selector.runners.passages import Documents
 from selector.selection.cutoff import Cutoff, cutoff_at, find_cutoff, separation
 from selector.selection.likeness import judge_likeness
 from selector.selection.rows import Rows
@@ -127,19 +128,29 @@ class Model:
     def remembering(self, flattening: Flattening) -> "Model":
         return replace(self, settings=self.settings | asdict(flattening))
 
-    def with_fields_of(self, corpus: Corpus | None) -> "Model":
-        """Note the fields that it was fitted on, unless that is `text` alone."""
-        names = ["field", "pair_field"][: self.ranker.languages if self.ranker else 1]
-        sides = dict(zip(names, corpus.reading.sides)) if corpus else {}
-        if sides == {"field": ["text"]}:
+    def with_reading_of(self, corpus: Corpus | None) -> "Model":
+        """Note the size of the passages that it was fitted on, and the fields, unless that is `text` alone."""
+        if not corpus:
             return self
-        fields = {name: side if len(side) > 1 else side[0] for name, side in sides.items()}
-        return replace(self, settings=self.settings | fields)
+        names = ["field", "pair_field"][: self.ranker.languages if self.ranker else 1]
+        sides = corpus.reading.sides
+        if len(names) > max(len(sides), len(corpus.sides)):  # a TMX file implies them
+            sides = next((format.sides for format in corpus.first_formats()), sides)
+        noted: dict[str, Any] = {name: side if len(side) > 1 else side[0] for name, side in zip(names, sides)}
+        if noted == {"field": "text"}:
+            noted = {}
+        if isinstance(corpus, Documents):
+            noted["passages"] = corpus.passage_tokens
+        return replace(self, settings=self.settings | noted)
 
     def fields_unless(self, options: Options) -> dict[str, Any]:
         """Return those fields as the options for reading a pool, unless these name others."""
         names = [] if "field" in options else ["field"] if "pool_pair" in options else ["field", "pair_field"]
         return {name: self.settings[name] for name in names if name in self.settings and name not in options}
+
+    @property
+    def passages(self) -> int | None:
+        return self.settings.get("passages")
 
     def with_reranker(self, reranker: Reranker) -> "Model":
         target, sample = (reranker.combine(*scores) for scores in (reranker.target_scores, reranker.sample_scores))

@@ -8,10 +8,11 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from selector.corpus.compression import codec_named
-from selector.corpus.corpus import Corpus, Verbatim
+from selector.corpus.corpus import Corpus
+from selector.corpus.partitions import partitions_of
 from selector.corpus.paths import find_sources
-from selector.corpus.side import as_paths
-from selector.corpus.sources import STDIN
+from selector.corpus.side import Part, Side, as_paths, name_of_paths
+from selector.corpus.sources import STDIN, Source
 from selector.corpus.urls import is_remote, without_secrets
 from selector.errors import SelectorError, UsageError
 from selector.progress import log
@@ -33,15 +34,18 @@ def each_target(data: Any) -> dict[str, Any]:
 
 
 def _files_of(entry: Any) -> list[Any]:
-    if not isinstance(entry, str | os.PathLike):
+    if not isinstance(entry, str | os.PathLike) or os.fspath(entry) == STDIN:
         return [entry]
-    names = [source.name for source in find_sources([entry])]
-    is_itself = os.fspath(entry) == STDIN or (is_remote(entry) and names == [without_secrets(os.fspath(entry))])
-    return [entry] if is_itself else list(map(Verbatim, names))
+    sources = find_sources([entry])  # their names may lack a host or a password, so they are not opened anew
+    return [Side(name_of_paths([source.name]), [_whole(source)]) for source in sources]
+
+
+def _whole(source: Source) -> Part:
+    return Part(0, source, partitions=partitions_of([source.name])[0])
 
 
 def _path_of(entry: Any, number: int) -> str:
-    paths = [source.name for source in entry.sources] if isinstance(entry, Corpus) else as_paths(entry)
+    paths = [source.name for source in entry.sources] if isinstance(entry, Corpus | Side) else as_paths(entry)
     if len(paths) != 1 or os.fspath(paths[0]) == STDIN:
         return f"target-{number}"
     path = without_secrets(os.fspath(paths[0]))

@@ -49,7 +49,8 @@ class SelectorFilter(base_filter.BaseFilter):
     """Keeps documents that score at least `threshold`, or else that reach the model's automatic cut-off.
 
     `score_field` and `weight_field` name the keys of the metadata that get a document's score and weight. With
-    `passages`, a document scores as its best passage of about so many tokens.
+    `passages`, a document scores as its best passage of about so many tokens, as it does by default
+    if the model was fitted on passages.
     """
 
     name = "Selector"
@@ -112,7 +113,8 @@ class SelectorFilter(base_filter.BaseFilter):
         return self.filter_batch([doc])[0]
 
     def filter_batch(self, batch: list[Any]) -> list[bool | tuple[bool, str]]:
-        pool = with_passages(Corpus.of([{"text": doc.text} for doc in batch], {}), self._cutting)
+        texts = Corpus.of([{"text": doc.text} for doc in batch], {})
+        pool = with_passages(texts, self._cutting, self._engine.model.passages)
         blocks = list(Run(self._engine, pool, Plan()).every_record())
         scores, tokens = column(blocks, "score", np.float32), column(blocks, "tokens", np.int32)
         if self.score_field:

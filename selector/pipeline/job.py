@@ -12,13 +12,14 @@ from selector.corpus.remote import input_status
 from selector.corpus.signatures import kind_named
 from selector.errors import UsageError
 from selector.fitting.inputs import Inputs
+from selector.fitting.model import Model
 from selector.fitting.recipe import FILE_OPTIONS
 from selector.keywords import Options
 from selector.pipeline.engine import Engine
 from selector.pipeline.plan import open_corpora
 from selector.progress import log
 from selector.runners.indexed import IndexedPool
-from selector.runners.passages import with_passages
+from selector.runners.passages import Documents, with_passages
 from selector.summary import Summary, as_json
 
 
@@ -33,8 +34,7 @@ class Job(Outputs):
         if self._has_model and options.keys() & {"target", "general", "share"}:
             raise UsageError("--model takes the place of --target and --general; give one or the other")
         self._engine = Engine.load(options["model"], options) if self._has_model else Engine.asked(options)
-        fields = self._engine.model.fields_unless(options) if self._has_model else {}
-        self._inputs_of_fit = Inputs.open(options, open_pool(options, fields))
+        self._inputs_of_fit = Inputs.open(options, open_pool(options, self._engine.model if self._has_model else None))
         corpora = open_corpora(options, options)
         self.options = {**options, **corpora}
         self.scale = options.get("scale", "sample" if self._has_model else "records")
@@ -89,19 +89,23 @@ class Job(Outputs):
         return summary
 
 
-def open_pool(options: Options, fields_of_model: Options) -> Corpus | None:
+def open_pool(options: Options, model: Model | None) -> Corpus | None:
     if "pool_pair" in options and "pool" not in options:
         raise UsageError("each --pool-pair needs --pool")
     if "index" in options:
         return IndexedPool.open(options.get("pool"), options)
     if "pool" not in options:
         return None
+    fields_of_model = model.fields_unless(options) if model else {}
     pool = Corpus.of(options["pool"], {**fields_of_model, **options}, options.get("pool_pair"))
     if fields_of_model and any(kind_named(source.name) != "text" for source in pool.sources):
         log.info(f"Reading the fields that the model was fitted on: {', '.join(chain(*pool.reading.sides))}.")
     if not options.keys() & {"target", "labelled"}:  # with a target, the options may be meant for that
         pool = pool.changed(options)
-    return with_passages(pool, options)
+    pool = with_passages(pool, options, model.passages if model and "use_scores" not in options else None)
+    if isinstance(pool, Documents) and "passages" not in options:
+        log.info(f"Scoring passages of about {pool.passage_tokens:,} tokens, as in the model's fit.")
+    return pool
 
 
 def named_files(options: Options) -> list[os.stat_result]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from selector.corpus.corpus import Corpus
+from selector.fitting.model import Model
 from selector.keywords import Options, pick
 from selector.options import PassageOptions, PoolOptions, TargetReadingOptions
 from selector.pipeline.plan import open_corpora
@@ -39,9 +40,10 @@ class Opened:
 class Pools:
     """A pool's options are the call's, then a `Corpus`'s own, then those given to `fit`, then the constructor's."""
 
-    def __init__(self, defaults: Options, last: Opened | None = None, fields: Options | None = None) -> None:
+    def __init__(self, defaults: Options, last: Opened | None = None, loaded: Model | None = None) -> None:
         self.defaults = dict(defaults)
-        self._fields = dict(fields or {})  # of the fit's pool; they hold for all pools
+        self._fields = loaded.fields_unless(defaults) if loaded else {}  # of the fit's pool; they hold for all pools
+        self._passages = loaded.passages if loaded else None
         self._target_options: dict[str, Any] = {}
         self._fitted: Opened | None = None  # its other options hold for it alone
         self._last = last  # a pipe or an iterator lives on in its copy
@@ -54,6 +56,8 @@ class Pools:
     @property
     def shapes_texts(self) -> bool:
         """Whether a list of strings may be read as anything but those strings."""
+        if self._passages:
+            return True
         told = self.defaults | self._fields
         is_fitted_on_texts = bool(self._fitted and self._fitted.options and not self._fitted.corpus.sources)
         return is_fitted_on_texts or not isinstance(told.get("field", ""), str) or not told.keys().isdisjoint(SHAPING)
@@ -77,7 +81,8 @@ class Pools:
             of_fit = self._fitted.options
         if "index" in of_fit or "index" in options:
             return IndexedPool.open(data, self.defaults | of_fit | pick(options, PoolOptions))
-        return with_passages(self._open(data, options), self.defaults | of_fit | pick(options, PassageOptions))
+        cutting = self.defaults | of_fit | pick(options, PassageOptions)
+        return with_passages(self._open(data, options), cutting, None if "use_scores" in options else self._passages)
 
     def _open(self, data: Any, options: Options) -> Corpus:
         told = pick(options, PoolOptions)

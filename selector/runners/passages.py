@@ -29,8 +29,10 @@ CONTEXT_BYTES = 64 << 10  # on each side of those, for filters that look across 
 Kind = TypeVar("Kind", bound=Corpus)
 
 
-def with_passages(corpus: Corpus, options: Options) -> Corpus:
-    """Return the corpus as --passages and --keep ask for it."""
+def with_passages(corpus: Corpus, options: Options, fitted_on: int | None = None) -> Corpus:
+    """Return the corpus as --passages and --keep ask for it, or else with the passages that a model was `fitted_on`."""
+    if fitted_on and "passages" not in options and len(corpus.sides) == len(corpus.reading.sides) == 1:
+        options = {"passages": fitted_on, "keep": "documents", **options}
     if "passages" not in options:
         if "keep" in options:
             raise UsageError("--keep needs --passages")

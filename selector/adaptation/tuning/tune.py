@@ -56,7 +56,7 @@ def tune(*, output: Output, **options: Unpack[TuneCommand]) -> dict[str, Any]:
         outputs = stack.enter_context(Outputs(input_files([task.pool, *task.corpora.values()]) + named_files(options)))
         file = outputs.open_model(output)
         model, result = _tuned(task, engine, work_dir)
-        file.write(storage.dumps(model.with_fields_of(task.pool)))
+        file.write(storage.dumps(model.with_reading_of(task.pool)))
     return result
 
 
