@@ -170,3 +170,9 @@ def test_the_work_for_a_folder_is_linear_in_its_shards(cli, monkeypatch):
         write_lines(f"in/{number:02}.txt", POOL[number::50])
     cli(COMMANDS["shards"][0].format("out"))
     assert len(visible("out")) == 51 and len(passes) <= 2
+
+
+def test_a_new_volume_is_empty(cli):
+    os.makedirs("out/lost+found")
+    cli(SHORTEST)
+    assert visible("out") == ["epoch-01.txt", "lost+found"]

@@ -172,3 +172,13 @@ def test_pandas_keeps_its_types_but_gives_no_row_anothers_label(cli):
     cli(f"select {FIT} --pool p.parquet --fraction 1 -o out.parquet")
     frame = pd.read_parquet("out.parquet")
     assert frame["n"].dtype == "Int32" and frame.index.name is None and frame.index[0] == 0
+
+
+def test_a_language_is_not_taken_for_a_format(cli):
+    select = f"select {FIT} --pool pool.txt -k 5"
+    cli(f"{select} -o best.txt")
+    for name in ("best.pt", "best.en-br.br"):
+        cli(f"{select} -o {name}")
+        assert Path(name).read_bytes() == Path("best.txt").read_bytes()
+    cli(f"{select} -o best.txt.br", status=2)
+    cli(f"{select} --weights w.pt", status=2)

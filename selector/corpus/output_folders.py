@@ -16,7 +16,7 @@ from selector.corpus.sources import is_data
 from selector.corpus.urls import is_remote, local_path, without_secrets
 from selector.errors import DataError, UsageError
 
-IN_AN_EMPTY_FOLDER = (".", "README", "LICENSE")  # how the names start that a new repository has
+IN_AN_EMPTY_FOLDER = (".", "README", "LICENSE", "lost+found")  # how names start in a new repository or volume
 
 
 class OutputFolder:

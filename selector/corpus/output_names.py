@@ -25,6 +25,12 @@ def format_named(name: str) -> str | None:
     return kind_named(name) or (suffix if suffix in OTHER_SUFFIXES else None)
 
 
+def names_a_language(name: str) -> bool:
+    """For records, .pt is Portuguese and not PyTorch's. .br is Breton or Brazil's, but Brotli after a format."""
+    named = format_named(name)
+    return named == "pt" or (named == "br" and not kind_named(name[: name.lower().rindex(".br")]))
+
+
 def check_name(name: str, what: str, *formats: str) -> None:
     """Refuse a name that says any other format."""
     named = format_named(name)

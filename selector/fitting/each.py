@@ -87,4 +87,5 @@ def _train(recipe: Recipe, inputs: Inputs, runner: Runner, general: Excerpt | No
             models.append(model)
             advance(1)
     check_pairs(inputs)
+    models = [model.with_reading_of(inputs.pool or inputs.general) for model in models]
     return Model.blank(models[0].settings | {"each": inputs.names}, Panel(models, inputs.names))

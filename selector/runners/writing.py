@@ -11,7 +11,7 @@ from selector.corpus.corpus import Corpus
 from selector.corpus.formats.json_lines import JsonLines
 from selector.corpus.objects import as_json
 from selector.corpus.origins import Origins
-from selector.corpus.output_names import check_name, format_named, name_of
+from selector.corpus.output_names import check_name, format_named, name_of, names_a_language
 from selector.corpus.reading import Reading
 from selector.corpus.signatures import kind_named
 from selector.corpus.strings import Strings
@@ -31,7 +31,7 @@ class RecordWriter:
         converts = kind_named(name) == "jsonl" and _needs_converting(stored, annotations)
         encoding = stored.encoding if isinstance(stored, JsonLines) else None
         self.format = JsonLines(stored.name, Reading(), encoding=encoding) if converts else stored
-        if not _is_named_like(stored, name):
+        if not (_is_named_like(stored, name) or names_a_language(name)):
             check_name(name, f"a subset of {stored.name}", *_formats_for(stored))
         self._stored, self._origins = stored, origins
         is_bare = self.format.kind == "text" and annotations and annotations.are_optional
