@@ -224,6 +224,18 @@ def test_a_passage_that_many_questions_share_is_test_text_but_their_instruction_
     assert dropped([*leaks, INSTRUCTION, f"{INSTRUCTION} Why not?"], tests) == leaks
 
 
+@pytest.mark.parametrize("length", [15, 60])
+def test_a_field_named_as_a_passage_is_test_text_however_often_it_has_leaked(length):
+    passage = prose(1, length, 0)[0]
+    leaks = [f"{passage}. {text}" for text in prose(30, 5, 1)]
+    assert dropped([*leaks, "other"], [{"context": passage, "question": q} for q in prose(30, 6, 2)]) == leaks
+
+
+def test_an_import_does_not_give_away_the_program_that_it_opens():
+    item = 'from typing import List, Optional\n\ndef longest(strings):\n    """Return the longest of them."""'
+    assert dropped([item, "from typing import List, Optional\n\nx = 1"], [item]) == [item]
+
+
 def test_a_short_question_with_a_row_for_each_choice_is_test_text():
     questions = [f"Who is {text}?" for text in prose(10, 2, 0)]
     items = [{"question": question, "answer": choice} for question in questions for choice in "ABCDE"]

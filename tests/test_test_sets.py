@@ -86,6 +86,19 @@ SHAPES = {
     "labelled lines": lambda: write_lines("test.txt", [f"pos\t{text}" for text in [*QUESTIONS, ANSWER]]),
     "fastText": lambda: write_lines("test.txt", [f"__label__a __label__b {text}" for text in [*QUESTIONS, ANSWER]]),
     "TMX": tmx,
+    "sources": lambda: (
+        [
+            {"Question": q, "QuestionSource": MENTIONED[2], "Pages": [{"Title": MENTIONED[0], "Description": ANSWER}]}
+            for q in QUESTIONS
+        ][:1]
+        + [{"text": q, "label_text": MENTIONED[1]} for q in QUESTIONS[1:]]
+    ),
+    "a stem": lambda: [{"question": {"question_concept": MENTIONED[0], "stem": q}} for q in [*QUESTIONS, ANSWER]],
+    "markup": lambda: write_lines("t.sgm", [f'<seg id="{n}">{q}</seg>' for n, q in enumerate([*QUESTIONS, ANSWER])]),
+    "templates": lambda: [
+        f"<|im_start|>system\n{PROMPT}<|im_end|>\n<|im_start|>user\n{q}<|im_end|>" for q in [*QUESTIONS, ANSWER]
+    ],
+    "half a character": lambda: [f"{text} \ud83d" for text in [*QUESTIONS, ANSWER]],
     "unlike files": lambda: [
         Path(write_objects("a.jsonl", [{"problem": QUESTIONS[0], "solution": ANSWER}])),
         Path(saved("b.csv", f"id,prompt\n1,{QUESTIONS[1]}\n")),
@@ -108,6 +121,17 @@ def test_fields_can_be_named_for_all_test_sets_or_for_each(folder):
         kept(first, exclude_field="answer")
     with pytest.raises(DataError, match="b.csv.*--exclude-field"):
         kept(second, exclude_field="answer")
+
+
+def test_a_ragged_row_that_is_skipped_is_still_kept_out(folder):
+    lines = [f"1\t{text}" for text in QUESTIONS] + [f"1\t{ANSWER}\tEuroparl"]
+    assert kept(write_lines("test.tsv", lines), reading={"on_error": "skip"}) == CLEAN
+
+
+def test_a_named_field_is_found_at_any_depth(folder):
+    path = saved("test.json", json.dumps(squad()))
+    assert kept(path, exclude_field="question") == POOL[3:]
+    assert kept(path, exclude_field=["title", "question", "context"]) == CLEAN
 
 
 @pytest.mark.parametrize("text", ["", "\n \n", '{"id": 1, "text": ""}\n', '{"text": \n'])

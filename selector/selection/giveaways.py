@@ -13,7 +13,7 @@ from selector.selection.letters import Letters
 from selector.selection.test_sets import Items, Part
 from selector.selection.wording import SENTENCE_ENDS, Owners, Ranges, Wording
 
-QUESTION_MARKS, COLONS = "?？؟", ":："
+QUESTION_MARKS, FULL_STOPS, COLONS = "?？؟", ".!。！", ":："
 PHRASE_WORDS = 5  # the unit of boilerplate
 OWN_SHARE = 2 / 3  # of a run must not be boilerplate
 LEAKED_SHARE = 3 / 4  # a field with this much of it common in the pool has leaked, and is not stock
@@ -112,6 +112,7 @@ class _TestWords:
     def __init__(self, part: Part) -> None:
         self.words = Wording(part.fields)
         self._items, self._in_answer = part.items[self.words.records], part.is_answer[self.words.records]  # by word
+        self._in_passage = part.is_passage[self.words.records]
         self._opens_field = np.diff(self.words.records, prepend=-1) > 0
         self.fields = Ranges.opened_by(self._opens_field)
         self._whole_items = Ranges.opened_by(np.diff(self._items, prepend=-1) > 0)
@@ -169,8 +170,11 @@ class _TestWords:
         return np.repeat(shared.texts(self.words.keys(self.sentences)), self.sentences.lengths)
 
     def _leads(self, is_own: np.ndarray) -> Ranges:
+        """A short line that is no sentence, such as an import, says nothing of what follows it."""
         lines = Ranges.opened_by(self.words.after(QUESTION_MARKS + "\n")).trimmed_to(is_own & ~self._in_answer)
-        return lines[np.diff(self.words.records[lines.firsts], prepend=-1) > 0]
+        leads = lines[np.diff(self.words.records[lines.firsts], prepend=-1) > 0]
+        is_sentence = self.words.before(QUESTION_MARKS + FULL_STOPS)[leads.ends - 1]
+        return leads[is_sentence | (self.words.worth(leads) >= ANSWER_WORDS)]
 
     def are_long_enough(self, wholes: Ranges) -> np.ndarray:
         """Return a mask of those to look for inside records."""
@@ -185,7 +189,7 @@ class _TestWords:
         is_short = self.words.worth(wholes) < INSTRUCTION_WORDS * (1 + asks)
         is_in_most = counts > shared.peers[self._items[wholes.firsts]] / 2
         is_common = (pool.wholes(self.words.keys(wholes)) >= 0) | (wholes.sums(is_stock) >= wholes.lengths / 2)
-        return wholes[np.sum([is_short, is_in_most, is_common], axis=0) < 2]
+        return wholes[(np.sum([is_short, is_in_most, is_common], axis=0) < 2) | self._in_passage[wholes.firsts]]
 
     def _are_stock(self, wholes: Ranges, pool: _Common) -> np.ndarray:
         """Tell stock phrases by two of three signs, since a leaked item may show any one of them."""

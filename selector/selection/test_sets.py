@@ -11,8 +11,10 @@ import numpy as np
 
 from selector import storage
 from selector.corpus.batch import Chunk
+from selector.corpus.contents import is_list
 from selector.corpus.corpus import Corpus
-from selector.corpus.formats.fields import TEXT_OPTIONS, BadField, MissingField, field_of
+from selector.corpus.formats.fields import TEXT_OPTIONS, BadField, MissingField, field_of, plain_name
+from selector.corpus.formats.tables import Delimited
 from selector.corpus.reading import Reading
 from selector.corpus.side import Side
 from selector.corpus.sources import Source
@@ -34,6 +36,7 @@ class Part(NamedTuple):
     fields: Strings
     items: np.ndarray  # the number of each field's item, ascending
     is_answer: np.ndarray
+    is_passage: np.ndarray
 
 
 class Places(NamedTuple):
@@ -85,7 +88,7 @@ class TestSets:
             fields = [field for item in some for field in item.fields]
             numbers = np.repeat(np.arange(len(some)) + len(places), [len(item.fields) for item in some])
             texts = normalize(Strings.from_texts(field.text for field in fields))[0]
-            parts.append(Part(texts, numbers, np.array([field.is_answer for field in fields])))
+            parts.append(Part(texts, numbers, *np.array([(field.is_answer, field.is_passage) for field in fields]).T))
             places += [(item.file, item.line) for item in some]
         return Items(parts, Places(names, *np.array(places).T))
 
@@ -137,6 +140,9 @@ def _values(chunk: Chunk) -> list[Any]:
     records = chunk.parsed()
     if chunk.format.kind in DOCUMENT_KINDS:
         return [{"text": record.get("text")} for record in records]
+    if isinstance(table := chunk.format, Delimited) and chunk.skipped:  # a ragged row is test text all the same
+        cells = [line.split(chr(table.header.separator)) for line in table.as_utf8(chunk).texts()]
+        return [cells[row] if row in chunk.skipped else record for row, record in enumerate(records)]
     return [None if row in chunk.skipped else record for row, record in enumerate(records)]
 
 
@@ -156,7 +162,13 @@ def _field(record: dict[str, Any], name: str) -> Any:
     try:
         return field_of(record, name)
     except MissingField:
-        return None
+        return list(_nested(record, plain_name(name)))
+
+
+def _nested(value: Any, name: str) -> Iterator[Any]:
+    """Yield the fields of this name at any depth, such as the questions on each passage."""
+    for key, item in value.items() if isinstance(value, dict) else enumerate(value) if is_list(value) else ():
+        yield from [item] if plain_name(str(key)) == name else _nested(item, name)
 
 
 def _pieces(fields: list[Field]) -> list[list[Field]]:

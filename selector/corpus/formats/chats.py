@@ -28,6 +28,12 @@ ARGUMENT_KEYS = ("arguments", "args", "input", "output", "response")  # of a too
 TEXT_KEYS = (*REASONING_KEYS, *CONTENT_KEYS, *NESTED_KEYS, *ARGUMENT_KEYS)
 PACKED = re.compile(r"""\s*(\[\s*)?\{\s*(?=["'])(?s:.*?)["'](role|from)["']\s*:""")
 CHAT_START = re.compile(r"""\s*\[\s*\{\s*["'](role|from|content)["']\s*:""")
+# A system prompt that a template wrote into the text: from a mark that names the system, up to one that names the user.
+RENDERED_PROMPT = re.compile(
+    r"\A(?:<[^<>]{1,30}>|[\s#\[])*?(?:<\|)?system[:<|\]\n].*?(?=(?:<\||\|>|\n[ #\[]*)(?:user|human)[:<|\]\n])"
+    r"|<<SYS>>.*?<</SYS>>|\[SYSTEM_PROMPT\].*?\[/SYSTEM_PROMPT\]",
+    re.DOTALL | re.IGNORECASE,
+)
 MAX_PADDING = 8
 IS_PADDING = np.isin(np.arange(256), list(" \t\xa0".encode()))
 IS_BRACKET = np.isin(np.arange(256), list(b"[{"))
@@ -52,7 +58,10 @@ def is_chat(value: Any) -> bool:
 
 def is_prompt(value: Any) -> bool:
     """Whether a value is a message with a system prompt or a list of tools."""
-    return isinstance(value, dict) and speaker_of(value) in PROMPT_KEYS
+    if not isinstance(value, dict):
+        return False
+    speaker = value.get("role") or value.get("from") or value.get("speaker") or value.get("type")
+    return str(speaker).lower() in PROMPT_KEYS
 
 
 def dialogue(messages: Any) -> list[Any]:
