@@ -78,6 +78,10 @@ SETTINGS = {
     "a system field": lambda question, prompt: chat(question) | {"system": prompt},
     "tools": lambda question, prompt: chat(question, tools=[{"name": "f", "description": prompt}]),
     "a template": rendered,
+    "speakers in text": lambda question, prompt: {"messages": f"SYSTEM: {prompt}\nUSER: {question}"},
+    "headings": lambda question, prompt: {"messages": f"### System:\n{prompt}\n\n### User:\n{question}"},
+    "channels": lambda q, prompt: {"messages": f"<|start|>system<|message|>{prompt}<|end|><|start|>user<|message|>{q}"},
+    "typed messages": lambda q, prompt: {"messages": [{"type": "system", "content": prompt}, {"content": q}]},
 }
 
 
@@ -99,6 +103,14 @@ def test_a_system_prompt_does_not_change_a_chats_score():
     assert np.array_equal(chooser.score([chat(text, RULES) for text in POOL]), chooser.score(list(map(chat, POOL))))
 
 
+@FILTERS
+def test_a_call_of_another_tool_is_another_record_and_no_repeat_to_warn_of(options, caplog):
+    calls = [{"role": "assistant", "tool_calls": [{"function": {"name": name, "arguments": "{}"}}]} for name in "aba"]
+    pool = [{"messages": [{"role": "user", "content": "What now?"}, call]} for call in calls]
+    assert kept(pool, 3, options, field="messages") == [0, 1]
+    assert "repeats itself" not in caplog.text
+
+
 def asked(part):
     return chat([part, {"type": "text", "text": "Is it raining?"}])
 
@@ -117,6 +129,9 @@ MEDIA = {
     "a tag": lambda n: chat(f"<img>shots/{n}</img>Is it raining?"),
     "a tool's answer": lambda n: answered(json.dumps({"result": PICTURES[n]})),
     "a column": lambda n: chat("Is it raining?", images=[f"shots/{n}"]),
+    "a column with a longer name": lambda n: chat("Is it raining?", source_image=PICTURES[n]),
+    "a column of data URIs": lambda n: chat("Is it raining?", figure=f"data:image/png;base64,{PICTURES[n]}"),
+    "a name with spaces": lambda n: chat("Is it raining?", file_name=f"my shots/IMG {n}.JPG"),
     "a file's name": lambda n: chat("Is it raining?", about={"where": f"shots/{n}.JPEG"}),
 }
 
@@ -142,6 +157,7 @@ def test_other_media_make_another_record(folder, medium, name, options):
     ("column", "values", "expected"),
     [
         ("image", [{"bytes": bytes([255, n]), "path": None} for n in (0, 1, 0)], [0, 1]),
+        ("scan", [{"bytes": bytes([255, n]), "path": None} for n in (0, 1, 0)], [0, 1]),
         ("url", [f"https://example.org/{n}.png" for n in (0, 1, 0)], [0, 1]),
         ("url", [f"https://example.org/{n}.html" for n in (0, 1, 0)], [0]),
     ],

@@ -1,12 +1,11 @@
 """Near-repeats: records that have most of their word 5-grams in common."""
 
-import re
 from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from selector.corpus.batch import Chunk
-from selector.corpus.formats.chats import PROMPT_KEYS
+from selector.corpus.formats.chats import PROMPT_KEYS, RENDERED_PROMPT
 from selector.corpus.spool import Spool
 from selector.corpus.strings import Strings
 from selector.errors import check_range
@@ -23,11 +22,6 @@ from selector.selection.stages import CandidateFilter, Records
 LEAST_SIMILARITY = 0.1  # the number of bands grows without limit toward 0
 FEW_ROUNDS = 4
 PROMPT_SHARE = 1 / 4  # of its dialogue's length, from which a system prompt has weight
-RENDERED_PROMPT = re.compile(
-    rb"<\|im_start\|>system.*?<\|im_end\|>|<\|start_header_id\|>system.*?<\|eot_id\|>|<<SYS>>.*?<</SYS>>"
-    rb"|<\|system\|>.*?(?=<\|user\|>)|\[SYSTEM_PROMPT\].*?\[/SYSTEM_PROMPT\]",
-    re.DOTALL,
-)
 
 
 class NearDedup(CandidateFilter):
@@ -98,9 +92,10 @@ class NearDedup(CandidateFilter):
 def _dialogue(chunk: Chunk, fields: list[str]) -> tuple[Strings, Strings]:
     """Return the text without the fields that are prompts, and apart from it a prompt that a chat template wrote."""
     text = chunk.text([name for name in fields if name.lower() not in PROMPT_KEYS] or fields)
-    rows = np.flatnonzero(np.isin(text.data[text.offsets[:-1]], list(b"<[")))
-    dialogues = Strings.from_bytes([RENDERED_PROMPT.sub(b" ", line) for line in text.take(rows)])
-    prompts = Strings.from_bytes([b"".join(RENDERED_PROMPT.findall(line)) + b"\n" for line in text.take(rows)])
+    rows = np.flatnonzero(np.isin(text.data[text.offsets[:-1]], list(b"<[#Ss\n")))
+    marked = text.take(rows).texts()
+    dialogues = Strings.from_texts(RENDERED_PROMPT.sub(" ", each) for each in marked)
+    prompts = Strings.from_texts("".join(RENDERED_PROMPT.findall(each)) for each in marked)
     return text.replace(rows, dialogues), Strings.from_texts([""] * len(text)).replace(rows, prompts)
 
 
