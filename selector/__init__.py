@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from selector.storage import storable
     from selector.summary import Summary
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Corpus",
     "DataError",
