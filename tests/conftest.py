@@ -36,6 +36,12 @@ def _quick_collections():
     gc.freeze()
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_temporary_folder(tmp_path_factory):
+    """Tests that run side by side write to the same made-up URLs, whose locks are kept there."""
+    tempfile.tempdir = str(tmp_path_factory.mktemp("temporary"))
+
+
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
     """The working directory, holding target.txt and pool.txt."""

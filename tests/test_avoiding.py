@@ -147,6 +147,7 @@ def test_examples_that_are_in_the_target_or_just_like_it_get_a_warning(cli, file
 )
 def test_refusals(cli, files, arguments, status, message):
     Path("empty.txt").touch()
+    cli(f"fit {BOTH} --method ce -o m")
     assert message in cli(f"select {arguments}", status=status).err
     assert read_lines("bar.txt") == UNWANTED
 
