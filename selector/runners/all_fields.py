@@ -20,7 +20,10 @@ class AllFields(Corpus):
 class _Joined(Batch):
     def texts(self) -> list[Strings]:
         sides = super().texts()
-        others = [chunk.contents().besides(side) for chunk, side in zip(self.chunks, sides)]
+        others = [chunk.contents() for chunk in self.chunks]
+        if len(sides) == 1 and not len(others[0].texts):
+            return sides
+        others = [each.besides(side) for each, side in zip(others, sides)]
         owners = np.concatenate([np.arange(len(self))] * len(sides) + [each.owners for each in others])
         order = np.argsort(owners, kind="stable")
         woven = Strings.concat(sides + [each.texts for each in others]).take(order)

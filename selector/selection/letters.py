@@ -150,9 +150,7 @@ def _letters(
             starts[uint64(words)], places[uint64(words)] = size, at
             words += not joins or worth < WORD
             if code < CODES:
-                for i in range(entries[uint64(code)], entries[uint64(code + 1)]):
-                    data[uint64(size)] = spellings[uint64(i)]
-                    size += 1
+                size = copy_bytes(spellings, entries[uint64(code)], entries[uint64(code + 1)], data, size)
             else:
                 size = copy_bytes(text, at, at + width, data, size)
         at, joins = at + width, joins if worth == UNSEEN else worth == WORD
@@ -161,6 +159,8 @@ def _letters(
     starts[words], places[words] = size, len(text)
     offsets, word = np.empty(len(records), np.int64), 0
     for row in range(len(records)):
+        while word + 8 < words and places[uint64(word + 8)] < records[row]:
+            word += 8
         while places[uint64(word)] < records[row]:
             word += 1
         offsets[row] = word

@@ -69,7 +69,7 @@ class Overlap:
             letters = Letters.of(side.strings)
             yield self._copies(side.strings, letters, self.giveaways.copies)
             if len(self.symbols):
-                yield _whole(side.strings, self.symbols(side.under(WORDS).fingerprints))
+                yield _whole(side.strings, np.arange(len(side)), self.symbols(side.under(WORDS).fingerprints))
             if chunk.stretches:  # a cut may fall inside an item, so the documents are searched
                 documents = chunk.stretches.texts
                 yield _in_passages(self._inside(documents, Letters.of(documents)), chunk.stretches)
@@ -82,11 +82,9 @@ class Overlap:
                 yield _spread(found, np.searchsorted(rows, touched), np.searchsorted(rows, touched, "right"))
 
     def _copies(self, strings: Strings, letters: Letters, copies: Lookup) -> Found:
-        firsts, ends = letters.offsets[:-1], letters.offsets[1:]
-        short = np.flatnonzero(letters.sizes(firsts, ends) <= self.giveaways.longest_copy)
-        items = np.full(len(strings), -1)
-        items[short] = copies(letters.keys(firsts[short], ends[short]))
-        return _whole(strings, items)
+        short = np.flatnonzero(np.diff(letters.starts[letters.offsets]) <= self.giveaways.longest_copy)
+        items = copies(letters.keys(letters.offsets[short], letters.offsets[short + 1]))
+        return _whole(strings, short, items)
 
     def _inside(self, strings: Strings, letters: Letters) -> Found:
         hits = self.giveaways.finder.hits(letters)
@@ -94,9 +92,10 @@ class Overlap:
         return Found(hits.records, hits.labels, strings, starts, lasts)
 
 
-def _whole(strings: Strings, items: np.ndarray) -> Found:
-    rows = np.flatnonzero(items >= 0)
-    return Found(rows, items[rows], strings, strings.offsets[rows], strings.offsets[rows + 1] - 1)
+def _whole(strings: Strings, rows: np.ndarray, items: np.ndarray) -> Found:
+    """Return those of the rows that are a copy of an item."""
+    rows, items = rows[items >= 0], items[items >= 0]
+    return Found(rows, items, strings, strings.offsets[rows], strings.offsets[rows + 1] - 1)
 
 
 def _in_passages(found: Found, passages: Stretches) -> Found:

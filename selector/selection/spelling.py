@@ -12,7 +12,7 @@ from numba import uint8, uint64
 
 from selector.corpus.strings import Strings
 from selector.corpus.unicode import read_character
-from selector.native import BLOCK, copy_bytes, inline, kernel, lowest_bit, match
+from selector.native import BLOCK, copy_bytes, count_bits, inline, kernel, lowest_bit, match
 from selector.ngrams.counting import distinct_strings
 from selector.ngrams.text import Text
 from selector.ngrams.tokens import WORDS
@@ -171,8 +171,8 @@ def _find_escapes(data: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 @inline
 def count_beyond_ascii(data: np.ndarray) -> int:
     count = 0
-    for at in range(len(data)):
-        count += data[at] >> 7
+    for at in range(0, len(data), BLOCK):
+        count += count_bits(match(data, at, uint8(0x80), uint8(0x80)))
     return count
 
 
