@@ -187,7 +187,11 @@ def speed(options: Namespace) -> None:
             pool = make(haystack.pool, options.megabytes, Path(folder, "pool.txt"))
             select = [*SELECTOR, "select", "-q", "--target", haystack.target("tweets"), "--pool", pool]
             select += ["-k", 50 * options.megabytes]
-            runs = {label: measure([*select, *more], options.repeats) for label, more in filters.items()}
+            # They take turns, so that a slow spell of the machine falls on all alike.
+            rounds = [
+                {label: measure([*select, *more]) for label, more in filters.items()} for _ in range(options.repeats)
+            ]
+            runs = {label: min((each[label] for each in rounds), key=lambda run: run.seconds) for label in filters}
             for label, run in runs.items():
                 ratio = run.seconds / runs["none"].seconds
                 yield [name, label, f"{run.seconds:.1f}", f"{ratio:.2f}", f"{run.megabytes:.0f}"]
@@ -197,4 +201,4 @@ def speed(options: Namespace) -> None:
 
 
 if __name__ == "__main__":
-    arguments(__doc__, exclude, dedup_near, speed, seed=1, megabytes=2000, repeats=2)
+    arguments(__doc__, exclude, dedup_near, speed, seed=1, megabytes=2000, repeats=3)
