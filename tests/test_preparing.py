@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from samples import POOL, TARGET, read_lines, write_lines
+from samples import POOL, TARGET, read_lines, write_lines, write_objects
 
 from selector import Selector
 
@@ -88,3 +88,13 @@ def test_scripts_without_spaces_find_their_subject(script, method):
     food, law = (["".join(rng.sample(words.split(), 6)) for _ in range(300)] for words in WORDS[script])
     scores = Selector(method).fit(food[:200], food[200:] + law).score(food[200:] + law)
     assert np.mean(np.argsort(-scores)[:100] < 100) >= 0.98
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\n\n"])
+def test_a_file_and_a_list_of_the_same_texts_give_the_same_scores(folder, end):
+    """The pool is larger than its sample, and its records are cut to the length of the target's."""
+    pages = [". ".join(POOL[start % 300 :][:30]) + f" {start}.{end}" for start in range(900)]
+    texts = [text + end for text in TARGET], pages
+    files = [write_objects(f"{n}.jsonl", [{"text": text} for text in each]) for n, each in enumerate(texts)]
+    scores = [Selector(sample_size=800).fit(*inputs).score(inputs[1]) for inputs in (texts, files)]
+    assert np.array_equal(*scores)

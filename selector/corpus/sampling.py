@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from selector.corpus.batch import Batch
-from selector.corpus.strings import Strings
+from selector.corpus.strings import CR, LF, Strings
 from selector.native import random_keys
 
 ALL = 2**62
@@ -57,7 +57,7 @@ class Reservoir:
             keys = random_keys(batch.indices + start, self.seed, b"sample")
             if len(rows := np.flatnonzero(keys <= np.uint64(self.ceiling))):
                 drawn = batch if len(rows) == len(batch) else batch.take(rows)
-                self._hold(_Drawn.of(keys[rows], [strings.shorten(self.excerpt) for strings in drawn.texts()]))
+                self._hold(_Drawn.of(keys[rows], list(map(self._cut, drawn.texts()))))
                 self.skipped += int(np.count_nonzero(drawn.skipped()))
         return self
 
@@ -74,6 +74,9 @@ class Reservoir:
         """After one `draw` from the start, return which records the `count` of its sample are."""
         return np.sort(np.argsort(random_keys(np.arange(self.population), self.seed, b"sample"))[:count])
 
+    def _cut(self, texts: Strings) -> Strings:
+        return texts if self.excerpt == ALL else without_last_breaks(texts).shorten(self.excerpt)
+
     def _hold(self, part: _Drawn) -> None:
         self.parts.append(part)
         self._held += len(part.keys), part.sizes.sum()
@@ -89,3 +92,11 @@ class Reservoir:
         rows = np.sort(order[: np.searchsorted(np.cumsum(sizes[order]), self.nbytes) + 1])
         sides = zip(*(part.sides for part in self.parts))
         return _Drawn(keys[rows], [Strings.concat(side).take(rows) for side in sides], sizes[rows])
+
+
+def without_last_breaks(texts: Strings) -> Strings:
+    """Line breaks at a text's end differ between a file and a list of the same texts, and must not sway a fit."""
+    starts, ends, rows = texts.offsets[:-1], texts.offsets[1:] - 1, np.arange(len(texts))
+    while len(rows := rows[(ends[rows] > starts[rows]) & np.isin(texts.data[ends[rows] - 1], (CR, LF))]):
+        ends[rows] -= 1
+    return texts if np.array_equal(ends + 1, texts.offsets[1:]) else Strings.from_spans(texts.data, starts, ends)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from selector.corpus.sampling import without_last_breaks
 from selector.corpus.strings import Strings
 from selector.fitting.recipe import Recipe
 from selector.native import chain_arrays
@@ -18,14 +19,19 @@ RETWEET = re.compile(rb"^\s*(?:RT @ ?\w+ ?:? )+")
 
 
 def as_plain_as(excerpt: Excerpt, sample: Excerpt, role: str) -> Excerpt:
-    """The excerpt without any markup that the pool's sample lacks."""
-    sides = list(excerpt.sides)
+    """The excerpt without any markup that the pool's sample lacks, nor line breaks at its records' ends."""
+    sides = list(map(_trimmed, excerpt.sides))
     for number, pool in enumerate(sample.sides[: len(sides)]):
         for markup in MARKUPS:
             if markup.is_in(sides[number].strings) and not markup.is_in(pool.strings):
                 log.warning(f"the {role} has {markup.name} but the pool does not, so it is read as the plain text")
                 sides[number] = markup.undone(sides[number])
     return replace(excerpt, sides=sides)
+
+
+def _trimmed(text: Text) -> Text:
+    strings = without_last_breaks(text.strings)
+    return text if strings is text.strings else Text(strings)
 
 
 def without_repeats(target: Excerpt) -> Excerpt:
