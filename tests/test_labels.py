@@ -11,7 +11,7 @@ import pytest
 from samples import COURT, KITCHEN, POOL, WANTED, read_lines, sentences, write_objects
 from scipy.stats import spearmanr
 
-from selector import Selector
+from selector import DataError, Selector
 from selector.encoders.static import DEFAULT_VECTORS, load_static_model
 from selector.methods.regression import Regression, Setting
 from selector.ngrams.text import Text
@@ -157,3 +157,31 @@ def test_a_missing_field_is_blamed_on_the_option_that_names_it(cli, rated):
         for printed in (cli(command, status=1).err, cli(f"{command} --on-error skip").err):
             assert f"name one with {option}" in printed
     assert "leave out --arpa" in cli(f"{FIT} --on-error skip --arpa lm", status=2).err
+
+
+@pytest.mark.parametrize("strays", [[999] * 3, [-99], [sum(row["grade"] for row in RATED)], [99, 999, -999]])
+def test_a_few_stray_labels_are_refused_by_their_value(strays):
+    rows = RATED + [{"text": text, "grade": grade} for text, grade in zip(POOL, strays)]
+    listed = ", ".join(map(str, sorted(set(strays))))
+    with pytest.raises(DataError, match=f"from 0 to 5 .* {len(strays)} of its {len(rows)} .* is {listed}\\."):
+        Selector().fit(labelled=rows, label_field="grade")
+
+
+def test_a_stray_label_is_seen_beside_rare_ones():
+    rows = [row | {"grade": grade} for row, grade in zip(RATED, [999] + [1] * 6 + [0] * 393)]
+    with pytest.raises(DataError, match=r"from 0 to 1 .* is 999"):
+        Selector().fit(labelled=rows, label_field="grade")
+
+
+@pytest.mark.parametrize("kind", ["rare", "rare grades", "counts"])
+def test_rare_and_long_tailed_labels_are_no_strays(kind):
+    labels = {
+        "rare": [1] * 4 + [0] * 396,
+        "rare grades": [5] * 3 + [1] * 40 + [0] * 357,
+        "counts": np.random.default_rng(0).lognormal(1, 1.5, 400).round().tolist(),
+    }[kind]
+    rows = [
+        row | {"grade": label} for row, label in zip(sorted(RATED, key=lambda row: -row["grade"]), sorted(labels)[::-1])
+    ]
+    scores = Selector().fit(labelled=rows, label_field="grade").score([row["text"] for row in FRESH])
+    assert spearmanr(scores, [row["grade"] for row in FRESH]).statistic > 0.5

@@ -28,6 +28,8 @@ from selector.weighting.lengths import Scored
 MIN_RECORDS = 10
 WANTED_SHARE = 0.25  # the best-labelled records stand in for a target
 WEAK = 0.1  # a rank correlation
+STRAY_SHARE = 0.05  # of the labels at either end, at most
+STRAY_GAP = 5  # times the range of the others
 TRUTHS = {"true": "1", "false": "0"}
 LARGEST = 1e30  # scores are float32
 
@@ -71,6 +73,13 @@ class Labelled:
             raise DataError(f"{name} has {different} different labelled texts; give at least {MIN_RECORDS}")
         if not np.ptp(self.labels):
             raise DataError(f"'{field}' is {self.labels[0]:g} in every record of {name}; give some with other labels")
+        if len(strays := _strays(self.labels)):
+            rest = self.labels[~np.isin(self.labels, strays)]
+            raise DataError(
+                f"'{field}' is from {rest.min():g} to {rest.max():g} in {name}, but for {len(strays):,} of its "
+                f"{len(self.labels):,} records, where it is {_listed(strays)}. Those few would decide the model: "
+                "mend or remove them, or if they are true, give the labels' logarithms or ranks"
+            )
         return self
 
     def digest(self) -> str:
@@ -81,6 +90,23 @@ class Labelled:
         """The lowest label that counts as wanted. It is never the lowest of all."""
         quantile = np.quantile(self.labels, 1 - WANTED_SHARE, method="higher")
         return float(max(quantile, self.labels[self.labels > self.labels.min()].min()))
+
+
+def _strays(labels: np.ndarray) -> np.ndarray:
+    """Return the few labels, such as a code for "unknown" or a total, that lie far beyond a gap from all the others."""
+    in_order, few = np.sort(labels), max(int(STRAY_SHARE * len(labels)), 1)
+    low, high = in_order[few], in_order[-1 - few]
+    # A long tail, as counts have, widens the range step by step. The first label that differs is never a stray.
+    for label in in_order[-few:]:
+        high = label if low == high or label - high <= STRAY_GAP * (high - low) else high
+    for label in in_order[:few][::-1]:
+        low = label if low == high or low - label <= STRAY_GAP * (high - low) else low
+    return in_order[(in_order < low) | (in_order > high)]
+
+
+def _listed(labels: np.ndarray) -> str:
+    values = np.unique(labels)
+    return ", ".join(f"{value:.10g}" for value in values[:5]) + (" and more" if len(values) > 5 else "")
 
 
 def _labels(chunk: Chunk, field: str) -> np.ndarray:
