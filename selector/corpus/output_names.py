@@ -1,10 +1,8 @@
 """An output is in the format that its name says. A name that says none, such as best.de, suits any."""
 
-import os
 from typing import IO
 
-from selector.corpus.compression import codec_named
-from selector.corpus.signatures import SUFFIXES, kind_named
+from selector.corpus.signatures import SUFFIXES, kind_named, suffix_of
 from selector.errors import UsageError
 
 # The formats that no corpus is written in.
@@ -20,8 +18,7 @@ def name_of(file: IO[bytes]) -> str:
 
 def format_named(name: str) -> str | None:
     """Return the kind of corpus, or else the well-known suffix, that comes before any compression's."""
-    stem = os.path.splitext(name)[0] if codec_named(name) else name
-    suffix = os.path.splitext(stem)[1][1:].lower()
+    suffix = suffix_of(name)[1:]
     return kind_named(name) or (suffix if suffix in OTHER_SUFFIXES else None)
 
 

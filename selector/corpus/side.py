@@ -124,7 +124,7 @@ class Side:
         return bool(self.texts and self.texts.is_one_shot) or any(isinstance(part.source, Pipe) for part in self.parts)
 
     def check_same_field(self, reading: Reading) -> None:
-        """The copy of an iterator holds only the text."""
+        """The copy of an iterator holds the text of the fields that it was first read by."""
         if self.texts and self.texts.reading.sides[0] != reading.sides[0]:
             raise UsageError("the iterator was already read with another field; pass a list instead")
 

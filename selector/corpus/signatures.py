@@ -100,7 +100,7 @@ PATTERNS = [re.compile(each.start) for each in SIGNATURES]
 
 @functools.lru_cache
 def kind_named(name: str) -> str | None:
-    return SUFFIXES.get(_suffix(name))
+    return SUFFIXES.get(suffix_of(name))
 
 
 def signature_of(head: bytes) -> Signature | None:
@@ -108,9 +108,10 @@ def signature_of(head: bytes) -> Signature | None:
 
 
 def signature_named(name: str) -> Signature | None:
-    suffix = _suffix(name)
+    suffix = suffix_of(name)
     return next((each for each in SIGNATURES if suffix in each.suffixes), None)
 
 
-def _suffix(name: str) -> str:
+def suffix_of(name: str) -> str:
+    """In lower case, and before any compression's."""
     return os.path.splitext(without_codec(name))[1].lower()

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from selector.corpus.compression import codec_named
+from selector.corpus.compression import without_codec
 from selector.corpus.corpus import Corpus
 from selector.corpus.partitions import partitions_of
 from selector.corpus.paths import find_sources
@@ -54,7 +54,7 @@ def _path_of(entry: Any, number: int) -> str:
 
 def _names(paths: list[str]) -> list[str]:
     """The files' names without suffixes. Where those clash their folders are added, and failing that their numbers."""
-    stems = [os.path.splitext(os.path.splitext(path)[0] if codec_named(path) else path)[0] for path in paths]
+    stems = [os.path.splitext(without_codec(path))[0] for path in paths]
     short = [os.path.basename(stem) for stem in stems]
     shared = os.path.commonprefix(stems).rfind("/") + 1
     for names in (short, [stem[shared:].strip("/").replace("/", "-") for stem in stems]):

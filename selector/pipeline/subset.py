@@ -53,10 +53,8 @@ class Subset:
             if keep_records:
                 self.records.append(block)
             yield block
-        is_meant = any(
-            each.reason in ("repeats", "near_repeats") for each in self.run.plan.filters
-        )  # those left differ
-        if len(self) > before and not (is_meant or self.run.plan.strategy.repeats_records):
+        is_deduplicated = any(each.reason in ("repeats", "near_repeats") for each in self.run.plan.filters)
+        if len(self) > before and not (is_deduplicated or self.run.plan.strategy.repeats_records):
             share = repeated_share(self.numbers)
             if share > MANY_REPEATS:
                 message = f"{share:.0%} of the subset repeats itself; --dedup drops repeats"

@@ -40,8 +40,8 @@ class Scan:
         """Score batches that are laid out alike as one. Scores below `least_exact` may come out too high, up to it."""
         rules = self.ranker.rules if self.ranker else WORDS
         languages = zip(*(batch.languages() for batch in batches))
-        may_sweep = self.ranker and not self.needs.words
-        sweepers = [self.ranker.sweeper(language) if self.ranker and may_sweep else None for language in range(2)]
+        sweeping = None if self.needs.words else self.ranker
+        sweepers = [sweeping.sweeper(language) if sweeping else None for language in range(2)]
         sides = [_joined_text(parts, rules, sweeper) for parts, sweeper in zip(languages, sweepers)]
         rows = self._rows(batches, sides, least_exact)
         if len(batches) == 1 or not self.has_extras:

@@ -6,11 +6,12 @@ import numpy as np
 from numba import int64, uint64
 
 from selector.native import GOLDEN, ONE, SCRAMBLE, inline, kernel, load_word
+from selector.ngrams.table import HALF
 from selector.ngrams.tokens import first_bytes
 from selector.selection.letters import Letters, extended, finished
 
 ANCHOR_WIDTHS = np.array([1, 4, 10, 24])  # in bytes. Each that is in use costs a pass; a wider one rules out more.
-HALF, LOW_HALF = np.uint64(32), np.uint64(2**32 - 1)
+LOW_HALF = np.uint64(2**32 - 1)
 PATTERNS = np.bitwise_or.reduce(ONE << np.random.default_rng(0).integers(64, size=(4, 1024), dtype=np.uint64))
 
 

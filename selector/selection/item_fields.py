@@ -90,7 +90,7 @@ def _texts(value: Any, role: Role, nested: list[Any]) -> Iterator[tuple[str, Rol
     elif isinstance(value, list | dict):
         items = list(value.values()) if isinstance(value, dict) else value
         if may_nest and items and all(isinstance(item, dict) and not is_chat(item) for item in items):
-            nested += items if isinstance(value, list) or len(items) > 1 else [items[0]]
+            nested += items
         elif isinstance(value, list):
             yield from (each for item in value for each in _texts(item, role, nested))
         else:
