@@ -14,6 +14,7 @@ from pathlib import Path
 
 import pyarrow as pa
 import pytest
+import test_depth
 from samples import COURT, KITCHEN, POOL, SELECTOR, messages, sentences, snapshot, write_lines, write_objects
 from test_arrow import save
 from test_index import clustered
@@ -183,6 +184,13 @@ def test_the_driver_never_opens_the_pool(cli, pools, address, received, monkeypa
     monkeypatch.setattr(File, "open", lambda self, again, call=File.open: opened.append(self.name) or call(self, again))
     cli(f"select {BOTH} a.jsonl b.jsonl.gz --fraction 0.02 -o out/ --ray {address}")
     assert set(opened) == {"target.txt"} and 20 <= sum(received) < 30
+
+
+def test_sorted_shards_are_sampled_as_on_threads(folder, address, monkeypatch):
+    test_depth.make_huge(monkeypatch)
+    names, expected = test_depth.shards("both")
+    texts = test_depth.sample(names, RayRunner(address, 1, None, False))
+    assert texts == test_depth.sample(names) and test_depth.shares(texts) == pytest.approx(expected, abs=0.025)
 
 
 def test_records_are_found_in_a_pool_after_another_has_been_scanned(pools, address):

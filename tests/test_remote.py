@@ -16,6 +16,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import test_depth
 from samples import POOL, TARGET, snapshot
 from servers import SecureSite, Site, write_certificate
 
@@ -323,6 +324,13 @@ def test_a_huge_pool_is_sampled_through_the_same_windows_as_on_disk(site, monkey
     url = publish(site, name, "\n".join(texts).encode() if name == "huge.txt" else parquet({"text": texts}, 20))
     assert sample(url, 10) == sample(name, 10)
     assert name == "huge.txt" or site.sent < 0.15 * len(site.files[name])
+
+
+def test_sorted_shards_are_read_as_deep_as_on_disk(site, monkeypatch):
+    test_depth.make_huge(monkeypatch)
+    names, expected = test_depth.shards("both")
+    texts = test_depth.sample([publish(site, name, Path(name).read_bytes()) for name in names])
+    assert texts == test_depth.sample(names) and test_depth.shares(texts) == pytest.approx(expected, abs=0.025)
 
 
 def test_scoring_parquet_reads_only_the_columns_that_it_needs(cli, site):

@@ -32,6 +32,7 @@ class Format(ABC):
     kind: str
     unit = "line"
     first_byte = 0  # from which the lines are numbered
+    openings: float = 1  # about how many places of the file reading can start at
     source: Source | None = None  # in which the lines before that can be counted
     implied_languages: Sequence[str] = ()  # the sides of a file that chose them itself, as no option named any
 

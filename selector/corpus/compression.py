@@ -19,7 +19,7 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
-INPUT_BYTES = 1 << 18
+FIRST_INPUT_BYTES, INPUT_BYTES = 1 << 13, 1 << 18
 # What one thread compresses at a time. For bzip2 it is just under a block.
 MEMBER_BYTES = {"gzip": 1 << 20, "xz": 8 << 20, "bzip2": 890_000}
 ZSTD_JOB_BYTES = 4 << 20
@@ -71,15 +71,18 @@ class _ShortReads(io.RawIOBase):
     """Keeps a reader from running far ahead, since sampling goes by its position in the file."""
 
     def __init__(self, stream: Any) -> None:
-        self._stream = stream
+        self._stream, self._position = stream, 0
 
     def readinto(self, buffer: Any) -> int:
-        return self._stream.readinto(memoryview(buffer)[:INPUT_BYTES])
+        size = min(FIRST_INPUT_BYTES + self._position // 32, INPUT_BYTES)
+        count = self._stream.readinto(memoryview(buffer)[:size])
+        self._position += count
+        return count
 
 
 def _gzip_reader(stream: Any) -> Any:
     """Use ISA-L's file, which refuses trailing garbage. Its decompressor fails on a header that spans two reads."""
-    return igzip.IGzipFile("", "rb", fileobj=_ShortReads(stream))
+    return igzip.IGzipFile("", "rb", fileobj=stream)
 
 
 def _zstd_decompressor() -> Any:
@@ -162,7 +165,7 @@ class Decompressed(io.RawIOBase):
     """The bytes of all of a stream's members, with errors that name it."""
 
     def __init__(self, stream: Any, codec: Codec, name: str) -> None:
-        self._reader, self._codec, self._name = codec.reader(stream), codec, name
+        self._reader, self._codec, self._name = codec.reader(_ShortReads(stream)), codec, name
 
     def readinto(self, buffer: Any) -> int:
         filled = 0

@@ -12,7 +12,7 @@ import numpy as np
 from selector.corpus import pairing
 from selector.corpus.batch import Batch, Format, check_same_languages
 from selector.corpus.compression import codec_named
-from selector.corpus.extents import piece_bytes, windows
+from selector.corpus.extents import Extent, piece_bytes, windows
 from selector.corpus.reading import Reading
 from selector.corpus.side import Data as Data
 from selector.corpus.side import Part, Side, is_columnar
@@ -173,6 +173,13 @@ class Corpus:
         parts = self.sides[0].parts
         extents = windows([part.size or 0 for part in parts], seed, nbytes)
         return [self._of_parts([dataclasses.replace(parts[file], extent=own)]) for file, own in extents.items()]
+
+    def up_to(self, nbytes: int) -> "Corpus":
+        """So much of the start of its first file, whichever part of that it holds."""
+        part = self.sides[0].parts[0]
+        size = part.source.size or 0
+        extent = Extent(((0, nbytes),), size, rough=True) if nbytes < size else None
+        return self._of_parts([dataclasses.replace(part, extent=extent)])
 
     def shard(self, number: int, count: int) -> "Corpus":
         """One of `count` runs of pieces of about equal bytes, from 1."""

@@ -75,6 +75,7 @@ def read_chunks(
         format = _text_format(name, stream.peek(HEAD_BYTES), kind, bool(forced), reading, own)
     on_format(format)
     if extent and direct and type(format) in (Lines, JsonLines):
+        format.openings = extent.file_size
         return _lines_within(format, raw, extent, mark)
     if extent and extent.spans[0][0] and not extent.rough:
         return iter(())

@@ -66,11 +66,10 @@ class Part:
         return [replace(self, extent=extent) for extent in cut(self.source.size or 0, piece_bytes)]
 
     def opens_midway(self, nbytes: int, reading: Reading) -> bool:
-        """Whether reading can start within so many bytes around the middle of the file."""
-        size = self.source.size or 0
-        middle = Extent((((size - nbytes) // 2 + 1, (size + nbytes) // 2),), size)
+        """Whether reading can start every so many bytes, to judge by the first of them."""
+        span = Extent(((nbytes // 2 + 1, nbytes),), self.source.size or 0)
         with self.source.open(again=True) as stream:
-            return bool(next(read_chunks(self.source.name, stream, reading, False, middle, self.introduce), None))
+            return bool(next(read_chunks(self.source.name, stream, reading, False, span, self.introduce), None))
 
     def introduce(self, format: Format) -> None:
         """Tell a format what its file's bytes do not."""

@@ -73,7 +73,9 @@ class RayRunner(Runner):
         pieces = corpus.pieces()
         starts = [0, *itertools.accumulate(self.map(_count, ((piece, None) for piece in pieces)))]
         reservoir.expect(starts[-1])
-        return self._merged(pieces, starts, reservoir)
+        for drawn in self.map(_draw, ((piece, (replace(reservoir), start)) for piece, start in zip(pieces, starts))):
+            reservoir.merge(drawn)
+        return reservoir
 
     def _scored(
         self, scan: Scan, pool: Corpus, tally: Tally, budget: Budget | None, lowest: Callable[[], float]
@@ -174,6 +176,11 @@ def _unpacked(reference: Any) -> Any:
     import ray
 
     return pickle.loads(ray.get(reference))
+
+
+def _draw(piece: Corpus, job: tuple[Reservoir, int]) -> Reservoir:
+    reservoir, start = job
+    return reservoir.draw(piece.batches(None), start)
 
 
 def _call(job: bytes) -> bytes:

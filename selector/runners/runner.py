@@ -5,10 +5,14 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
+import numpy as np
+
 from selector.corpus.batch import Batch
 from selector.corpus.corpus import Corpus
 from selector.corpus.row_groups import draw_groups, group_sizes, is_remote_parquet, wanted_groups
 from selector.corpus.sampling import Reservoir
+from selector.progress import log, progress
+from selector.runners.depth import Draw, Survey, draw_file
 from selector.runners.piecewise import Layout, scanned, visited
 from selector.runners.resuming import resumed
 from selector.runners.scan import Scan, revisit
@@ -22,7 +26,7 @@ from selector.selection.rows import Rows
 from selector.selection.supply import Supply
 from selector.threads import ordered_map
 
-# A larger corpus is sampled through windows. The second limit holds where windows could start in few places.
+# A larger corpus is sampled through windows. The second limit is on files that windows cannot stand for.
 WHOLE_PASS_BYTES, WHOLE_PASS_OF_FEW_BYTES = 256_000_000, 4_000_000_000
 FEWEST_STARTS = 16
 WINDOWS_BYTES, MOST_WINDOWS_BYTES = 32 << 20, 256 << 20  # of all windows together
@@ -53,7 +57,7 @@ class Runner:
         self._layouts[pool] = layout
 
     def sample(self, corpus: Corpus, reservoir: Reservoir, label: str) -> Reservoir:
-        drawn = self._sample_windows(corpus, reservoir) if _suits_windows(corpus) else None
+        drawn = self._sample_windows(corpus, reservoir, label) if _suits_windows(corpus) else None
         if drawn:
             return drawn
         if is_remote_parquet(corpus):
@@ -63,18 +67,35 @@ class Runner:
                 return self._sample_row_groups(corpus, sizes, reservoir)
         return self._sample_whole(corpus, reservoir, label)
 
-    def _sample_windows(self, corpus: Corpus, reservoir: Reservoir) -> Reservoir | None:
+    def _sample_windows(self, corpus: Corpus, reservoir: Reservoir, label: str) -> Reservoir | None:
         """Widen the windows until they fill the sample, as they may not at first where records are long."""
         size = corpus.size or 0
         nbytes = max(WINDOWS_BYTES, OVERSAMPLING * reservoir.nbytes)
         while nbytes < size:
             parts = corpus.windows(reservoir.seed, nbytes)
-            drawn = self._merged(parts, (number << 40 for number in range(len(parts))), replace(reservoir))
+            drawn, starts = self._draw_files(parts, {}, replace(reservoir), label)
             if drawn.is_full or (drawn.population and nbytes >= MOST_WINDOWS_BYTES):
+                survey = Survey(parts, starts, self.map, min(size, WHOLE_PASS_OF_FEW_BYTES) // FEWEST_STARTS)
+                if rates := survey.rates(reservoir.seed, WHOLE_PASS_OF_FEW_BYTES):
+                    log.info(f"{corpus.name} is not shuffled, so its files are read further for a fair sample.")
+                    drawn, _ = self._draw_files(parts, rates, replace(reservoir), label)
                 drawn.population = drawn.population * size // sum(part.size or 0 for part in parts)
                 return drawn
             nbytes *= 4
         return None
+
+    def _draw_files(
+        self, parts: list[Corpus], rates: dict[int, float], reservoir: Reservoir, label: str
+    ) -> tuple[Reservoir, dict[int, np.ndarray]]:
+        files, starts = [file for file in range(len(parts)) if rates.get(file) != 0], {}
+        jobs = ((parts[file], Draw(replace(reservoir), file << 40, rates.get(file))) for file in files)
+        with progress(label, len(files), "file") as advance:
+            for file, (drawn, profile) in zip(files, self.map(draw_file, jobs), strict=True):
+                reservoir.merge(drawn)
+                if profile is not None:
+                    starts[file] = profile
+                advance(1)
+        return reservoir, starts
 
     def _sample_row_groups(self, corpus: Corpus, sizes: list[list[int]], reservoir: Reservoir) -> Reservoir:
         population = sum(map(sum, sizes))
@@ -88,11 +109,6 @@ class Runner:
 
     def _sample_whole(self, corpus: Corpus, reservoir: Reservoir, label: str) -> Reservoir:
         return reservoir.draw(corpus.batches(label, again=True))
-
-    def _merged(self, parts: list[Corpus], starts: Iterable[int], reservoir: Reservoir) -> Reservoir:
-        for drawn in self.map(_draw, ((part, (replace(reservoir), start)) for part, start in zip(parts, starts))):
-            reservoir.merge(drawn)
-        return reservoir
 
     def scan(self, scan: Scan, pool: Corpus, again: bool) -> Iterator[Rows]:
         """Every record's row, in order."""
@@ -164,8 +180,3 @@ def _suits_windows(corpus: Corpus) -> bool:
     stretch = size // FEWEST_STARTS
     large = [part for part in corpus.sides[0].parts if (part.size or 0) > stretch]
     return size > WHOLE_PASS_OF_FEW_BYTES or all(part.opens_midway(stretch, corpus.reading) for part in large)
-
-
-def _draw(part: Corpus, job: tuple[Reservoir, int]) -> Reservoir:
-    reservoir, start = job
-    return reservoir.draw(part.batches(None), start)

@@ -68,7 +68,7 @@ def read_arrow(
         format = Arrow(name, reading, schema, has_footer)
         on_format(format)
         columns = [] if whole_records else [schema.names.index(column) for column in format.text_columns()]
-        feed = _Feed(format, head, messages, extent)
+        feed = _Feed(format, head, messages, extent, stream.seekable())
         batches = pa.ipc.open_stream(feed, options=pa.ipc.IpcReadOptions(use_threads=False, included_fields=columns))
         runs = (run for batch in batches for run in feed.slices(batch))
         has_dictionaries = "dictionary<" in str(batches.schema.types)  # joined, they could outgrow their index type
@@ -123,8 +123,11 @@ class _Feed:
 
     closed = False
 
-    def __init__(self, format: Arrow, head: bytes, messages: Iterator[Message], extent: Extent | None) -> None:
+    def __init__(
+        self, format: Arrow, head: bytes, messages: Iterator[Message], extent: Extent | None, can_seek: bool
+    ) -> None:
         self._format, self._extent = format, extent
+        self._seekable_bytes = extent.file_size if extent and can_seek else 0
         self._parts = self._wanted_parts(messages)
         self._part = memoryview(head)
         self._body = Body(memoryview(b""))
@@ -144,6 +147,7 @@ class _Feed:
                 return
             if message.rows and self._first == 1:
                 self._format.row_bytes = message.body_size // message.rows + 1
+                self._format.openings = self._seekable_bytes / (message.end - message.start)
             self._count = _rows_wanted(message, self._extent)
             if self._count or not message.is_batch:
                 framing, self._body = message.load(self._format.name)

@@ -57,6 +57,7 @@ def read_parquet(
             groups = [file.metadata.row_group(number) for number in range(file.num_row_groups)]
             starts = np.cumsum([0, *(group.num_rows for group in groups)])
             format.row_bytes = sum(group.total_byte_size for group in groups) // max(starts[-1], 1) + 1
+            format.openings = len(groups)
             on_format(format)
             columns = None if whole_records else format.text_columns()
             for number, count in enumerate(_rows_wanted(starts, extent)):
