@@ -68,7 +68,7 @@ def foreign(line):
 
 def test_another_language_gets_a_warning_unless_the_pool_has_some_of_it(caplog):
     Selector("ce-diff").fit(RECIPES, [*map(foreign, MIXED * 10), *MIXED[:20]])
-    assert "languages" not in caplog.text
+    assert "different languages" not in caplog.text
     Selector("ce-diff").fit(RECIPES, list(map(foreign, MIXED)))
     assert re.search("different languages: .*the", caplog.text)
 

@@ -29,7 +29,6 @@ from selector.fitting.recipe import Recipe
 from selector.fitting.training import Trained, add_reranker, mix_targets
 from selector.keywords import Options
 from selector.methods import DEFAULT_METHOD
-from selector.methods.neural import EmbeddingMethod
 from selector.methods.teaching import Taught
 from selector.runners.excerpt import WHOLE_BYTES, Excerpt, Limits, sample_limits
 from selector.runners.indexed import IndexedPool
@@ -127,7 +126,7 @@ def _fit_to_labels(recipe: Recipe, inputs: Inputs, runner: Runner, flattening: F
         sample = None
         if pool:
             sample = Excerpt.read(pool, "pool", recipe.seed, sample_limits(recipe.methods()[0], None, None), runner)
-            warn_of_mistakes([], sample, pool)
+            warn_of_mistakes([], sample, pool, recipe.methods()[0])
         return Fit(fit_labelled(recipe, labelled, sample, runner.workers))
 
     def facts() -> dict[str, Any]:
@@ -192,7 +191,7 @@ def fit_excerpts(
     targets = [as_plain_as(target, sample, "target") for target in targets]
     general = general and as_plain_as(general, sample, "general text")
     avoid = avoid and unwanted.prepared(avoid, targets, sample)
-    warn_of_mistakes(targets, sample, pool, is_lexical=not isinstance(recipe.methods()[0], EmbeddingMethod))
+    warn_of_mistakes(targets, sample, pool, recipe.methods()[0])
 
     candidates = _for_teacher(recipe, pool, runner, len(sample.sides))
 

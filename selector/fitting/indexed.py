@@ -47,7 +47,7 @@ def train_on_index(recipe: Recipe, inputs: Inputs, pool: IndexedPool, runner: Ru
         if isinstance(encoder, Encoder) and encoder.all_layers and not (method.prefers_all_layers or method.layers):
             log.warning("the index has the vectors of all layers, where a scan with --centroid would use the last")
         target = as_plain_as(target, sample, "target")
-        warn_of_mistakes([target], sample, pool, is_lexical=False)
+        warn_of_mistakes([target], sample, pool, replace(method, encoder=encoder.name))
     trained = Trained.of(replace(method, _encoder=encoder), target, sample, None, recipe.seed, runner.workers)
     settings = recipe.settings() | {"encoder": encoder.name}
     if isinstance(encoder, Encoder):

@@ -6,15 +6,18 @@ import numpy as np
 
 from selector.corpus.corpus import Corpus
 from selector.corpus.signatures import kind_named
+from selector.encoders.encoder import DEFAULT_ENCODER
 from selector.errors import UsageError
+from selector.fitting.foreign import Languages
 from selector.fitting.inputs import Inputs
-from selector.methods.base import spread
-from selector.ngrams.bags import sum_distinct, word_counts
+from selector.methods.base import Method, spread
+from selector.methods.neural import EmbeddingMethod
+from selector.methods.own import Learner
+from selector.methods.teaching import Taught
 from selector.ngrams.counting import distinct, is_among
 from selector.ngrams.markup import warn_of_markup
-from selector.ngrams.table import Table, sum_runs
 from selector.ngrams.text import Text
-from selector.ngrams.tokens import ALONE, DIGIT, Tokens
+from selector.ngrams.tokens import Tokens
 from selector.progress import log
 from selector.runners.excerpt import Excerpt
 
@@ -26,10 +29,9 @@ HABITS = {
 SAMPLE_BYTES = 1 << 16
 MIN_CASES = 20
 
-COMMON_WORDS = 12  # so many of a text's commonest words mark its language
-MIN_WORDS = 60
-FOREIGN_RATE = 0.02  # those of a foreign target are at most this frequent in the pool, against the target
-NATIVE_SHARE = 0.002  # of the pool's records: fewer in the target's language are strays
+MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+MUCH = 0.1  # of the pool's records
+NAMED = 4  # languages
 
 SAME_SHARE = 0.95  # of the different records of the pool's sample, which the target has too
 SWAPPED_RATIO = 5  # of the target's size to the pool's
@@ -56,8 +58,7 @@ def _is_plain_text(corpus: Corpus) -> bool:
     return corpus.is_files and is_named_so and corpus.first_formats()[0].kind == "text"
 
 
-def warn_of_mistakes(targets: list[Excerpt], sample: Excerpt, pool: Corpus | None, is_lexical: bool = True) -> None:
-    """Only a method that `is_lexical` needs the same words in target and pool."""
+def warn_of_mistakes(targets: list[Excerpt], sample: Excerpt, pool: Corpus | None, method: Method) -> None:
     if pool and pool.sources and pool.reading.field is not None and pool.formats[0].kind == "text":
         log.warning(f"--field has no effect on {pool.name}, which is read as plain text; --format overrides that")
     if pool and warn_of_markup(pool, [side.strings for side in sample.sides]):
@@ -65,9 +66,11 @@ def warn_of_mistakes(targets: list[Excerpt], sample: Excerpt, pool: Corpus | Non
     roles = [_same_text(target, sample) or _swapped(target, sample) for target in targets if pool]
     for warning in dict.fromkeys(filter(None, roles)):
         log.warning(warning)
-    remedy = "translate the target" if is_lexical else "give a multilingual --encoder and --layers last"
-    pairs = (both for target in targets for both in zip(target.sides, sample.sides))
-    for warning in dict.fromkeys(warning for both in pairs for warning in _language(*both, remedy) or _habits(*both)):
+    habits = []
+    for side, *own in zip(sample.sides, *(target.sides for target in targets)):
+        if own and not _warn_of_languages(own, side, pool, method):
+            habits += [warning for target in own for warning in _habits(target, side)]
+    for warning in dict.fromkeys(habits):
         log.warning(warning)
 
 
@@ -111,35 +114,34 @@ def _broader_by(one: Tokens, other: Tokens) -> float:
     return float(p @ np.log(p / q) - q @ np.log(q / p))
 
 
-def _language(target: Text, pool: Text, remedy: str) -> list[str]:
-    words = distinct(target.words.hashes)
-    kinds = target.spans.kinds[target.spans.starts[words.firsts]]
-    counts = words.counts * ((kinds != ALONE) & (kinds & DIGIT == 0))
-    common = np.argsort(-counts, kind="stable")[:COMMON_WORDS]
-    if min(counts.sum(), len(pool.words.hashes)) < MIN_WORDS or counts[common].min() < 2:
-        return []
+def _warn_of_languages(targets: list[Text], sample: Text, pool: Corpus | None, method: Method) -> bool:
+    """Return whether a target is in a language that the pool lacks."""
+    judge = method.teacher if isinstance(method, Taught) else method
+    if isinstance(judge, EmbeddingMethod) and judge.encoder != DEFAULT_ENCODER:
+        return False  # it may know all the languages
+    if isinstance(judge, Learner) or not judge.needs_target:
+        return False
+    goes_by_words = not isinstance(judge, EmbeddingMethod)
+    remedy = f"`{'--method bert-cosine ' * goes_by_words}--encoder {MULTILINGUAL_ENCODER} --layers last`"
 
-    in_target = counts[common] / len(words.ids)
-    found = Table.of_rows(words.keys[common]).rows(pool.words.hashes)
-    in_pool = np.bincount(found[found >= 0], minlength=len(common)) / len(found)
-    if (
-        np.median(in_pool / in_target) > FOREIGN_RATE
-        or _native_share(pool.words, found, in_target.sum()) > NATIVE_SHARE
-    ):
-        return []
-    examples = ", ".join(target.spans.spell(words.firsts[common[in_pool < FOREIGN_RATE * in_target][:3]]))
-    return [
-        f"target and pool seem to be in different languages: the pool hardly has the target's commonest words "
-        f"({examples}); check the files and --field, or {remedy}"
-    ]
-
-
-def _native_share(pool: Tokens, found: np.ndarray, target_rate: float) -> float:
-    """The share of records that have several of the common words, and at least half as often as the target has."""
-    is_common = (found >= 0).astype(np.float32)
-    kinds, _ = sum_distinct(is_common, word_counts(pool), pool.offsets)
-    rates = sum_runs(is_common, pool.offsets) / pool.counts
-    return float(np.mean((kinds >= 4) & (rates >= target_rate / 2)))
+    languages = Languages.of(targets, sample)
+    unmatched = languages.unmatched()
+    for examples in dict.fromkeys(languages.examples(target, languages.pool) for target in unmatched):
+        log.warning(
+            "target and pool seem to be in different languages: the pool hardly has the target's commonest words "
+            f"({examples}); check the files and --field, or find the subject across languages with {remedy}"
+        )
+    foreign = languages.foreign()
+    share = sum(language.records for language in foreign) / languages.pool.records
+    if pool and goes_by_words and not unmatched and languages.native and share >= MUCH:
+        examples = "; ".join(languages.examples(language, languages.native) for language in foreign[:NAMED])
+        notice = (
+            f"about {min(round(share * 20) / 20, 0.95):.0%} of the pool's records are in other languages than the "
+            f"target ({examples}), and are passed over, as this method goes by words. To find the subject in them "
+            f"too, use {remedy}, which is much slower"
+        )
+        pool.reading.warn_once(notice, notice)
+    return bool(unmatched)
 
 
 def _habits(target: Text, pool: Text) -> list[str]:
