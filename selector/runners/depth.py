@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from selector.corpus.batch import Batch
 from selector.corpus.corpus import Corpus
 from selector.corpus.sampling import Reservoir
 from selector.runners.profiles import differ, profile_of
@@ -31,19 +30,16 @@ class Draw(NamedTuple):
 def draw_file(windows: Corpus, draw: Draw) -> tuple[Reservoir, np.ndarray | None]:
     """Return also the profile of the windows, if they may have got only the file's start."""
     if draw.rate is not None:
-        return draw.reservoir.draw(_thinned(windows.up_to(_file_size(windows)), draw), draw.start), None
+        batches = windows.up_to(_file_size(windows)).batches(None)
+        rng = np.random.default_rng([draw.reservoir.seed, draw.start])
+        thinned = (batch.take(np.flatnonzero(rng.random(len(batch)) < draw.rate)) for batch in batches)
+        return draw.reservoir.draw(thinned, draw.start), None
     profiles = []
     for batch in windows.batches(None):
         draw.reservoir.draw([batch], draw.start)
         if batch.chunks[0].format.openings < FEWEST_OPENINGS and windows.size != _file_size(windows):
             profiles.append(profile_of(batch))
-    return draw.reservoir, np.sum(profiles, axis=0, dtype=np.int32) if profiles else None
-
-
-def _thinned(file: Corpus, draw: Draw) -> Iterator[Batch]:
-    rng = np.random.default_rng([draw.reservoir.seed, draw.start])
-    for batch in file.batches(None):
-        yield batch.take(np.flatnonzero(rng.random(len(batch)) < draw.rate))
+    return draw.reservoir, np.sum(profiles, axis=0) if profiles else None
 
 
 @dataclass(frozen=True)
