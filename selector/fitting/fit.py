@@ -78,9 +78,7 @@ def fit(recipe: Recipe, inputs: Inputs, runner: Runner, flattening: Flattening) 
         return _fit_to_labels(recipe, inputs, runner, flattening)
     check_inputs(recipe, inputs)
     files = inputs.files()
-    targets = [within_bounds(Excerpt.read(corpus, "target", recipe.seed), recipe) for corpus in inputs.targets]
-    general = Excerpt.read(inputs.general, "general text", recipe.seed) if inputs.general else None
-    avoid = Excerpt.read(inputs.avoid, unwanted.ROLE, recipe.seed) if inputs.avoid else None
+    targets, general, avoid = _read_texts(recipe, inputs)
 
     def fit_to(targets: list[Excerpt]) -> Fit:
         return fit_excerpts(recipe, targets, inputs.pool, runner, general, inputs.shares, avoid)
@@ -95,6 +93,19 @@ def fit(recipe: Recipe, inputs: Inputs, runner: Runner, flattening: Flattening) 
     return replace(found, files=files, targets=found.targets or targets, again=fit_to)
 
 
+def _read_texts(recipe: Recipe, inputs: Inputs) -> tuple[list[Excerpt], Excerpt | None, Excerpt | None]:
+    targets = [within_bounds(Excerpt.read(corpus, "target", recipe.seed), recipe) for corpus in inputs.targets]
+    general = Excerpt.read(inputs.general, "general text", recipe.seed) if inputs.general else None
+    avoid = Excerpt.read(inputs.avoid, unwanted.ROLE, recipe.seed) if inputs.avoid else None
+    return targets, general, avoid
+
+
+def _read_facts(recipe: Recipe, inputs: Inputs) -> dict[str, Any]:
+    if inputs.labelled:
+        return {"--labelled": Labelled.read(inputs.labelled, inputs.label_field, recipe).digest()}
+    return facts_of(recipe, inputs, *_read_texts(recipe, inputs))
+
+
 def saved_or_trained(
     train: Callable[[], Fit],
     facts: Callable[[], dict[str, Any]],
@@ -106,7 +117,7 @@ def saved_or_trained(
     """Take the model that the work directory has from the same facts, or train one and keep it there."""
     work_dir = runner.work_dir if inputs.pool else None
     known = facts() if work_dir else {}
-    saved = work_dir.saved_model(known, recipe.options) if work_dir else None
+    saved = work_dir.saved_model(known, lambda: _read_facts(recipe, inputs), recipe.options) if work_dir else None
     found = Fit(saved) if saved else train()
     model = found.model.with_reading_of(inputs.pool or inputs.general or inputs.labelled)
     if work_dir and not saved:

@@ -81,7 +81,7 @@ class RayRunner(Runner):
         self, scan: Scan, pool: Corpus, tally: Tally, budget: Budget | None, lowest: Callable[[], float]
     ) -> Iterator[tuple["_Summary", Part]]:
         """Score each piece in turn. It keeps the rows whose key is at least `lowest` at the time that it starts."""
-        shelf = self.work_dir.shelf(scan.ranker) if self.work_dir and scan.ranker else None
+        shelf = self.work_dir.shelf(scan.ranker, pool) if self.work_dir and scan.ranker else None
         work = [self._tasks.put(_Work(scan, shelf, replace(tally), budget))]  # in a list, Ray passes the reference
         score = self._tasks.remote(_score, num_returns=2, num_gpus=self._gpus if scan.ranker else 0)
         held = deque[Any]()

@@ -11,7 +11,7 @@ from selector.corpus.corpus import Corpus
 from selector.ngrams.tokens import WORDS
 from selector.progress import progress
 from selector.runners.piecewise import Layout
-from selector.runners.scan import Scan, revisit
+from selector.runners.scan import Scan, matched, revisit
 from selector.runners.streams import map_streams
 from selector.runners.workdir import Shelf
 from selector.selection.rows import Rows
@@ -20,6 +20,10 @@ from selector.threads import ordered_map
 
 SAVE_SECONDS = 3
 SAVE_RECORDS = 1 << 18
+READ_OTHERWISE = (
+    "part of the pool is scored again: 0.1.0, which began the work directory, read some records otherwise, "
+    "such as chats with system prompts"
+)
 
 
 class Checkpoint:
@@ -33,12 +37,23 @@ class Checkpoint:
         self._due = 0.0
 
     def restore(self) -> Iterator[Rows]:
-        """Yield the rows that an earlier run saved."""
+        """Yield the rows that were saved. Another release's join new ones only if they are of the same texts."""
+        is_checked = False
         for run in self._shelf.saved(self.piece):
+            if run.is_earlier and not self._shelf.is_all_earlier:
+                if not (is_checked := is_checked or self._is_read_alike()):
+                    self.piece.reading.warn_once("earlier", READ_OTHERWISE)
+                    return
+                self._shelf.save(self.piece, self.saved_rows, [run.rows] if run.rows else [], run.is_last)
             self.is_whole = run.is_last
             if run.rows:
                 self.saved_rows += len(run.rows)
                 yield run.rows
+
+    def _is_read_alike(self) -> bool:
+        earlier = (run.rows for run in self._shelf.saved(self.piece) if run.is_earlier)
+        found = matched(earlier, self.piece.batches(None), self.piece.name)
+        return all(np.array_equal(rows["hash"], Scan(None)(batch)["hash"]) for rows, batch in found)
 
     def add(self, rows: Rows) -> None:
         if not self._waiting:

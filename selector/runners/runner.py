@@ -115,7 +115,7 @@ class Runner:
         if not (self.work_dir and scan.ranker and pool.is_files):
             return self._scanned(scan, pool, again, None)
         layout = Layout(pool.pieces())
-        blocks = resumed(scan, pool, layout, self.work_dir.shelf(scan.ranker), self.workers)
+        blocks = resumed(scan, pool, layout, self.work_dir.shelf(scan.ranker, pool), self.workers)
         return self._noting(layout, pool, blocks)
 
     def candidates(self, scan: Scan, pool: Corpus, again: bool, tally: Tally, budget: Budget) -> Iterator[Rows]:

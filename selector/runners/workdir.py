@@ -1,9 +1,10 @@
 """A work directory: the fitted model and the scores so far, kept so that a run can go on where it stopped."""
 
 import contextlib
+import itertools
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ import numpy as np
 
 from selector import storage
 from selector.corpus.corpus import Corpus
+from selector.corpus.formats.chats import with_prompts
 from selector.corpus.locks import locked
 from selector.corpus.manifests import WORK_LOCK
 from selector.corpus.outputs import Outputs, remove_partial_files
@@ -21,6 +23,10 @@ from selector.progress import log
 from selector.selection.rows import Rows
 
 FORMAT_VERSION = 1
+READING = 2  # counts the ways in which releases have made a text of a record; 0.1.0 did not store its 1
+Facts = dict[str, Any]
+TEXT_FACTS = {"the target", "the general text", "the text to avoid", "--labelled", "--target-labelled", "--exclude"}
+READ_OTHERWISE = ", or has records that selector 0.1.0 read otherwise, such as chats with media"
 WHOLE_LOCK = "whole.lock"
 DOOR_SECONDS = 120  # a thousand jobs may start at once
 LATER_FACTS = ["the number of the target's records"]  # which the first release did not record
@@ -42,6 +48,7 @@ class Shard(NamedTuple):
 class SavedRun(NamedTuple):
     rows: Rows
     is_last: bool  # of its piece
+    is_earlier: bool  # from another `READING`
 
 
 class WorkDir:
@@ -67,9 +74,13 @@ class WorkDir:
     def close(self) -> None:
         self._locks.close()
 
-    def claim(self, stage: str, facts: dict[str, Any]) -> None:
-        """Record what a stage depends on, or check that it is what was recorded."""
-        text, path = json.dumps({"version": FORMAT_VERSION, "facts": facts}, default=str), self.path / f"{stage}.json"
+    def claim(self, stage: str, facts: Facts, read_again: Callable[[], Facts] = dict) -> bool:
+        """Record what a stage depends on, or check that it is what was recorded. Say whether 0.1.0 recorded it.
+
+        `read_again` gives the facts anew, for when their texts must be read as 0.1.0 read them.
+        """
+        text = json.dumps({"version": FORMAT_VERSION, "reading": READING, "facts": facts}, default=str)
+        path = self.path / f"{stage}.json"
         if not path.exists():
             with Outputs() as outputs:
                 outputs.open(path).write(text.encode())
@@ -81,27 +92,35 @@ class WorkDir:
             changed = [name for name in facts | old if not _is_same(name, old.get(name), facts.get(name))]
         except (ValueError, KeyError, TypeError):
             raise DataError(f"{path} is damaged; delete {self.name} to start afresh") from None
+        is_earlier = "reading" not in stored
+        if is_earlier and TEXT_FACTS.intersection(changed):
+            with with_prompts(), contextlib.suppress(DataError):
+                again = read_again()
+                changed = [name for name in changed if name not in again or again[name] != old.get(name)]
         if changed:
+            doubt = READ_OTHERWISE if is_earlier and changed[0] in TEXT_FACTS else ""
             raise DataError(
-                f"{changed[0]} has changed since {self.name} was begun; delete that folder, or give another --work-dir"
+                f"{changed[0]} has changed since {self.name} was begun{doubt}; "
+                "delete that folder, or give another --work-dir"
             )
+        return is_earlier
 
     def withdraw(self, stage: str) -> None:
         """Forget the claim of a stage that saved nothing, since nothing depends on an attempt that failed."""
         (self.path / f"{stage}.json").unlink(missing_ok=True)
 
-    def saved_model(self, facts: dict[str, Any], local: Options) -> Any:
+    def saved_model(self, facts: Facts, read_again: Callable[[], Facts], local: Options) -> Any:
         """Return the model that was fitted here before, if there is one. It must have come from the same `facts`."""
         path = self.path / "model"
         if not path.exists():
             self.withdraw("fit")
             return None
-        self.claim("fit", facts)
+        self.claim("fit", facts, read_again)
         log.info(f"Going on from the work in {self.name}.")
         with path.open("rb") as file:
             return storage.load(file, str(path), local)
 
-    def save_model(self, facts: dict[str, Any], model: Any) -> None:
+    def save_model(self, facts: Facts, model: Any) -> None:
         self.claim("fit", facts)
         with Outputs() as outputs:
             outputs.open(self.path / "model").write(storage.dumps(model))
@@ -112,10 +131,10 @@ class WorkDir:
             self.withdraw("scan")
         self.claim("scan", pool.whole.versions() | {"the model": storage.digest(ranker)})
 
-    def shelf(self, ranker: Any) -> "Shelf":
+    def shelf(self, ranker: Any, pool: Corpus) -> "Shelf":
         folder = self.path / f"scores-{storage.digest(ranker)}"
         folder.mkdir(exist_ok=True)
-        return Shelf(folder)
+        return Shelf(folder, all(map(Shelf(folder).is_whole_and_earlier, pool.whole.pieces())))
 
 
 def _is_same(name: str, stored: Any, current: Any) -> bool:
@@ -129,6 +148,7 @@ class Shelf:
     """One ranker's rows. Each file holds a run of a piece's rows, and is named by the piece and its first row."""
 
     folder: Path
+    is_all_earlier: bool = False  # then nothing will be scored, so no two readings can meet
 
     def _path(self, piece: Corpus, first: int) -> Path:
         part = piece.sides[0].parts[0]
@@ -140,22 +160,26 @@ class Shelf:
         done, is_last = 0, False
         while not is_last:
             try:
-                table, is_last = self._read(piece, done)
+                table, is_last, reading = self._read(piece, done)
             except (FileNotFoundError, storage.Damaged, *storage.MALFORMED):
                 return
             columns = {name: table[name].copy() for name in table.dtype.names or ()}
-            yield SavedRun(Rows(**columns, index=done + np.arange(len(table))), is_last)
+            yield SavedRun(Rows(**columns, index=done + np.arange(len(table))), is_last, reading != READING)
             done += len(table)
 
-    def _read(self, piece: Corpus, first: int) -> tuple[np.ndarray, bool]:
+    def is_whole_and_earlier(self, piece: Corpus) -> bool:
+        return any(run.is_last for run in itertools.takewhile(lambda run: run.is_earlier, self.saved(piece)))
+
+    def _read(self, piece: Corpus, first: int) -> tuple[np.ndarray, bool, int]:
         path = self._path(piece, first)
         with path.open("rb") as file, np.load(file) as arrays:
             table, is_last, seal = arrays["rows"], bool(arrays["last"]), arrays.get("seal")
+            reading = int(arrays.get("reading", 1))
         if seal is None:
             _check_unsealed(table, is_last, piece, first)
         else:
             storage.require(str(seal) == _seal(path, table, is_last), "the checksum")
-        return table, is_last
+        return table, is_last, reading
 
     def save(self, piece: Corpus, first: int, blocks: list[Rows], is_last: bool) -> None:
         table = np.empty(0)
@@ -164,7 +188,7 @@ class Shelf:
             table = np.rec.fromarrays(list(columns.values()), [(name, each.dtype) for name, each in columns.items()])
         path = self._path(piece, first)
         with Outputs() as outputs:
-            np.savez(outputs.open(path), rows=table, last=is_last, seal=_seal(path, table, is_last))
+            np.savez(outputs.open(path), rows=table, last=is_last, reading=READING, seal=_seal(path, table, is_last))
 
 
 def _seal(path: Path, table: np.ndarray, is_last: bool) -> str:

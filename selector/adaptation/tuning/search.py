@@ -11,7 +11,7 @@ import numpy as np
 from selector.corpus.outputs import Outputs
 from selector.errors import DataError, import_extra
 from selector.progress import log, progress
-from selector.runners.workdir import WorkDir
+from selector.runners.workdir import Facts, WorkDir
 
 RANDOM_TRIALS = 20  # before the first that is guided by the others
 AVERAGED_SHARE = 0.1  # of the trials
@@ -25,14 +25,15 @@ class Trials:
     path: Path | None = None
     weights: list[np.ndarray] = field(default_factory=list)
     values: list[float] = field(default_factory=list)
+    is_earlier: bool = False  # begun by a release that read or excluded records otherwise
 
     @classmethod
-    def kept(cls, names: list[str], work_dir: WorkDir, facts: dict[str, Any]) -> "Trials":
+    def kept(cls, names: list[str], work_dir: WorkDir, facts: Facts, read_again: Callable[[], Facts]) -> "Trials":
         """Return the trials in a work directory, which must have come from the same `facts`."""
         path = work_dir.path / "trials.json"
         if not path.exists():
             work_dir.withdraw("tune")
-        work_dir.claim("tune", facts)
+        is_earlier = work_dir.claim("tune", facts, read_again)
         try:
             saved = json.loads(path.read_bytes()) if path.exists() else []
             weights = [np.array([trial["weights"].get(name, 0) for name in names], float) for trial in saved]
@@ -41,7 +42,7 @@ class Trials:
             raise DataError(f"{path} is damaged; delete it to start the search afresh") from None
         if saved:
             log.info(f"Going on from the {len(saved)} trials in {work_dir.name}.")
-        return cls(names, path, weights, values)
+        return cls(names, path, weights, values, is_earlier)
 
     def __len__(self) -> int:
         return len(self.values)

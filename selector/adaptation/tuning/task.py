@@ -81,6 +81,14 @@ class Task:
         facts = {"the target": target.digest(), "the budget": asdict(self.plan.budget)} | self.pool.versions()
         return {flag(name): value for name, value in given.items()} | facts
 
+    def earlier_facts(self) -> dict[str, Any]:
+        """Read the texts again. 0.1.0 read a test set as it read a target."""
+        objective = self.objective()
+        facts = self.facts(objective, self.target(objective))
+        if "exclude" in self.corpora:
+            facts["--exclude"] = Excerpt.read(self.corpora["exclude"].corpora[0][0], "test set", self.seed).digest()
+        return facts
+
 
 def _check(options: Options) -> None:
     if "pool" not in options or not options.keys() & {"target", "target_labelled"}:

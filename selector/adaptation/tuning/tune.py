@@ -8,7 +8,7 @@ import numpy as np
 
 from selector import storage
 from selector.adaptation.tuning.features import Features
-from selector.adaptation.tuning.objectives import Objective, Perplexity
+from selector.adaptation.tuning.objectives import Objective, OwnCommand, Perplexity
 from selector.adaptation.tuning.search import Trials, search
 from selector.adaptation.tuning.shortlist import NOTHING_FITS, Chooser, Shortlist
 from selector.adaptation.tuning.task import Task
@@ -63,7 +63,9 @@ def tune(*, output: Output, **options: Unpack[TuneCommand]) -> dict[str, Any]:
 def _tuned(task: Task, engine: Engine, work_dir: WorkDir | None) -> tuple[Model, dict[str, Any]]:
     objective = task.objective()
     target = task.target(objective)
-    trials = Trials.kept(task.features, work_dir, task.facts(objective, target)) if work_dir else Trials(task.features)
+    trials = Trials(task.features)
+    if work_dir:
+        trials = Trials.kept(task.features, work_dir, task.facts(objective, target), task.earlier_facts)
 
     default = _fit_default(engine, target, task.pool)
     chooser = _chooser(engine, task, default)
@@ -138,7 +140,13 @@ def _split_for_perplexity(target: Excerpt, pool: Corpus, seed: int) -> tuple[Exc
 
 def _learn(trials: Trials, count: int, shortlist: Shortlist, objective: Objective, seed: int) -> np.ndarray:
     """Return the mean of the best trials' weights, which owes less to luck than the very best."""
-    search(trials, count, lambda weights: objective.for_search(shortlist.chosen(weights)), objective.better, seed)
+
+    def value_of(weights: np.ndarray) -> float:
+        return objective.for_search(shortlist.chosen(weights))
+
+    if trials.is_earlier and not isinstance(objective, OwnCommand):  # whose scale does not depend on our reading
+        trials.values = list(map(value_of, trials.weights))
+    search(trials, count, value_of, objective.better, seed)
     if len(set(trials.values)) == 1:
         log.warning(f"every subset got {trials.values[0]:g}, so nothing was learned; check the objective")
         return trials.weights[0]

@@ -5,6 +5,7 @@ import contextlib
 import json
 import re
 from collections.abc import Iterator
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,7 @@ RENDERED_PROMPT = re.compile(
     r"|<<SYS>>.*?<</SYS>>|\[SYSTEM_PROMPT\].*?\[/SYSTEM_PROMPT\]",
     re.DOTALL | re.IGNORECASE,
 )
+_keeps_prompts = ContextVar("keeps_prompts", default=False)
 MAX_PADDING = 8
 IS_PADDING = np.isin(np.arange(256), list(" \t\xa0".encode()))
 IS_BRACKET = np.isin(np.arange(256), list(b"[{"))
@@ -66,7 +68,17 @@ def is_prompt(value: Any) -> bool:
 
 def dialogue(messages: Any) -> list[Any]:
     """Return the messages without their prompts, which many chats share, unless there is nothing else."""
-    return [message for message in messages if not is_prompt(message)] or list(messages)
+    return [message for message in messages if _keeps_prompts.get() or not is_prompt(message)] or list(messages)
+
+
+@contextlib.contextmanager
+def with_prompts() -> Iterator[None]:
+    """Read chats on this thread as 0.1.0 did, to know a text again by the digest that it stored."""
+    token = _keeps_prompts.set(True)
+    try:
+        yield
+    finally:
+        _keeps_prompts.reset(token)
 
 
 def _has_text_key(value: dict[str, Any]) -> bool:
