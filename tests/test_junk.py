@@ -1,4 +1,4 @@
-"""Junk that is made of the target's words stays off the top, unless the target is like that itself."""
+"""Junk that is made of the target's words stays down, unless the target is like that itself."""
 
 import random
 from collections import Counter
@@ -9,8 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from selector import Selector
-from selector.methods.junk import JunkDetector
+from selector.methods.junk import SIGNS, Detector
+from selector.ngrams.screening import SCREEN_CELLS, cells_of
 from selector.ngrams.text import Text
+from selector.ngrams.tokens import hash_words
 
 GUARDED = ["blend", "ce-diff", "classifier"]
 
@@ -79,18 +81,83 @@ def test_a_records_score_does_not_depend_on_its_neighbours():
     assert selector.score(records).tolist() == [selector.score([record])[0] for record in records]
 
 
-DETECTOR = JunkDetector.of(Text.of(TARGET), Text.of(POOL))
+OTHER_WORDS = sorted({word for line in POOL[300:] for word in line.rstrip(".").split() if len(word) > 4})
+DEEP_JUNK = {
+    "one word": lambda rng: rng.choice(OTHER_WORDS),
+    "repeated words": lambda rng: " ".join(rng.choices(OTHER_WORDS, k=3) * 8),
+    "repeated sentence": lambda rng: f"{rng.choice(POOL[300:])} " * 3,
+    "gibberish": lambda rng: " ".join("".join(rng.choices("qwxzkjv", k=6)) for _ in range(8)),
+}
 
 
-@given(st.lists(st.lists(st.sampled_from(["a", "b", "c", "-", "7"]), max_size=100), max_size=4))
-def test_repetition_and_brevity_match_their_plain_definitions(records):
-    def echoes(tokens):
-        pairs = list(zip(tokens, tokens[1:]))
-        return sum(a == b or (a, b) in pairs[max(n - 64, 0) : n] for n, (a, b) in enumerate(pairs))
+@pytest.mark.parametrize("method", GUARDED)
+def test_junk_that_never_nears_the_top_stays_down_too(method):
+    rng = random.Random(0)
+    pool = POOL + [make(rng) for make in DEEP_JUNK.values() for _ in range(12)]
+    selector = Selector(method).fit(TARGET, pool)
+    assert selector.select(pool, fraction=0.9).indices.max() < len(POOL)
+    weights = np.asarray(selector.weights(pool))
+    assert weights[len(POOL) :].max() <= np.quantile(weights[: len(POOL)], 0.1)
 
-    signs = DETECTOR.signs(Text.of(map(" ".join, records)), np.arange(len(records)))
-    assert signs[:, 0] == pytest.approx([echoes(tokens) / (len(tokens) + 1) for tokens in records])
-    assert signs[:, -1].tolist() == [-sum(map(str.isalpha, tokens)) for tokens in records]
+
+@pytest.mark.parametrize("method", ["ce-diff", "classifier"])
+def test_scores_are_the_same_swept_or_not_and_from_any_floor(method, monkeypatch):
+    rng = random.Random(0)
+    pool = POOL + [make(rng) for make in [*JUNK.values(), *DEEP_JUNK.values()] * 5]
+    ranker = Selector(method).fit(TARGET, pool)._engine.model.ranker
+    exact = ranker.score([Text.of(pool)])
+    monkeypatch.setattr("selector.ngrams.sweeping.LEAST_BYTES", 0)
+    for least in (-np.inf, *np.quantile(exact, [0.01, 0.5, 0.93, 0.99], method="lower")):
+        text, _ = Text.of_stored(Text.of(pool).strings, ranker.rules, ranker.sweeper(0, least))
+        scores = ranker.columns_from([text], least)["score"]
+        assert np.array_equal(np.maximum(scores, least), np.maximum(exact, least))
+        assert text._spans is None
+
+
+DETECTOR = Detector.of(Text.of(TARGET), Text.of(POOL))
+
+
+def test_the_order_of_the_target_plays_no_part():
+    rng = random.Random(0)
+    target = TARGET[:300] + [JUNK["keywords"](rng) for _ in range(100)]
+    probes = Text.of(make(rng) for make in [*JUNK.values()] * 5)
+    first, second = (Detector.of(Text.of(each), Text.of(POOL)) for each in (target, target[::-1]))
+    assert np.array_equal(first.limits, second.limits) and np.array_equal(first.signs(probes), second.signs(probes))
+
+
+def test_a_page_of_word_salad_is_junk_although_it_was_sampled():
+    def salad(page):
+        return " ".join(random.Random(0).sample(page.split(), len(page.split())))
+
+    pages = [" ".join(grammatical("law", 30, seed)) for seed in range(10, 30)]
+    sampled, unseen = [*pages[:5], *map(salad, pages[5:10])], [*pages[10:15], *map(salad, pages[15:])]
+    detector = Detector.of(Text.of(TARGET), Text.of(POOL + sampled))
+    for records in map(Text.of, (sampled, unseen)):
+        assert detector.junkiness(records).tolist() == [0] * 5 + [1] * 5
+        assert set(detector.signs(records)[5:].argmax(axis=1)) == {SIGNS.index("disorder")}
+
+
+def test_a_second_language_is_not_suspect_for_lacking_the_glue_of_the_first():
+    def foreign(lines):
+        return [" ".join(f"{word}ez" for word in line.rstrip(".").split()) for line in lines]
+
+    detector = Detector.of(Text.of(TARGET), Text.of(POOL + foreign(POOL[300:400])))
+    assert not detector.suspects(Text.of(foreign(POOL[400:500]))).any()
+
+
+@given(st.lists(st.lists(st.sampled_from(["a", "b", "-", "7"]), max_size=100), max_size=4))
+def test_the_screen_and_brevity_match_their_plain_definitions(records):
+    screen = np.zeros(SCREEN_CELLS, np.int8)
+    screen[cells_of(hash_words(["a", "-"]))] = 3, -1
+    text = Text.of(map(" ".join, records))
+    echoes, marks = text.screened(screen)
+    assert marks.tolist() == [3 * tokens.count("a") - tokens.count("-") for tokens in records]
+    for tokens, found in zip(records, echoes):
+        runs = list(zip(tokens, tokens[1:], tokens[2:]))
+        sure = sum(run == before for before, run in zip(runs, runs[1:]))  # others may have lost their slots
+        assert sure <= found <= len(runs) - len(set(runs))
+    brevity = DETECTOR.signs(text)[:, SIGNS.index("brevity")]
+    assert brevity.tolist() == [1 / max(sum(map(str.isalpha, tokens)), 1) for tokens in records]
 
 
 def test_an_explanation_says_when_a_text_was_lowered():

@@ -31,6 +31,7 @@ def test_sums_counts_and_hashes_are_those_of_the_plain_way(ranker, records, rule
     plain, plain_bad = Text.of_stored(stored, rules)
     scorer = ranker.scorers[0]
     assert np.array_equal(scorer.score(swept), scorer.score(plain))
+    assert np.array_equal(swept.screened(scorer.guard.screen), plain.screened(scorer.guard.screen))
     assert swept._spans is None
     assert list(swept.strings) == list(plain.strings) and np.array_equal(swept_bad, plain_bad)
     for name in ("counts", "identities", "fingerprints"):

@@ -13,9 +13,11 @@ import numpy as np
 
 from selector.memory import release_freed
 from selector.methods.base import Method, Scorer, Split, spread
-from selector.methods.junk import JunkDetector, JunkGuard, PoolWords
+from selector.methods.junk import Detector, Guard, PoolWords
+from selector.methods.old_junk import JunkGuard
 from selector.native import random_keys
 from selector.ngrams.counting import distinct, is_among
+from selector.ngrams.sweeping import Sweeper
 from selector.ngrams.table import Table
 from selector.ngrams.text import Text
 from selector.storage import added, require, storable
@@ -33,12 +35,17 @@ class Routed:
     main: Scorer
     seen: Table | None = None
     spare: Scorer | None = None
-    guard: JunkGuard | None = added(None)
+    guard: Guard | JunkGuard | None = added(None)
 
     def check_stored(self) -> None:
         require((self.seen is None) == (self.spare is None), "the spare scorer")
         if self.seen:
             self.seen.check_rows()
+
+    @property
+    def sweeper(self) -> Sweeper | None:
+        sweeper = getattr(self.main, "sweeper", None)
+        return sweeper._replace(screen=self.guard.screen) if sweeper and self.guard else sweeper
 
     def score(self, text: Text) -> np.ndarray:
         scores = self.main.score(text)
@@ -62,7 +69,7 @@ def fit(method: Method, target: Text, sample: Text, general: Text | None, seed: 
         text.identities  # noqa: B018 - tokenised once here, and inherited by every split
     release_freed()
     detector = _detector(method, target, general or sample, workers) if method.guards_against_junk else None
-    background = detector.without_junk(sample, workers) if detector and not general else general or sample
+    background = detector.without_junk(sample) if detector and not general else general or sample
     for text in (target, sample):
         text.forget_spans()
     method = method.prepare(target, background)
@@ -101,14 +108,14 @@ def fit(method: Method, target: Text, sample: Text, general: Text | None, seed: 
     for held, (scores, own) in zip(folds, of_folds):
         target_scores[held] = _rescale(scores, own, reference)
     if detector:
-        guard = JunkGuard.of(detector, target_scores[np.isfinite(target_scores)], reference)
+        guard = Guard.of(detector, target_scores[np.isfinite(target_scores)], sample_scores)
         routed, sample_scores = replace(routed, guard=guard), guard.lowered(sample, sample_scores)
     return Fitted(routed, target_scores, sample_scores, method, splits[0])
 
 
-def _detector(method: Method, target: Text, pool: Text, workers: int) -> JunkDetector:
+def _detector(method: Method, target: Text, pool: Text, workers: int) -> Detector:
     dictionary, _ = side_by_side([method.dictionary, partial(PoolWords.of, pool)], workers)
-    return JunkDetector.of(target, pool, dictionary)
+    return Detector.of(target, pool, dictionary)
 
 
 def _halves(text: Text, seed: int) -> tuple[Text, Text]:

@@ -1,70 +1,106 @@
-"""Keep text that only looks like the target word by word off the top: repeats, keyword lists, menus, gibberish.
+"""Keep down text that only looks like the target word by word: repeats, keyword lists, word salad, gibberish.
 
-There are five signs of it:
+There are five signs of it, all on one scale:
 
-- repetition: the share of tokens that echo what came just before;
-- disorder: by how many bits a word its neighbours are rarer together, in the pool, than chance would have it;
-- stuffing: by how many bits a word a list of the target's commonest words explains it better than a model of the
-  target's language does;
-- strangeness: the share of its words that are unknown;
-- brevity: minus the number of its words.
+- repetition: the share of its tokens that repeat a run of three from a little earlier;
+- stuffing: the share of its words that are keywords, which are the target's commonest words other than glue;
+- strangeness: the share of its words that are unknown, less the share that are known;
+- brevity: one over the number of its words;
+- disorder: how surely it has more odd pairs of words than sound text does. A pair is odd if its words are common
+  enough to have met in the pool, and seldom or never did.
 
-A sign counts only beyond what the target's own held-out records show, so a target of lists still finds lists.
+Glue is the pool's commonest words, which prose cannot do without. A sign counts only beyond what the target's own
+held-out records show, so a target of lists still finds lists.
 """
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 from numba import uint64
 
-from selector.native import GOLDEN, SCRAMBLE, chain_arrays, kernel
-from selector.ngrams.counting import Distinct, bigrams, distinct, previous
-from selector.ngrams.table import UNKNOWN, Table, sum_runs
+from selector.native import chain, empty, kernel, zeros
+from selector.ngrams.counting import distinct, is_among, most_frequent_first
+from selector.ngrams.screening import ECHO_BITS, SCREEN_CELLS, cells_of
+from selector.ngrams.table import Table
 from selector.ngrams.text import Text
-from selector.ngrams.tokens import ALONE, DIGIT, END, Tokens
-from selector.storage import require_array, storable
-from selector.threads import ordered_map
+from selector.ngrams.tokens import ALONE, DIGIT, LOWER
+from selector.storage import added, require, require_array, storable
 
-# For each sign: where it starts to count, how far past the target's median that must be, and how much further it
-# takes to count in full.
-LIMITS, MARGINS, WIDTHS = np.transpose(
-    [
-        (0.4, 0.35, 0.15),  # repetition
-        (0.1, 0.6, 0.15),  # disorder
-        (0.5, 1.2, 0.3),  # stuffing
-        (0.55, 0.3, 0.15),  # strangeness
-        (-3.0, 2.0, 2.0),  # brevity
-    ]
-)
-TARGET_QUANTILE = 0.98
-ECHO_TOKENS = 64
-SHRINK = 3  # words that are added to a record's length, since a few words prove little
-PAIRED_WORDS = 600  # of the pool's commonest, whose order is known
-DISCOUNT = 0.75
-SMOOTHING_WORDS = 5000  # the pool's frequencies count as this many of the target's words
-LIST_SIZES = (30, 100, 400)  # a keyword list may draw on so many of the commonest words
-STRAY = 0.1  # of its words come from elsewhere
-BLOCK_RECORDS = 10_000
-CHECKED_SHARES = (0.06, 0.5)  # the least and the most of the pool that is checked; the rest is not at the top anyway
+SIGNS = ("repetition", "stuffing", "strangeness", "brevity", "disorder")
+LIMIT, WIDTH = 0.5, 0.15  # where a sign starts to count, and how much further it takes to count in full
+TAIL = 0.02  # of the target may be junk itself; and junk sinks to where this much of the pool is below it
+GLUE_WORDS, KEYWORDS = 20, 200
+MINOR_GLUE_SHARE = 1e-4  # of the pool's tokens, that a word must make up in records that lack the main glue
+GLUE_MARK, KEYWORD_MARK = -30, 7  # other words have 1, and a record is suspect unless its marks sum to less than 0
+SHRINK = 3  # words that are added to a record's length, since a few keywords prove little
+LEAST_EXPECTED = 0.004  # times that chance would put a pair in the pool; of a rarer pair, its absence says nothing
+SPREAD = 0.18  # of the share of odd pairs between long sound pages, relative to its mean
+DISORDER_UNIT = 5  # standard deviations
+REPETITION_UNIT = 0.8  # of the tokens, so that saying everything twice is past the limit
+CHECKED_SHARES = (0.03, 0.5)  # the least and the most of the pool that is checked without being suspect
+
+
+class Tally(NamedTuple):
+    """Record i has the pairs from offsets[i] to offsets[i + 1]: those that can be judged, without its repeats."""
+
+    words: np.ndarray  # how many each record has
+    keywords: np.ndarray
+    unknown: np.ndarray
+    pairs: np.ndarray
+    expected: np.ndarray  # how often chance would put each pair in the pool
+    offsets: np.ndarray
+
+    @classmethod
+    def of(cls, text: Text, known: Table, chances: np.ndarray, keywords: int = 0) -> "Tally":
+        tokens, spans = text.words, text.spans
+        rows = known.rows(tokens.hashes)
+        return cls(*_tally(tokens.hashes, tokens.offsets, spans.kinds, spans.starts, rows, chances, keywords))
+
+    def groups(self, text: Text) -> np.ndarray:
+        """For each pair, one of eight bits that its record's text picks."""
+        return np.repeat((1 << text.identities % 8).astype(np.uint8), np.diff(self.offsets))
 
 
 @dataclass(frozen=True)
 class PoolWords:
     """What a detector learns from the pool alone."""
 
-    shares: Table
-    affinity: Table
-    repeated: np.ndarray
+    glue: np.ndarray
+    screen: np.ndarray  # without keywords
+    repeated: np.ndarray  # the words that it has more than once
+    chances: Table  # scaled so that the product of two words' is how often chance would put them together
+    met: np.ndarray
 
     @classmethod
     def of(cls, pool: Text) -> "PoolWords":
         """Worked out once for all the targets that are fitted to this text."""
         if pool not in _POOL_WORDS:
-            words = distinct(_words(pool, np.arange(len(pool))).hashes)
-            shares = Table.of_weights(words.keys, words.counts / max(len(words.ids), 1))
-            _POOL_WORDS[pool] = cls(shares, _affinity(words), words.keys[words.counts > 1])
+            _POOL_WORDS[pool] = cls._learned(pool)
         return _POOL_WORDS[pool]
+
+    @classmethod
+    def _learned(cls, pool: Text) -> "PoolWords":
+        tokens = distinct(pool.words.hashes)
+        order = np.lexsort((tokens.keys, -tokens.counts))[: np.count_nonzero(tokens.counts > 1)]
+        keys, counts, is_word = tokens.keys[order], tokens.counts[order], _is_word(pool, tokens.firsts[order])
+        words, chances = keys[is_word], counts[is_word] / np.sqrt(counts[is_word].sum())
+
+        tally = Tally.of(pool, Table.of_rows(words), np.append(chances, 0).astype(np.float32))
+        pairs = distinct(tally.pairs)
+        is_usual = 2 * pairs.counts[pairs.ids] > tally.expected
+        met = np.zeros(1 << (3 * len(pairs.keys)).bit_length(), np.uint8)
+        np.bitwise_or.at(met, tally.pairs[is_usual] % len(met), tally.groups(pool)[is_usual])
+
+        # Other languages and code have glue of their own. Without it they would all be suspect, and slow the scan.
+        glue, symbols = words[:GLUE_WORDS], keys[~is_word][:KEYWORDS]
+        screen = _marked(np.ones(SCREEN_CELLS, np.int8), (symbols, 0), (glue, GLUE_MARK))
+        in_suspects = tokens.ids[np.repeat(pool.screened(screen)[1] >= 0, pool.counts + 1)]
+        theirs = np.bincount(in_suspects, minlength=len(tokens.keys))[order]
+        is_minor = (theirs > MINOR_GLUE_SHARE * len(tokens.ids)) & (theirs > counts - theirs)
+        screen = _marked(screen, (keys[is_minor & is_word], GLUE_MARK))
+        return cls(glue, screen, words, Table.of_weights(words, chances), met)
 
 
 _POOL_WORDS: WeakKeyDictionary[Text, PoolWords] = WeakKeyDictionary()
@@ -72,155 +108,178 @@ _POOL_WORDS: WeakKeyDictionary[Text, PoolWords] = WeakKeyDictionary()
 
 @storable
 @dataclass(frozen=True)
-class JunkDetector:
-    affinity: Table  # log2 of how much more often than by chance the pool has a pair of words
-    stuffing: Table  # log2 p(list) / p(language), as a sum over unigrams and bigrams
-    familiar: Table  # the words of target and dictionary, and those that the pool has more than once
+class Detector:
+    known: Table  # the rows of the words of target, pool and dictionary
+    keywords: int  # how many of the first rows are keywords
+    chances: np.ndarray  # of each row, and last of an unknown word
+    met: np.ndarray  # by the hash of a usual pair, the groups of pool records that have it
+    screen: np.ndarray
+    odd_share: float  # of the pairs of sound text
     limits: np.ndarray
 
     @classmethod
-    def of(cls, target: Text, pool: Text, dictionary: str = "") -> "JunkDetector":
+    def of(cls, target: Text, pool: Text, dictionary: str = "") -> "Detector":
         """`dictionary` has more words that are not strange."""
         in_pool = PoolWords.of(pool)
-        known = np.append(Text.of([dictionary]).words.hashes, in_pool.repeated)
+        others = np.append(in_pool.repeated, Text.of([dictionary]).words.hashes)
+        owners = np.repeat(target.identities, target.counts + 1)
 
-        def learned(rows: np.ndarray) -> "JunkDetector":
-            words = _words(target, rows).hashes
-            familiar = distinct(np.append(words, known)).keys
-            return cls(in_pool.affinity, _stuffing(words, in_pool.shares), Table.of_rows(familiar), LIMITS)
+        def learned(is_used: np.ndarray) -> "Detector":
+            own = most_frequent_first(target.words.hashes[is_used])
+            keywords = own[~is_among(own, in_pool.glue)][:KEYWORDS]
+            known = distinct(np.concatenate([keywords, others, own])).keys
+            chances = np.append(in_pool.chances.weights(known), np.float32(0))
+            screen = _marked(in_pool.screen, (keywords, KEYWORD_MARK), (in_pool.glue, GLUE_MARK))
+            return cls(Table.of_rows(known), len(keywords), chances, in_pool.met, screen, 0, np.full(len(SIGNS), LIMIT))
 
-        rows = np.arange(len(target))
-        if len(target) < 4:
-            return learned(rows)
-        is_held = rows >= 0.75 * len(target)
-        held_signs = learned(rows[~is_held]).signs(target, rows[is_held])
-        typical, extreme = np.quantile(held_signs, [0.5, TARGET_QUANTILE], axis=0, method="lower")
-        return replace(learned(rows), limits=np.max([LIMITS, typical + MARGINS, extreme], axis=0))
+        is_word = _is_word(target, np.arange(len(owners)))
+        whole = learned(is_word)
+        whole = replace(whole, odd_share=max(map(whole.odd_share_of, (target, pool))))
+        held = np.unique(target.identities)[3::4]  # by their text, so that the target's order plays no part
+        if not len(held):
+            return whole
+        rest = replace(learned(is_word & ~is_among(owners, held)), odd_share=whole.odd_share)
+        signs = rest.signs(target.take(np.flatnonzero(is_among(target.identities, held))))
+        typical, extreme = np.quantile(signs, [0.5, 1 - TAIL], axis=0, method="lower")
+        return replace(whole, limits=np.max([whole.limits, typical + 2 * WIDTH, extreme], axis=0))
 
     def check_stored(self) -> None:
-        require_array(self.limits, "the limits on junk", np.float64, len(LIMITS))
-        self.familiar.check_rows()
+        self.known.check_rows()
+        require_array(self.chances, "the words' chances", np.float32, int(np.count_nonzero(self.known.cells)) + 1)
+        require_array(self.met, "the usual pairs", np.uint8, None)
+        require(len(self.met).bit_count() == 1, "the number of usual pairs")
+        require_array(self.screen, "the screen for junk", np.int8, SCREEN_CELLS)
+        require_array(self.limits, "the limits on junk", np.float64, len(SIGNS))
 
-    def signs(self, text: Text, rows: np.ndarray) -> np.ndarray:
+    def suspects(self, text: Text) -> np.ndarray:
+        """Whether each record repeats itself, or is short of glue. This needs no tokens of a swept text."""
+        echoes, marks = text.screened(self.screen)
+        return (marks >= 0) | (text.counts == 1) | (_repetition(text, echoes) > self.limits[0])
+
+    def signs(self, text: Text) -> np.ndarray:
         """A column for each sign."""
-        words = _words(text, rows)
-        affinity = sum_runs(self.affinity.weights(bigrams(words.hashes)), words.offsets)
-        repetition = _repetition(text.words.hashes, text.words.offsets, rows)
-        stuffing = self.stuffing.sum_ngrams(words, 2)
-        strange = sum_runs((~self.familiar.contains(words.hashes)).astype(np.float32), words.offsets)
-        lengths = words.counts + SHRINK
+        tally = Tally.of(text, self.known, self.chances, self.keywords)
+        usual = self.odd_share * np.diff(tally.offsets)
+        # In a sentence the count varies by chance, and in a page mostly with its subject and style.
+        deviation = np.sqrt(np.maximum(usual * (1 - self.odd_share) + (SPREAD * usual) ** 2, 1))
         return np.column_stack(
-            [repetition, -affinity / lengths, stuffing / lengths, strange / (words.counts + 1), -words.counts]
+            [
+                _repetition(text, text.screened(self.screen)[0]),
+                tally.keywords / (tally.words + SHRINK),
+                (2 * tally.unknown - tally.words) / (tally.words + 1),
+                1 / np.maximum(tally.words, 1),
+                (self._odd_pairs(text, tally) - usual) / deviation / DISORDER_UNIT,
+            ]
         )
 
-    def junkiness(self, text: Text, rows: np.ndarray) -> np.ndarray:
+    def junkiness(self, text: Text) -> np.ndarray:
         """From 0 for a sound record to 1."""
-        return np.clip((self.signs(text, rows) - self.limits) / WIDTHS, 0, 1).max(axis=1)
+        return np.clip((self.signs(text) - self.limits).max(axis=1) / WIDTH, 0, 1)
 
-    def without_junk(self, text: Text, workers: int = 1) -> Text:
+    def without_junk(self, text: Text) -> Text:
         """All of the text if nothing else would be left."""
-        blocks = np.array_split(np.arange(len(text)), len(text) // BLOCK_RECORDS + 1)
-        sound = np.concatenate(list(ordered_map(lambda rows: rows[self.junkiness(text, rows) < 1], blocks, workers)))
+        sound = np.flatnonzero(self.junkiness(text) < 1)
         return text.take(sound) if 0 < len(sound) < len(text) else text
+
+    def _odd_pairs(self, text: Text, tally: Tally) -> np.ndarray:
+        """A record's own group does not count, or one that was sampled would vouch for itself."""
+        is_odd = self.met.take(tally.pairs.view(np.int64) & len(self.met) - 1) & ~tally.groups(text) == 0
+        return np.diff(np.searchsorted(np.flatnonzero(is_odd), tally.offsets))
+
+    def odd_share_of(self, text: Text) -> float:
+        tally = Tally.of(text, self.known, self.chances)
+        return float(self._odd_pairs(text, tally).sum() / max(len(tally.pairs), 1))
 
 
 @storable
 @dataclass(frozen=True)
-class JunkGuard:
-    """Junk that scores above `checked` is moved down to `sunk`."""
+class Guard:
+    """Moves junk down to `sunk`. Signs are slow, so only suspects and records above `checked` are searched for them."""
 
-    detector: JunkDetector
+    detector: Detector
     checked: float
     sunk: float
+    least: float = added(-np.inf)  # lower scores are left as they are
 
     @classmethod
-    def of(cls, detector: JunkDetector, target_scores: np.ndarray, pool_scores: np.ndarray) -> "JunkGuard":
-        """Checking slows the scan, so it goes only half as deep again as the wanted records seem to."""
+    def of(cls, detector: Detector, target_scores: np.ndarray, pool_scores: np.ndarray) -> "Guard":
+        """All records are checked that score as well as the target's usually do."""
         matching = np.mean(pool_scores >= np.median(target_scores)) if len(target_scores) else 1.0
-        checked, sunk = np.quantile(pool_scores, [1 - np.clip(3 * matching, *CHECKED_SHARES), 0.25])
+        checked, sunk = np.quantile(pool_scores, [1 - np.clip(matching, *CHECKED_SHARES), TAIL])
         return cls(detector, float(checked), float(sunk))
 
+    @property
+    def screen(self) -> np.ndarray | None:
+        """What finds the suspects, if any could matter."""
+        return self.detector.screen if self.least < self.checked else None
+
+    def above(self, least: float) -> "Guard":
+        return replace(self, least=least)
+
     def lowered(self, text: Text, scores: np.ndarray) -> np.ndarray:
-        rows = np.flatnonzero(scores > self.checked)
+        is_searched = scores > max(self.least, self.sunk)
+        if self.screen is not None:
+            is_searched &= (scores > self.checked) | self.detector.suspects(text)
+        rows = np.flatnonzero(is_searched)
         if not len(rows):
             return scores
         scores = scores.copy()
-        scores[rows] -= self.detector.junkiness(*text.holding(rows)) * (scores[rows] - self.sunk)
+        scores[rows] -= self.detector.junkiness(text.take(rows)) * (scores[rows] - self.sunk)
         return scores
 
 
-def _affinity(words: Distinct) -> Table:
-    common = np.argsort(-words.counts, kind="stable")[:PAIRED_WORDS]
-    common = common[words.keys[common] != END]
-    size = len(common) + 1  # the last rank is for all other words
-    ranks = np.full(len(words.keys), size - 1, np.int32)
-    ranks[common] = np.arange(len(common))
-    ranks = ranks[words.ids]
-    seen = np.bincount(ranks[:-1] * size + ranks[1:], minlength=size * size).reshape(size, size)
-    expected = np.outer(seen.sum(axis=1), seen.sum(axis=0)) / len(ranks)
-    bits = np.log2((seen + 1) / (expected + 1))[:-1, :-1]
-    first, second = np.nonzero(np.abs(bits) > 0.5)
-    return Table.of_weights(chain_arrays(words.keys[common[first]], words.keys[common[second]]), bits[first, second])
+def _repetition(text: Text, echoes: np.ndarray) -> np.ndarray:
+    """The first run that echoes has two more tokens than its last."""
+    return (echoes + 2 * (echoes > 0)) / np.maximum(text.counts, 1) / REPETITION_UNIT
 
 
-def _stuffing(hashes: np.ndarray, in_pool: Table) -> Table:
-    """The language model is of bigrams with absolute discounting, over unigrams that are smoothed toward the pool's."""
-    words = distinct(hashes)
-    counts, is_word = words.counts, words.keys != END
-    chances = (counts + SMOOTHING_WORDS * in_pool.weights(words.keys)) / (len(hashes) + SMOOTHING_WORDS)
-
-    inside = (hashes != END) & previous(hashes != END, False)
-    pairs = distinct(bigrams(hashes)[inside])
-    first, second = (ids[inside][pairs.firsts] for ids in (previous(words.ids, 0), words.ids))
-    seen, kinds = (np.bincount(first, amounts, len(counts)) for amounts in (pairs.counts, None))
-    spare = (DISCOUNT * kinds + 1) / (seen + 1)
-    gains = 1 + (pairs.counts - DISCOUNT) / (seen[first] + 1) / (spare[first] * chances[second])
-
-    ranks = np.argsort(np.argsort(-counts * is_word, kind="stable"))
-    in_lists = np.mean([(ranks < size) / min(size, len(ranks)) for size in LIST_SIZES], axis=0)
-    listed = np.where(is_word, STRAY + (1 - STRAY) * in_lists / chances, 1)
-    keys = np.concatenate([[UNKNOWN], words.keys, pairs.keys])
-    return Table.of_weights(keys, np.log2(np.concatenate([[STRAY], listed / spare, 1 / gains])))
+def _marked(screen: np.ndarray, *marks: tuple[np.ndarray, int]) -> np.ndarray:
+    screen = screen.copy()
+    for tokens, mark in marks:
+        screen[cells_of(tokens)] = mark
+    return screen
 
 
-def _words(text: Text, rows: np.ndarray) -> Tokens:
-    """Without symbols and numbers, which a list may have between its words."""
-    return Tokens(*_without_symbols(text.words.hashes, text.words.offsets, text.spans.kinds, text.spans.starts, rows))
+def _is_word(text: Text, tokens: np.ndarray) -> np.ndarray:
+    """Symbols and numbers are not, since a list may have them between its words."""
+    kinds = text.spans.kinds[text.spans.starts[tokens]]
+    return (kinds != ALONE) & (kinds & DIGIT == 0)
 
 
 @kernel
-def _without_symbols(
-    hashes: np.ndarray, offsets: np.ndarray, kinds: np.ndarray, starts: np.ndarray, rows: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    count = 0
-    for row in rows:
-        count += offsets[row + 1] - offsets[row]
-    kept, new_offsets = np.empty(count, np.uint64), np.zeros(len(rows) + 1, np.int64)
-    count = 0
-    for number, row in enumerate(rows):
-        for i in range(offsets[row], offsets[row + 1] - 1):
-            kind = kinds[starts[uint64(i)]]
-            kept[uint64(count)] = hashes[uint64(i)]
-            count += (kind != ALONE) & (kind & DIGIT == 0)
-        kept[count] = END
-        count += 1
-        new_offsets[number + 1] = count
-    return kept[:count], new_offsets
+def _tally(
+    hashes: np.ndarray,
+    offsets: np.ndarray,
+    kinds: np.ndarray,
+    starts: np.ndarray,
+    rows: np.ndarray,
+    chances: np.ndarray,
+    keywords: int,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """A pair is two words in lower case, since names and headings are often new, or two items of a list."""
+    records = len(offsets) - 1
+    words, listed, unknown = empty(records, np.int64), empty(records, np.int64), empty(records, np.int64)
+    pairs, expected, ends = empty(len(hashes), np.uint64), empty(len(hashes), np.float32), zeros(records + 1, np.int64)
+    recent, count = zeros(1 << ECHO_BITS, np.uint64), 0
+    for record in range(records):
+        own_words = own_listed = own_unknown = 0
+        last = second = third = uint64(0)  # the tokens before this one
+        last_kind, last_chance, second_chance = np.uint8(0), np.float32(0), np.float32(0)
+        for i in range(offsets[record], offsets[record + 1] - 1):
+            token, kind, row = hashes[uint64(i)], kinds[starts[uint64(i)]], rows[uint64(i)]
+            is_word, chance = (kind != ALONE) & (kind & DIGIT == 0), chances[row]
+            own_words += is_word
+            own_listed += uint64(row) < uint64(keywords)
+            own_unknown += is_word & (row < 0)
 
-
-@kernel
-def _repetition(hashes: np.ndarray, offsets: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """A token echoes if it equals the one before, or the two stood together a little earlier in the record."""
-    shares = np.empty(len(rows))
-    pairs, places = np.zeros(1024, np.uint64), np.full(1024, -1, np.int64)  # the last pair in each slot, and where
-    for number, row in enumerate(rows):
-        start, end, echoes = offsets[row], offsets[row + 1] - 1, 0
-        for i in range(start + 1, end):
-            before, token = hashes[uint64(i - 1)], hashes[uint64(i)]
-            pair = before * GOLDEN + token
-            slot = pair * SCRAMBLE >> uint64(54)
-            is_recent = (places[slot] > start) & (places[slot] >= i - ECHO_TOKENS)
-            echoes += (token == before) | (pairs[slot] == pair) & is_recent
-            pairs[slot], places[slot] = pair, i
-        shares[number] = echoes / (end - start + 1)
-    return shares
+            is_item = (last_kind == ALONE) & (last == third)
+            pair = chain(second if is_item else last, token)
+            pairs[uint64(count)] = pair
+            expected[uint64(count)] = times = (second_chance if is_item else last_chance) * chance
+            slot, own = pair >> uint64(64 - ECHO_BITS), pair + uint64(record)
+            count += (is_item | (kind & last_kind & LOWER != 0)) & (times > LEAST_EXPECTED) & (recent[slot] != own)
+            recent[slot] = own
+            last, second, third = token, last, second
+            last_kind, last_chance, second_chance = kind, chance, last_chance
+        words[record], listed[record], unknown[record], ends[record + 1] = own_words, own_listed, own_unknown, count
+    return words, listed, unknown, pairs[:count], expected[:count], ends

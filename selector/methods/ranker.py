@@ -34,8 +34,8 @@ class Ranking(ABC):
     def score(self, sides: list[Text]) -> np.ndarray:
         """float32; -inf for records without tokens."""
 
-    def sweeper(self, language: int) -> Sweeper | None:
-        """Return what sums all that the ranking needs of most records' tokens, if anything does."""
+    def sweeper(self, language: int, least_exact: float = -np.inf) -> Sweeper | None:
+        """Return what sums all that `columns_from` needs of most records' tokens, if anything does."""
         return None
 
     def columns(self, sides: list[Text]) -> dict[str, np.ndarray]:
@@ -79,20 +79,23 @@ class Ranker(Ranking):
         scores[~has_tokens(sides)] = -np.inf
         return scores
 
-    def sweeper(self, language: int) -> Sweeper | None:
-        scorer = self.scorers[language] if language < self.languages and not self.avoider else None
-        return getattr(scorer.main, "sweeper", None) if isinstance(scorer, Routed) else None
+    def sweeper(self, language: int, least_exact: float = -np.inf) -> Sweeper | None:
+        if language >= self.languages or self.avoider:
+            return None
+        scorer = self._exact_from(least_exact).scorers[language]
+        return scorer.sweeper if isinstance(scorer, Routed) else None
 
     def columns_from(self, sides: list[Text], least_exact: float) -> dict[str, np.ndarray]:
+        return self._exact_from(least_exact).columns(sides)
+
+    def _exact_from(self, least: float) -> "Ranker":
         """The guard against junk only lowers scores, so it can pass over those that are too low already."""
         scorer = self.scorers[0]
         if self.languages > 1 or self.avoider or not (isinstance(scorer, Routed) and scorer.guard):
-            return self.columns(sides)
-        if least_exact <= scorer.guard.checked:
-            return self.columns(sides)
-        rounded_down = float(np.nextafter(np.float32(least_exact), np.float32(-np.inf)))
-        guard = replace(scorer.guard, checked=max(scorer.guard.checked, rounded_down))
-        return replace(self, scorers=[replace(scorer, guard=guard)]).columns(sides)
+            return self
+        with np.errstate(over="ignore"):  # below the least float is -inf
+            rounded_down = float(np.nextafter(np.float32(least), np.float32(-np.inf)))
+        return replace(self, scorers=[replace(scorer, guard=scorer.guard.above(rounded_down))])
 
     def cost_of_avoiding(self, text: Text) -> float:
         """Return how far the text to avoid lowers the score of one record of the first language."""

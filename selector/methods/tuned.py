@@ -30,7 +30,7 @@ class Tuned:
 
     @property
     def sweeper(self) -> Sweeper | None:
-        return getattr(self.first.main, "sweeper", None)
+        return self.first.sweeper
 
     def score(self, text: Text) -> np.ndarray:
         scores = self.first.score(text).astype(np.float32)

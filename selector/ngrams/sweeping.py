@@ -13,6 +13,7 @@ from numba import int64
 from selector.corpus.strings import Strings
 from selector.corpus.unicode import nfc_table, normalize
 from selector.native import empty, kernel
+from selector.ngrams.screening import screen_runs
 from selector.ngrams.syllables import mark_clusters, roles
 from selector.ngrams.table import Table, sum_runs, weights_of_tokens, working_room
 from selector.ngrams.tokens import (
@@ -38,6 +39,8 @@ class Swept(NamedTuple):
     identities: np.ndarray
     fingerprints: np.ndarray
     is_doubtful: np.ndarray  # whether it may be other than UTF-8 in NFC
+    echoes: np.ndarray  # these two are those of `screen_runs`, and are filled in only if there is a screen
+    marks: np.ndarray
     sums: np.ndarray
 
 
@@ -47,6 +50,7 @@ class Sweeper(NamedTuple):
     fill: Callable[..., None]
     weights: object
     arguments: Callable[[], tuple[Any, ...]]
+    screen: np.ndarray | None = None
 
     @classmethod
     def of_table(cls, table: Table, order: int) -> "Sweeper":
@@ -67,8 +71,14 @@ class Sweeper(NamedTuple):
         return stored.replace(rows, mended), swept, rows[not_utf8]
 
     def _as_they_are(self, strings: Strings, rules: Rules) -> Swept:
-        swept = Swept(*(np.empty(len(strings), kind) for kind in (np.int64, np.uint64, np.uint64, bool, float)))
-        tables = *character_tables(rules), nfc_table(), roles()
+        kinds = np.int64, np.uint64, np.uint64, bool, np.int64, np.int64, float
+        swept = Swept(*(np.empty(len(strings), kind) for kind in kinds))
+        tables = (
+            *character_tables(rules),
+            nfc_table(),
+            roles(),
+            np.empty(0, np.int8) if self.screen is None else self.screen,
+        )
         cutting = rules.letters, rules.symbols, rules.lower_case, *tables
         self.fill(strings.data, strings.offsets, cutting, tuple(swept), *self.arguments())
         return swept
@@ -80,8 +90,8 @@ def next_block(data: np.ndarray, offsets: np.ndarray, first: int, cutting: Any, 
 
     Return the row after the last, and their folded bytes, kinds, starts, ends, hashes and offsets of tokens.
     """
-    counts, identities, fingerprints, is_doubtful, _ = swept
-    letter, symbol, lower_case, kind_of, shift_of, nfc, role_of = cutting
+    counts, identities, fingerprints, is_doubtful, echoes, marks, _ = swept
+    letter, symbol, lower_case, kind_of, shift_of, nfc, role_of, screen = cutting
     end = first + 1
     while end < len(counts) and offsets[end + 1] - offsets[first] < BLOCK_BYTES:
         end += 1
@@ -94,6 +104,8 @@ def next_block(data: np.ndarray, offsets: np.ndarray, first: int, cutting: Any, 
         mark_clusters(own_data, kinds, role_of, int64(UNSPACED), int64(ALONE))
     starts, ends, token_offsets = find_spans(kinds, own_offsets)
     hashes = hash_spans(folded, starts, ends)
+    if len(screen):
+        screen_runs(hashes, token_offsets, screen, echoes[first:end], marks[first:end])
 
     of_starts = of_all = fingerprint_runs(hashes, token_offsets, int64(IDENTITY_TOKENS))
     longest = 0

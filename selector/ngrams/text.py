@@ -9,6 +9,7 @@ from selector.corpus.corpus import Corpus
 from selector.corpus.strings import Strings
 from selector.corpus.unicode import normalize
 from selector.ngrams import sweeping
+from selector.ngrams.screening import screen_runs
 from selector.ngrams.tokens import IDENTITY_TOKENS, WORDS, Rules, Spans, Tokens
 from selector.ngrams.windows import has_long_text, summarize
 
@@ -21,7 +22,7 @@ class Text:
         self.strings, self.rules = strings, rules
         self._derived: dict[Any, Any] = {}
         self._spans: Spans | None = None
-        self._swept: tuple[object, np.ndarray] | None = None  # some weights, and each record's sum of them
+        self._swept: tuple[sweeping.Sweeper, sweeping.Swept] | None = None
 
     @classmethod
     def of(cls, texts: Iterable[str]) -> "Text":
@@ -38,7 +39,7 @@ class Text:
         if sweeper and len(stored.data) >= sweeping.LEAST_BYTES:
             strings, swept, not_utf8 = sweeper.sweep(stored, rules)
             text = cls(strings, rules)
-            text._swept = sweeper.weights, swept.sums
+            text._swept = sweeper, swept
             text._derived = {_counts: swept.counts, _identities: swept.identities, _fingerprints: swept.fingerprints}
             return text, not_utf8
         if has_long_text(stored):
@@ -80,11 +81,15 @@ class Text:
         return taken
 
     def swept_sums(self, weights: object) -> np.ndarray | None:
-        return self._swept[1] if self._swept and self._swept[0] is weights else None
+        return self._swept[1].sums if self._swept and self._swept[0].weights is weights else None
 
-    def holding(self, rows: np.ndarray) -> tuple["Text", np.ndarray]:
-        """Return the text in which these records' tokens are cheapest to come by, and their rows in that."""
-        return (self.take(rows), np.arange(len(rows))) if self._swept else (self, rows)
+    def screened(self, screen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return each record's echoes and marks, as `screen_runs` has them."""
+        if self._swept and self._swept[0].screen is screen:
+            return self._swept[1].echoes, self._swept[1].marks
+        echoes, marks = np.empty((2, len(self)), np.int64)
+        screen_runs(self.words.hashes, self.words.offsets, screen, echoes, marks)
+        return echoes, marks
 
     @property
     def spans(self) -> Spans:

@@ -41,7 +41,7 @@ class Scan:
         rules = self.ranker.rules if self.ranker else WORDS
         languages = zip(*(batch.languages() for batch in batches))
         sweeping = None if self.needs.words else self.ranker
-        sweepers = [sweeping.sweeper(language) if sweeping else None for language in range(2)]
+        sweepers = [sweeping.sweeper(language, least_exact) if sweeping else None for language in range(2)]
         sides = [_joined_text(parts, rules, sweeper) for parts, sweeper in zip(languages, sweepers)]
         rows = self._rows(batches, sides, least_exact)
         if len(batches) == 1 or not self.has_extras:
