@@ -125,6 +125,13 @@ def test_the_order_of_the_target_plays_no_part():
     assert np.array_equal(first.limits, second.limits) and np.array_equal(first.signs(probes), second.signs(probes))
 
 
+def test_a_formula_of_the_target_is_no_keyword_list():
+    formula = " ".join(COMMON[:8])
+    detector = Detector.of(Text.of([*TARGET, *(f"{formula} {n}" for n in range(4))]), Text.of(POOL))
+    stuffing = detector.signs(Text.of([formula, " ".join(COMMON[7::-1])]))[:, SIGNS.index("stuffing")]
+    assert stuffing[0] < 0.3 and stuffing[1] > 0.65
+
+
 def test_a_page_of_word_salad_is_junk_although_it_was_sampled():
     def salad(page):
         return " ".join(random.Random(0).sample(page.split(), len(page.split())))

@@ -3,7 +3,7 @@
 There are five signs of it, all on one scale:
 
 - repetition: the share of its tokens that repeat a run of three from a little earlier;
-- stuffing: the share of its words that are keywords, which are the target's commonest words other than glue;
+- stuffing: the share of its words that are keywords, the target's commonest but for glue, outside the target's phrases;
 - strangeness: the share of its words that are unknown, less the share that are known;
 - brevity: one over the number of its words;
 - disorder: how surely it has more odd pairs of words than sound text does. A pair is odd if its words are common
@@ -21,7 +21,7 @@ import numpy as np
 from numba import uint64
 
 from selector.native import chain, empty, kernel, zeros
-from selector.ngrams.counting import distinct, is_among, most_frequent_first
+from selector.ngrams.counting import bigrams, distinct, is_among, most_frequent_first
 from selector.ngrams.screening import ECHO_BITS, SCREEN_CELLS, cells_of
 from selector.ngrams.table import Table
 from selector.ngrams.text import Text
@@ -32,12 +32,12 @@ SIGNS = ("repetition", "stuffing", "strangeness", "brevity", "disorder")
 LIMIT, WIDTH = 0.5, 0.15  # where a sign starts to count, and how much further it takes to count in full
 TAIL = 0.02  # of the target may be junk itself; and junk sinks to where this much of the pool is below it
 GLUE_WORDS, KEYWORDS = 20, 200
-MINOR_GLUE_SHARE = 1e-4  # of the pool's tokens, that a word must make up in records that lack the main glue
+MINOR_GLUE_SHARE = 2e-4  # of the pool's tokens, that a word must make up in records that lack the main glue
 GLUE_MARK, KEYWORD_MARK = -30, 7  # other words have 1, and a record is suspect unless its marks sum to less than 0
-SHRINK = 3  # words that are added to a record's length, since a few keywords prove little
+SHRINK = 2  # words that are added to a record's length, since a few keywords prove little
 LEAST_EXPECTED = 0.004  # times that chance would put a pair in the pool; of a rarer pair, its absence says nothing
-SPREAD = 0.18  # of the share of odd pairs between long sound pages, relative to its mean
-DISORDER_UNIT = 5  # standard deviations
+SPREAD = 0.155  # of the share of odd pairs between long sound pages, relative to its mean
+DISORDER_UNIT = 6  # standard deviations
 REPETITION_UNIT = 0.8  # of the tokens, so that saying everything twice is past the limit
 CHECKED_SHARES = (0.03, 0.5)  # the least and the most of the pool that is checked without being suspect
 
@@ -46,17 +46,17 @@ class Tally(NamedTuple):
     """Record i has the pairs from offsets[i] to offsets[i + 1]: those that can be judged, without its repeats."""
 
     words: np.ndarray  # how many each record has
-    keywords: np.ndarray
+    keywords: np.ndarray  # that end no phrase
     unknown: np.ndarray
     pairs: np.ndarray
     expected: np.ndarray  # how often chance would put each pair in the pool
     offsets: np.ndarray
 
     @classmethod
-    def of(cls, text: Text, known: Table, chances: np.ndarray, keywords: int = 0) -> "Tally":
+    def of(cls, text: Text, known: Table, chances: np.ndarray, keywords: int, phrases: np.ndarray) -> "Tally":
         tokens, spans = text.words, text.spans
         rows = known.rows(tokens.hashes)
-        return cls(*_tally(tokens.hashes, tokens.offsets, spans.kinds, spans.starts, rows, chances, keywords))
+        return cls(*_tally(tokens.hashes, tokens.offsets, spans.kinds, spans.starts, rows, chances, keywords, phrases))
 
     def groups(self, text: Text) -> np.ndarray:
         """For each pair, one of eight bits that its record's text picks."""
@@ -87,10 +87,10 @@ class PoolWords:
         keys, counts, is_word = tokens.keys[order], tokens.counts[order], _is_word(pool, tokens.firsts[order])
         words, chances = keys[is_word], counts[is_word] / np.sqrt(counts[is_word].sum())
 
-        tally = Tally.of(pool, Table.of_rows(words), np.append(chances, 0).astype(np.float32))
+        tally = Tally.of(pool, Table.of_rows(words), np.append(chances, 0).astype(np.float32), 0, _cells(0))
         pairs = distinct(tally.pairs)
         is_usual = 2 * pairs.counts[pairs.ids] > tally.expected
-        met = np.zeros(1 << (3 * len(pairs.keys)).bit_length(), np.uint8)
+        met = _cells(len(pairs.keys))
         np.bitwise_or.at(met, tally.pairs[is_usual] % len(met), tally.groups(pool)[is_usual])
 
         # Other languages and code have glue of their own. Without it they would all be suspect, and slow the scan.
@@ -111,6 +111,7 @@ _POOL_WORDS: WeakKeyDictionary[Text, PoolWords] = WeakKeyDictionary()
 class Detector:
     known: Table  # the rows of the words of target, pool and dictionary
     keywords: int  # how many of the first rows are keywords
+    phrases: np.ndarray  # by the hash of two words, whether the target has them together more often than by chance
     chances: np.ndarray  # of each row, and last of an unknown word
     met: np.ndarray  # by the hash of a usual pair, the groups of pool records that have it
     screen: np.ndarray
@@ -122,15 +123,17 @@ class Detector:
         """`dictionary` has more words that are not strange."""
         in_pool = PoolWords.of(pool)
         others = np.append(in_pool.repeated, Text.of([dictionary]).words.hashes)
-        owners = np.repeat(target.identities, target.counts + 1)
+        owners = np.repeat(np.arange(len(target)), target.counts + 1)
 
         def learned(is_used: np.ndarray) -> "Detector":
-            own = most_frequent_first(target.words.hashes[is_used])
+            words = target.words.hashes[is_used]
+            own = most_frequent_first(words)
             keywords = own[~is_among(own, in_pool.glue)][:KEYWORDS]
             known = distinct(np.concatenate([keywords, others, own])).keys
             chances = np.append(in_pool.chances.weights(known), np.float32(0))
             screen = _marked(in_pool.screen, (keywords, KEYWORD_MARK), (in_pool.glue, GLUE_MARK))
-            return cls(Table.of_rows(known), len(keywords), chances, in_pool.met, screen, 0, np.full(len(SIGNS), LIMIT))
+            phrases, limits = _phrases(words, owners[is_used]), np.full(len(SIGNS), LIMIT)
+            return cls(Table.of_rows(known), len(keywords), phrases, chances, in_pool.met, screen, 0, limits)
 
         is_word = _is_word(target, np.arange(len(owners)))
         whole = learned(is_word)
@@ -138,16 +141,18 @@ class Detector:
         held = np.unique(target.identities)[3::4]  # by their text, so that the target's order plays no part
         if not len(held):
             return whole
-        rest = replace(learned(is_word & ~is_among(owners, held)), odd_share=whole.odd_share)
-        signs = rest.signs(target.take(np.flatnonzero(is_among(target.identities, held))))
+        is_held = is_among(target.identities, held)
+        rest = replace(learned(is_word & ~is_held[owners]), odd_share=whole.odd_share)
+        signs = rest.signs(target.take(np.flatnonzero(is_held)))
         typical, extreme = np.quantile(signs, [0.5, 1 - TAIL], axis=0, method="lower")
         return replace(whole, limits=np.max([whole.limits, typical + 2 * WIDTH, extreme], axis=0))
 
     def check_stored(self) -> None:
         self.known.check_rows()
         require_array(self.chances, "the words' chances", np.float32, int(np.count_nonzero(self.known.cells)) + 1)
-        require_array(self.met, "the usual pairs", np.uint8, None)
-        require(len(self.met).bit_count() == 1, "the number of usual pairs")
+        for cells in (self.phrases, self.met):
+            require_array(cells, "the pairs of words", np.uint8, None)
+            require(len(cells).bit_count() == 1, "the number of pairs of words")
         require_array(self.screen, "the screen for junk", np.int8, SCREEN_CELLS)
         require_array(self.limits, "the limits on junk", np.float64, len(SIGNS))
 
@@ -158,7 +163,7 @@ class Detector:
 
     def signs(self, text: Text) -> np.ndarray:
         """A column for each sign."""
-        tally = Tally.of(text, self.known, self.chances, self.keywords)
+        tally = Tally.of(text, self.known, self.chances, self.keywords, self.phrases)
         usual = self.odd_share * np.diff(tally.offsets)
         # In a sentence the count varies by chance, and in a page mostly with its subject and style.
         deviation = np.sqrt(np.maximum(usual * (1 - self.odd_share) + (SPREAD * usual) ** 2, 1))
@@ -187,7 +192,7 @@ class Detector:
         return np.diff(np.searchsorted(np.flatnonzero(is_odd), tally.offsets))
 
     def odd_share_of(self, text: Text) -> float:
-        tally = Tally.of(text, self.known, self.chances)
+        tally = Tally.of(text, self.known, self.chances, self.keywords, self.phrases)
         return float(self._odd_pairs(text, tally).sum() / max(len(tally.pairs), 1))
 
 
@@ -233,6 +238,20 @@ def _repetition(text: Text, echoes: np.ndarray) -> np.ndarray:
     return (echoes + 2 * (echoes > 0)) / np.maximum(text.counts, 1) / REPETITION_UNIT
 
 
+def _cells(pairs: int) -> np.ndarray:
+    """Room to note pairs by the low bits of their hashes, where few others will be taken for them."""
+    return np.zeros(1 << (4 * pairs).bit_length(), np.uint8)
+
+
+def _phrases(words: np.ndarray, owners: np.ndarray) -> np.ndarray:
+    follows = np.flatnonzero(owners[1:] == owners[:-1]) + 1
+    singles, pairs = distinct(words), distinct(bigrams(words)[follows])
+    counts, ends = singles.counts[singles.ids], follows[pairs.firsts]
+    cells = _cells(len(pairs.keys))
+    cells[pairs.keys[(pairs.counts - 1) * len(words) > 2 * counts[ends - 1] * counts[ends]] % len(cells)] = 1
+    return cells
+
+
 def _marked(screen: np.ndarray, *marks: tuple[np.ndarray, int]) -> np.ndarray:
     screen = screen.copy()
     for tokens, mark in marks:
@@ -255,6 +274,7 @@ def _tally(
     rows: np.ndarray,
     chances: np.ndarray,
     keywords: int,
+    phrases: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """A pair is two words in lower case, since names and headings are often new, or two items of a list."""
     records = len(offsets) - 1
@@ -263,13 +283,14 @@ def _tally(
     recent, count = zeros(1 << ECHO_BITS, np.uint64), 0
     for record in range(records):
         own_words = own_listed = own_unknown = 0
-        last = second = third = uint64(0)  # the tokens before this one
+        last = second = third = last_word = uint64(0)  # the tokens before this one
         last_kind, last_chance, second_chance = np.uint8(0), np.float32(0), np.float32(0)
         for i in range(offsets[record], offsets[record + 1] - 1):
             token, kind, row = hashes[uint64(i)], kinds[starts[uint64(i)]], rows[uint64(i)]
             is_word, chance = (kind != ALONE) & (kind & DIGIT == 0), chances[row]
             own_words += is_word
-            own_listed += uint64(row) < uint64(keywords)
+            in_phrase = phrases[chain(last_word, token) & uint64(len(phrases) - 1)] != 0
+            own_listed += (uint64(row) < uint64(keywords)) & ~in_phrase
             own_unknown += is_word & (row < 0)
 
             is_item = (last_kind == ALONE) & (last == third)
@@ -279,7 +300,7 @@ def _tally(
             slot, own = pair >> uint64(64 - ECHO_BITS), pair + uint64(record)
             count += (is_item | (kind & last_kind & LOWER != 0)) & (times > LEAST_EXPECTED) & (recent[slot] != own)
             recent[slot] = own
-            last, second, third = token, last, second
+            last, second, third, last_word = token, last, second, token if is_word else last_word
             last_kind, last_chance, second_chance = kind, chance, last_chance
         words[record], listed[record], unknown[record], ends[record + 1] = own_words, own_listed, own_unknown, count
     return words, listed, unknown, pairs[:count], expected[:count], ends
