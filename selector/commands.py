@@ -57,7 +57,9 @@ def select(*, output: Output, **options: Unpack[SelectCommand]) -> Summary:
         facts = subset.summary(writer.writes_weights or bool(report)) | ({"sizes": sizes.rows} if sizes else {})
         if report:
             report.write(subset, job.summary(facts), sizes)
-        return job.finish(facts)
+        summary = job.finish(facts)
+        summary.examples = subset.glance.examples()
+        return summary
 
 
 @checked

@@ -15,7 +15,7 @@ import numpy as np
 
 from selector.errors import DataError, UsageError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 DIGEST_VERSION = 1  # it stays, since work directories of every format name their scores by digests
 Class = TypeVar("Class", bound=type)
 LOCAL_FIELDS = {"device", "cache", "batch_size"}  # they describe a machine, not a model, so files lack their values

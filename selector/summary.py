@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from selector import size_table
@@ -26,6 +26,7 @@ class Summary(dict[str, Any]):
     """A run's settings and counts, as `--summary` writes them. `print` gives it in words."""
 
     fixed_scale = False  # whether the weights' figures are of the fitted sample
+    examples: Mapping[str, list[str]] = {}  # selected texts by their heading, for a terminal and never a file
 
     @classmethod
     def of(cls, facts: dict[str, Any], fixed_scale: bool) -> "Summary":
@@ -102,6 +103,21 @@ def _agreement(found: dict[str, Any]) -> Iterator[str]:
     )
 
 
+def _cutoff(cutoff: dict[str, Any], records: int) -> Iterator[str]:
+    yield (
+        f"Automatic cut-off at score {cutoff['threshold']:.4g}: {cutoff['target_recall']:.0%} of held-out target "
+        f"records reach it and {cutoff['pool_share']:.1%} of the pool."
+    )
+    if cutoff["share_range"] and cutoff["finding"] != "nothing":
+        shares = cutoff["pool_share"], *cutoff["share_range"]
+        least, likely, most = (_roughly(records * share) for share in (min(shares), shares[0], max(shares)))
+        yield f"About {likely} records seem wanted; any number from {least} to {most} may be as good a cut."
+
+
+def _roughly(number: float) -> str:
+    return f"{float(f'{number:.2g}'):,.0f}"
+
+
 def _results(summary: Summary) -> Iterator[str]:
     if "agreement" in summary:
         yield from _agreement(summary["agreement"])
@@ -110,15 +126,14 @@ def _results(summary: Summary) -> Iterator[str]:
     if (fit := summary.get("fit")) and fit["auc"] is not None:
         yield f"A held-out target record outscores a pool record {fit['auc']:.1%} of the time."
     if cutoff := summary.get("cutoff"):
-        yield (
-            f"Automatic cut-off at score {cutoff['threshold']:.4g}: {cutoff['target_recall']:.0%} of held-out target "
-            f"records reach it and {cutoff['pool_share']:.1%} of the pool"
-            + (", the best balance of recall and purity." if cutoff["finding"] == "alike" else ".")
-        )
+        yield from _cutoff(cutoff, pool["records"] if pool else 0)
     if (selected := summary.get("selected")) and pool:
         share = selected["records"] / max(pool["records"], 1)
         lowest = f", lowest score {selected['lowest_score']:.4g}" if selected["records"] else ""
         yield f"Selected {selected['records']:,} records ({share:.1%}), {selected['tokens']:,} tokens{lowest}."
+    for part in summary.get("parts", ()):
+        got = f": {part['selected']:,} records" if "selected" in part else ""
+        yield f"Part of the target ({part['target_share']:.0%}; {', '.join(part['words'])}){got}."
     for target in summary.get("accounts", {}).get("targets", ()):
         yield "For {target}: {records:,} records, {tokens:,} tokens.".format(
             target=target["target"], **target["selected"]

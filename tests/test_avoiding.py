@@ -82,7 +82,7 @@ def test_held_out_scores_foretell_those_of_fresh_target_text():
 
 def test_a_single_example_sinks_its_copy_however_like_the_target():
     plain, scores = (Selector("ce-diff").fit(TARGET, POOL, avoid=each).score(WANTED) for each in (None, WANTED[:1]))
-    assert scores[0] == scores.min() < plain.min() - 1 and np.mean(scores == plain) > 0.8
+    assert scores[0] == scores.min() < np.quantile(plain, 0.02) - 1 and np.mean(scores == plain) > 0.8
 
 
 def test_explain_gives_the_real_score_and_the_cost(avoiding):

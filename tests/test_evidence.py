@@ -16,7 +16,7 @@ from selector import Selector, UsageError, evaluate
 from selector.runners.excerpt import Limits
 
 BOTH = "--target target.txt --pool pool.txt"
-HOSTILE = "</td></table><script>document.title='hacked'</script><img src=x onerror=alert(1)>"
+HOSTILE = "</td></table><script>document.title='hack'+'ed'</script><img src=x onerror=alert(1)>"
 
 
 def test_measures_match_plain_versions():

@@ -36,18 +36,20 @@ def test_two_regressions_at_once_are_each_plain_adagrad():
     labels, importance, order = rng.integers(0, 2, 30) * 1.0, rng.uniform(0.01, 3, 30), rng.integers(0, 30, 200)
     rates = rng.uniform(0, 0.3, (40, 2)) * (rng.random((40, 2)) < 0.7)
     state = np.hstack([np.zeros((40, 2)), np.ones((40, 2)), rates]).astype(np.float32)
-    linear._descend(indices, offsets, order, labels, importance, state.ravel())
+    repeats, scales = rng.integers(0, 3, offsets[-1]).astype(np.uint8), rng.uniform(0.1, 1, 30)
+    linear._descend(indices, offsets, repeats, scales, order, labels, importance, state.ravel())
 
     for lane in range(2):
         weights, squares, bias = np.zeros(40), np.ones(40), -2.0
         for row in order:
             own = indices[TEMPLATES * offsets[row] : TEMPLATES * offsets[row + 1]]
-            scale = (len(own) / TEMPLATES) ** -0.5
-            error = (1 / (1 + np.exp(-weights[own].sum() * scale - bias)) - labels[row]) * importance[row]
+            before = repeats[offsets[row] : offsets[row + 1]] * 1.0
+            values = scales[row] * np.repeat(np.log((before + 1) / np.maximum(before, 1)) + (before == 0), TEMPLATES)
+            error = (1 / (1 + np.exp(-weights[own] @ values - bias)) - labels[row]) * importance[row]
             bias -= 0.01 * error
-            for index in own if abs(error) > 0.01 else []:
-                squares[index] += (error * scale) ** 2
-                weights[index] -= rates[index, lane] * error * scale / np.sqrt(squares[index])
+            for index, value in zip(own, values) if abs(error) > 0.01 else []:
+                squares[index] += (error * value) ** 2
+                weights[index] -= rates[index, lane] * error * value / np.sqrt(squares[index])
         np.testing.assert_allclose(state[:, lane], weights, atol=1e-4)
 
 
@@ -56,7 +58,7 @@ def test_sparse_product_is_the_dense_one(width, monkeypatch):
     monkeypatch.setattr(word_space, "BLOCK_ROWS", 7)
     rng = np.random.default_rng(0)
     matrix, table = rng.random((50, 20)) * (rng.random((50, 20)) < 0.1), rng.random((20, width), np.float32)
-    np.testing.assert_allclose(word_space._times(csr_array(matrix), table, 3), matrix @ table, atol=1e-5)
+    np.testing.assert_allclose(word_space.times(csr_array(matrix), table, 3), matrix @ table, atol=1e-5)
 
 
 def test_remembered_pieces_are_the_tokenisers():

@@ -171,3 +171,10 @@ def test_an_explanation_says_when_a_text_was_lowered():
     selector = Selector().fit(TARGET, POOL)
     assert selector.explain(f"{TARGET[0]} " * 5).lowered_as_junk > 1
     assert selector.explain(TARGET[0]).lowered_as_junk == 0
+
+
+def test_a_post_with_a_ruled_signature_is_not_a_banner():
+    post = " ".join(WANTED[:4])
+    ruled, banner = (f"{text} {'-' * 70} {WANTED[5]}" for text in (post, ""))
+    detector = Detector.of(Text.of(TARGET), Text.of(POOL))
+    assert detector.junkiness(Text.of([ruled, banner, f"{post} " * 3])).tolist() == [0, 1, 1]

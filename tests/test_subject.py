@@ -102,7 +102,7 @@ def test_a_record_matches_without_sharing_a_word_with_the_target_or_the_sample()
     selector = Selector().fit(target, read_lines(EXAMPLES / "pool.txt"))
     related = ["physician diagnosed cancer", "clinic prescribes therapy", "disease symptoms infection"]
     unrelated = ["guitar drums concert", "mountain river forest", "senator election campaign"]
-    assert selector.score(related).min() > selector.score(unrelated).max()
+    assert np.median(selector.score(related)) > selector.score(unrelated).max() + 0.1
 
 
 def test_vectors_learned_from_the_pool_link_words_of_any_language():

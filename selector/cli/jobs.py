@@ -14,6 +14,7 @@ from selector.cli.tables import command_line
 from selector.options import FitCommand, IndexCommand, ScheduleCommand, ScoreCommand, SelectCommand, WeightsCommand
 from selector.progress import log
 
+SHOWN_CHARACTERS = 116
 SUBSET = output("The subset, in the pool's format; DIR/ gets a shard per file. [default: standard output]")
 NUMBERS = output("A .txt, .npy, .csv, .jsonl, .parquet or .arrow file. [default: standard output]")
 EPOCHS = Option(["--epochs"], "How many subsets to write.", "N", "Schedule", type=int, required=True)
@@ -114,3 +115,7 @@ def with_piped_pool(options: dict[str, Any]) -> dict[str, Any]:
 def _tell(summary: "selector.Summary") -> None:
     for line in str(summary).splitlines():
         log.info(line)
+    for heading, texts in summary.examples.items() if sys.stderr.isatty() else ():
+        log.info(f"{heading}:")
+        for text in texts:
+            log.info(f"  {' '.join(text.split())[:SHOWN_CHARACTERS]}")

@@ -10,7 +10,9 @@ from numba import uint64
 from selector.encoders.static import StaticModel
 from selector.native import kernel, prefetch
 from selector.ngrams.counting import Distinct, highest_first
+from selector.ngrams.damping import AMOUNTS, repeats_of
 from selector.ngrams.text import Text
+from selector.ngrams.tokens import END, Tokens
 from selector.threads import ordered_map
 
 if TYPE_CHECKING:
@@ -18,10 +20,10 @@ if TYPE_CHECKING:
 
 MAX_WORDS = 50_000  # the commonest get pretrained vectors
 MAX_WORD_LENGTH = 40
-DIMENSIONS, MORE_DIMENSIONS = 256, 448  # of the vectors learned from the pool; a small one leaves time for more
+DIMENSIONS = 256  # of the vectors that are learned from the pool
 LEARNED_WORDS = 25_000
 LEARNING_TOKENS = 800_000
-LEARNED_SHARE = 1.6  # the size of that half of a record's vector, against the pretrained half
+LEARNED_SHARE = 1.5  # the size of that half of a record's vector, against the pretrained half
 AHEAD = 8  # rows of a table, which are fetched before they are needed
 LINE = 16  # numbers in a line of the cache
 BLOCK_ROWS = 2000  # of a product; fixed, so that it rounds alike on any number of threads
@@ -35,7 +37,7 @@ class Half:
     table: np.ndarray
 
     def sums(self, counts: "csr_array") -> np.ndarray:
-        return _times(counts @ self.parts, self.table)
+        return times(counts @ self.parts, self.table)
 
     def scaled(self, counts: "csr_array", size: float) -> "Half":
         """So that the vectors of these records are of this size on average."""
@@ -44,78 +46,58 @@ class Half:
 
 
 @dataclass(frozen=True)
-class Usage:
-    """Which records have which words."""
-
-    counts: "csr_array"  # records by words: the root of how often each has each, so that no word drowns the rest
-    kept: np.ndarray  # the words whose vectors are learned
-    idf: np.ndarray
-    tfidf: "csr_array"  # some of the pool's records by those words
-    transposed: "csr_array"
-    dimensions: int
+class WordSpace:
+    counts: "csr_array"  # records by words: how often each has each, damped, times the word's `emphasis`
+    emphasis: np.ndarray  # the root of each word's idf
+    halves: tuple[Half, Half]
+    centre: np.ndarray  # the pool's mean word
 
     @classmethod
-    def of(cls, text: Text, words: Distinct, usable: np.ndarray, pool_rows: np.ndarray) -> "Usage":
-        """`words` are those of `text`. Only the `usable` ones are counted."""
+    def of(
+        cls, tokens: Tokens, words: Distinct, pool_rows: np.ndarray, pretrained: Half, seed: int, workers: int
+    ) -> "WordSpace":
+        """`words` are the distinct `tokens`."""
         from scipy.sparse import csr_array
 
-        offsets = text.words.offsets.astype(np.int32)
-        counts = csr_array((usable.astype(np.float32)[words.ids], words.ids.copy(), offsets))
+        amounts = AMOUNTS[repeats_of(tokens)] * (tokens.hashes != END)
+        counts = csr_array((amounts, words.ids.copy(), tokens.offsets.astype(np.int32)))
         counts.sum_duplicates()
         counts.eliminate_zeros()
-        np.sqrt(counts.data, out=counts.data)
-
-        step = int(text.words.counts[pool_rows].sum()) // LEARNING_TOKENS + 1
-        some = counts[pool_rows[::step]]
+        some = counts[pool_rows[:: int(tokens.counts[pool_rows].sum()) // LEARNING_TOKENS + 1]]
         records = np.bincount(some.indices, minlength=some.shape[1])
-        kept = highest_first(records, min(int(np.count_nonzero(records > 1)), LEARNED_WORDS))
-        idf = np.log((some.shape[0] + 1) / (records[kept] + 1)).astype(np.float32)
-        tfidf = (some[:, kept] * idf).tocsr()
-        tfidf = (tfidf / np.sqrt(tfidf.power(2).sum(axis=1) + np.float32(1e-6))[:, None]).tocsr()
-        return cls(counts, kept, idf, tfidf, tfidf.T.tocsr(), MORE_DIMENSIONS if step == 1 else DIMENSIONS)
+        idf = np.log((some.shape[0] + 2) / (records + 1), dtype=np.float32)
+        learned = _learned_half(some * idf, records, seed, workers)
 
+        emphasis = np.sqrt(idf)
+        counts.data *= emphasis[counts.indices]
+        some = counts[pool_rows[:: len(pool_rows) // BLOCK_ROWS + 1]]
+        # Words that have no learned vector stand at the others' mean, or they would all be alike for lacking one.
+        amounts = some.sum(axis=0) @ learned.parts
+        learned.table[:] -= amounts @ learned.table / np.float32(amounts.sum() or 1)
+        halves = pretrained.scaled(some, 1), learned.scaled(some, LEARNED_SHARE)
+        centre = np.hstack([half.sums(some).sum(axis=0) for half in halves]) / np.float32(some.sum() or 1)
+        return cls(counts, emphasis, halves, centre)
 
-@dataclass(frozen=True)
-class WordSpace:
-    counts: "csr_array"
-    halves: tuple[Half, Half]
+    def records(self, rows: np.ndarray, workers: int) -> np.ndarray:
+        """For each record, the sum of its words' vectors, each less the centre; scaled to length 1."""
+        vectors = np.empty((len(rows), len(self.centre)), np.float32)
 
-    @classmethod
-    def of(cls, usage: Usage, pretrained: Half, pool_rows: np.ndarray, seed: int, workers: int) -> "WordSpace":
-        learned = _learned_half(usage, seed, workers)
-        some = usage.counts[pool_rows[:: len(pool_rows) // 1000 + 1]]
-        return cls(usage.counts, (pretrained.scaled(some, 1), learned.scaled(some, LEARNED_SHARE)))
+        def fill(block: slice) -> None:
+            counts, own, column = self.counts[rows[block]], vectors[block], 0
+            np.outer(-counts.sum(axis=1), self.centre, own)
+            for half in self.halves:
+                _add_product(counts @ half.parts, half.table, own, column)
+                column += half.table.shape[1]
+            own /= np.sqrt(np.einsum("ij,ij->i", own, own))[:, None] + np.float32(1e-9)
 
-    def __len__(self) -> int:
-        return self.counts.shape[0]
-
-    def sum(self, amounts: np.ndarray) -> np.ndarray:
-        """The sum of all the words' vectors, in these amounts."""
-        from scipy.sparse import csr_array
-
-        words = np.flatnonzero(amounts).astype(np.int32)
-        row = csr_array((amounts[words], words, np.array([0, len(words)], np.int32)), (1, len(amounts)))
-        return np.concatenate([half.sums(row)[0] for half in self.halves])
-
-    def records(self, rows: slice, centre: np.ndarray) -> np.ndarray:
-        """For each record, the sum of its words' vectors, each less `centre`."""
-        counts = self.counts[rows]
-        vectors, column = np.outer(-counts.sum(axis=1), centre), 0
-        for half in self.halves:
-            _add_product(counts @ half.parts, half.table, vectors, column)
-            column += half.table.shape[1]
+        _by_blocks(fill, len(rows), workers)
         return vectors
 
-    def masses(self) -> np.ndarray:
-        """The squared length of each word's vector, or nearly: pieces are taken to be at right angles."""
-        return np.sum(
-            [half.parts.power(2) @ np.einsum("ij,ij->i", half.table, half.table) for half in self.halves], axis=0
-        )
-
-    def along(self, direction: np.ndarray) -> np.ndarray:
-        """Each word's vector times `direction`."""
-        own = np.split(direction.astype(np.float32), [self.halves[0].table.shape[1]])
-        return np.sum([half.parts @ (half.table @ part) for half, part in zip(self.halves, own)], axis=0)
+    def along(self, directions: np.ndarray) -> np.ndarray:
+        """What each word adds to a record's vector in each direction; a column for each."""
+        own = np.split(directions.T, [self.halves[0].table.shape[1]])
+        first, second = (half.parts @ (half.table @ part) for half, part in zip(self.halves, own))
+        return (first + second - directions @ self.centre) * self.emphasis[:, None]
 
 
 def pretrained_half(model: StaticModel, text: Text, words: Distinct) -> Half:
@@ -132,20 +114,26 @@ def pretrained_half(model: StaticModel, text: Text, words: Distinct) -> Half:
     return Half(parts, model.table)
 
 
-def _learned_half(usage: Usage, seed: int, workers: int) -> Half:
-    """Latent semantic analysis: words that turn up in like records get like vectors, whose length is their idf."""
+def _learned_half(tfidf: "csr_array", records: np.ndarray, seed: int, workers: int) -> Half:
+    """Latent semantic analysis: words that turn up in like records get like vectors. `records` counts those."""
     from scipy.sparse import csr_array
 
-    # Subspace iteration. Only angles between words matter, so the singular vectors themselves are not needed.
-    size = len(usage.kept)
-    basis = np.random.default_rng(seed).standard_normal((size, min(usage.dimensions, size)), np.float32)
-    for power in (0, 0, 1):  # the last step keeps each direction in proportion to its singular value
-        for matrix in (usage.tfidf, usage.transposed):
-            basis = _times(matrix, basis, workers)
-        basis = _orthogonal(basis, power, workers)
+    kept = highest_first(records, min(int(np.count_nonzero(records > 1)), LEARNED_WORDS)).astype(np.int32)
+    tfidf = tfidf.tocsr()[:, kept]
+    tfidf = (tfidf / np.sqrt(tfidf.power(2).sum(axis=1) + np.float32(1e-6))[:, None]).tocsr()
+    basis = main_axes(tfidf, DIMENSIONS, 3, seed, workers)
     basis /= np.sqrt(np.einsum("ij,ij->i", basis, basis))[:, None] + np.float32(1e-9)
-    places = usage.kept.astype(np.int32), np.arange(size, dtype=np.int32)
-    return Half(csr_array((usage.idf, places), (usage.counts.shape[1], size)), basis)
+    places = kept, np.arange(len(kept), dtype=np.int32)
+    return Half(csr_array((np.ones(len(kept), np.float32), places), (len(records), len(kept))), basis)
+
+
+def main_axes(matrix: "csr_array", count: int, rounds: int, seed: int, workers: int) -> np.ndarray:
+    """Roughly the first right singular vectors, each as long as its singular value. By subspace iteration."""
+    size, transposed = matrix.shape[1], matrix.T.tocsr()
+    basis = np.random.default_rng(seed).standard_normal((size, min(count, size)), np.float32)
+    for left in reversed(range(rounds)):
+        basis = _orthogonal(times(transposed, times(matrix, basis, workers), workers), int(not left), workers)
+    return basis
 
 
 def _orthogonal(columns: np.ndarray, power: int, workers: int) -> np.ndarray:
@@ -164,7 +152,7 @@ def _by_blocks(function: Callable[[slice], Any], rows: int, workers: int) -> lis
     return list(ordered_map(function, blocks, min(workers, len(blocks)) or 1))
 
 
-def _times(matrix: "csr_array", table: np.ndarray, workers: int = 1) -> np.ndarray:
+def times(matrix: "csr_array", table: np.ndarray, workers: int = 1) -> np.ndarray:
     """matrix @ table, in float32."""
     product = np.zeros((matrix.shape[0], table.shape[1]), np.float32)
     _by_blocks(lambda rows: _add_product(matrix[rows], table, product[rows], 0), len(product), workers)
@@ -174,11 +162,11 @@ def _times(matrix: "csr_array", table: np.ndarray, workers: int = 1) -> np.ndarr
 def _add_product(matrix: "csr_array", table: np.ndarray, out: np.ndarray, column: int) -> None:
     """Add matrix @ table to `out`, from that column on. SciPy's own product is not built for wide vector units."""
     starts, rows = (numbers.astype(np.int32, copy=False) for numbers in (matrix.indptr, matrix.indices))
-    _add_rows(starts, rows, matrix.data.astype(np.float32, copy=False), table, out, column)
+    add_rows(starts, rows, matrix.data.astype(np.float32, copy=False), table, out, column)
 
 
 @kernel
-def _add_rows(
+def add_rows(
     starts: np.ndarray, rows: np.ndarray, amounts: np.ndarray, table: np.ndarray, out: np.ndarray, column: int
 ) -> None:
     width = table.shape[1]

@@ -24,7 +24,7 @@ from selector.fitting.labels import Labelled, fit_labelled
 from selector.fitting.languages import check_one_language, has_pairs, in_first_language
 from selector.fitting.mistakes import warn_of_mistakes
 from selector.fitting.model import Model
-from selector.fitting.preparing import as_plain_as, within_bounds, without_repeats
+from selector.fitting.preparing import as_plain_as, as_short_as, within_bounds, without_repeats
 from selector.fitting.recipe import Recipe
 from selector.fitting.training import Trained, add_reranker, mix_targets
 from selector.keywords import Options
@@ -242,13 +242,15 @@ def _fit_one(
 ) -> Fit:
     method, *rerankers = recipe.methods()
     settings = recipe.settings()
-    first = Trained.of(method, target, sample, general, recipe.seed, workers, candidates)
+    is_cut = recipe.is_self_contained and method.guards_against_junk  # others are as published, or know whole records
+    pieces = as_short_as(target, sample) if target and is_cut else target
+    first = Trained.of(method, pieces, sample, general, recipe.seed, workers, candidates)
     if avoid:
         contrasts = unwanted.fit_contrasts([method, *rerankers], first.sides, avoid, sample, general, workers)
         first = replace(first, contrasts=contrasts)
         settings["examples_to_avoid"] = len(avoid)
     first.warn_if_slow(1, f"--method blend --rerank {settings['method']} would run it on a shortlist only")
-    model = first.model(settings)
+    model = first.model(settings, target.sides[0] if target else None)
     if rerankers:
         model, second = add_reranker(model, first, rerankers[0], target, workers)
         share = min(recipe.shortlist / sample.population, 1) if recipe.shortlist else 0.1

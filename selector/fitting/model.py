@@ -10,20 +10,22 @@ import numpy as np
 from selector.corpus.corpus import Corpus
 from selector.errors import UsageError
 from selector.keywords import Options
-from selector.methods.base import Scorer, spread
+from selector.methods.base import Scorer
 from selector.methods.bert_cosine import NeighbourCosine
+from selector.methods.damped import DampedScorer
 from selector.methods.joint import Joint
 from selector.methods.linear import LinearScorer
+from selector.methods.mixing import separation
 from selector.methods.ranker import Ranker, Ranking, Reranker
 from selector.methods.tuned import Tuned
+from selector.methods.wanted import Wanted, wanted_by_parts
 from selector.ngrams.sentence_pieces import PieceTokenizer
 from selector.ngrams.table import Table
 from selector.ngrams.text import Text
 from selector.ngrams.tokens import WORDS, Rules, Tokens
 from selector.progress import log
 from selector.runners.passages import Documents
-from selector.selection.cutoff import Cutoff, cutoff_at, find_cutoff, separation
-from selector.selection.likeness import judge_likeness
+from selector.selection.cutoff import Cutoff, cutoff_at, find_cutoff
 from selector.selection.rows import Rows
 from selector.storage import added, require, require_array, storable, within
 from selector.weighting.calibration import Calibration, calibrate
@@ -34,7 +36,6 @@ MIXTURE_SAMPLE = 10_000
 MIXTURE_RANGE = (-60.0, 60.0)  # of its scores, which are log ratios already
 CHECKED_TOKENS = 2000  # of the target, which are looked up in each table of a model that is loaded
 ONE_TARGET = "this takes one target, but the model was fitted with --each; fit one for the target that you mean"
-STANDING_OUT = ((0.95, 0.985), (0.1, 1.0))  # held-out AUCs, and the share of its exponent that β keeps at each
 
 
 @storable
@@ -46,7 +47,7 @@ class Evidence:
     target: np.ndarray
     sample: np.ndarray
     reached: float  # from 0 to 1: how well the pool can stand in for the target
-    same_source: float = 1.0
+    same_source: float = 1.0  # unused, but part of the format
 
 
 @storable
@@ -103,18 +104,14 @@ class Model:
             if isinstance(each, NeighbourCosine) and each.pool:
                 require(len(each.target.vectors) >= len(self.target_words), "the number of the target's vectors")
 
-    def calibrated(self, target: Scored, sample: Scored, blank: float, same_source: float = 1.0) -> "Model":
+    def calibrated(self, target: Scored, sample: Scored, blank: float) -> "Model":
         """`blank` is the number of pool records without tokens for each one with."""
         rule = fit_length_rule(target, sample)
         held, sampled = (rule.evidence(side.scores, side.tokens) for side in (target, sample))
-        likeness = judge_likeness(target.scores, sample.scores, same_source)
-        wanted, reached = held, min(likeness.resemblance, reach(target.scores, sample.scores))
-        if likeness.related_from is not None:  # the pool has nothing nearer, so these are as wanted as the target's
-            related = sampled[sample.scores >= likeness.related_from]
-            wanted, reached = np.append(held[spread(len(held), len(related))], related), likeness.resemblance
-        if len(target):  # merely leaning toward another source upsets a labelled pool more than it helps
-            stands_out = np.interp(separation(target.scores, sample.scores), *STANDING_OUT)
-            reached *= float(np.sqrt(max(same_source, stands_out)))
+        like_target = wanted_by_parts(self._wanted_by_subject(), target.scores, sample.scores).scores_like(
+            target.scores
+        )
+        wanted, reached = rule.evidence(like_target, target.tokens), reach(like_target, sample.scores)
 
         blanks = np.full(round(blank * len(sample)), -np.inf, np.float32)
         return replace(
@@ -122,7 +119,7 @@ class Model:
             target_scores=target.scores,
             sample_scores=np.append(np.sort(sample.scores), blanks),
             calibration=calibrate(wanted.astype(float), sampled.astype(float)),
-            stored_evidence=Evidence(rule, held, np.append(np.sort(sampled), blanks), reached, same_source),
+            stored_evidence=Evidence(rule, held, np.append(np.sort(sampled), blanks), reached),
         )
 
     def remembering(self, flattening: Flattening) -> "Model":
@@ -158,7 +155,7 @@ class Model:
         if reranker.target_tokens is None or reranker.sample_tokens is None:
             return self._reranked_as_format_1(reranker, target, sample, blank)
         scored = Scored(target, reranker.target_tokens), Scored(sample, reranker.sample_tokens)
-        return replace(self, ranker=reranker).calibrated(*scored, blank, self.evidence.same_source)
+        return replace(self, ranker=reranker).calibrated(*scored, blank)
 
     def _reranked_as_format_1(
         self, reranker: Reranker, target: np.ndarray, sample: np.ndarray, blank: float
@@ -221,10 +218,21 @@ class Model:
         found = [each.agreement for each in within(self.ranker) if isinstance(each, LinearScorer) and each.agreement]
         return min(found, key=lambda each: each["rank_correlation"] or 0, default={})
 
+    def subject_scorer(self) -> DampedScorer | None:
+        """Return what tells the target's parts apart, if it is one target and has several."""
+        first = self.ranker.first if isinstance(self.ranker, Reranker) else self.ranker
+        inner = within(first.scorers[0]) if isinstance(first, Ranker) else ()
+        return next((each for each in inner if isinstance(each, DampedScorer) and each.subjects), None)
+
+    def _wanted_by_subject(self) -> list[Wanted]:
+        return [each.wanted for each in scorer.subjects] if (scorer := self.subject_scorer()) else []
+
     def facts(self) -> dict[str, Any]:
         """Return the model's part of a summary."""
-        agreement = self.agreement()
-        return {"settings": self.settings} | ({"agreement": agreement} if agreement else {})
+        scorer = self.subject_scorer()
+        parts = scorer and [{"words": each.words, "target_share": each.share} for each in scorer.subjects]
+        optional = {"agreement": self.agreement(), "parts": parts}
+        return {"settings": self.settings} | {name: value for name, value in optional.items() if value}
 
     def cutoff(self) -> Cutoff:
         tuned = next((each.cutoff for each in within(self.ranker) if isinstance(each, Tuned)), None)
@@ -232,7 +240,7 @@ class Model:
         if threshold is not None:
             finding = "labelled" if tuned is None else "tuned"
             return cutoff_at(threshold, self.target_scores, self.live_sample_scores, finding)
-        return find_cutoff(self.target_scores, self.live_sample_scores, self.evidence.same_source)
+        return find_cutoff(self.target_scores, self.live_sample_scores, self._wanted_by_subject())
 
     def describe(self) -> dict[str, Any]:
         auc = separation(self.target_scores, self.live_sample_scores) if len(self.target_scores) else None

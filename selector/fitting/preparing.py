@@ -10,11 +10,14 @@ from selector.corpus.strings import Strings
 from selector.fitting.recipe import Recipe
 from selector.native import chain_arrays
 from selector.ngrams.counting import distinct
+from selector.ngrams.cutting import cut
 from selector.ngrams.markup import MARKUPS
 from selector.ngrams.text import Text
 from selector.progress import log
 from selector.runners.excerpt import Excerpt
 
+LONGER = 4  # times the pool's records, at which the target's are cut
+SENTENCE_TOKENS = 20
 RETWEET = re.compile(rb"^\s*(?:RT @ ?\w+ ?:? )+")
 
 
@@ -32,6 +35,16 @@ def as_plain_as(excerpt: Excerpt, sample: Excerpt, role: str) -> Excerpt:
 def _trimmed(text: Text) -> Text:
     strings = without_last_breaks(text.strings)
     return text if strings is text.strings else Text(strings)
+
+
+def as_short_as(target: Excerpt, sample: Excerpt) -> Excerpt:
+    """Cut a target of documents into pieces like the pool's records, since only those show how such records score."""
+    own, usual = (int(np.mean(each.sides[0].counts)) + 1 for each in (target, sample))
+    if len(target.sides) > 1 or own < LONGER * max(usual, SENTENCE_TOKENS):
+        return target
+    texts = target.sides[0].strings
+    pieces = Text(cut(texts, max(usual, SENTENCE_TOKENS)).passages(texts))
+    return without_repeats(replace(target, sides=[pieces]))
 
 
 def without_repeats(target: Excerpt) -> Excerpt:

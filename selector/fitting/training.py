@@ -90,13 +90,13 @@ class Trained:
     def sample_tokens(self) -> np.ndarray:
         return self.sample.sides[0].words.counts
 
-    def model(self, settings: dict[str, Any]) -> Model:
-        words = self.sides[0].split.target.words.head(TARGET_TOKENS_KEPT)
+    def model(self, settings: dict[str, Any], whole: Text | None = None) -> Model:
+        """`whole` is the target, where it was cut up to be trained on."""
+        words = (whole or self.sides[0].split.target).words.head(TARGET_TOKENS_KEPT)
         held = Scored(self.target_scores, self.target_tokens).take(np.flatnonzero(np.isfinite(self.target_scores)))
         sample = Scored(self.sample_scores, self.sample_tokens)
-        same_source = getattr(self.sides[0].scorer.main, "same_source", 1.0)
         model = Model.blank(settings, self.ranker, words)
-        return model.calibrated(held, sample, self.sample.blank / len(self.sample), same_source)
+        return model.calibrated(held, sample, self.sample.blank / len(self.sample))
 
     def warn_if_slow(self, share: float, advice: str) -> None:
         """`share` of the pool is about to be scored."""

@@ -10,10 +10,10 @@ from selector.methods.avoiding import FittedContrast
 from selector.methods.base import Method
 from selector.methods.blend import Blend
 from selector.methods.fitting import Fitted, fit
+from selector.methods.mixing import separation
 from selector.methods.teaching import Taught
 from selector.progress import log
 from selector.runners.excerpt import Excerpt
-from selector.selection.cutoff import separation
 
 ROLE = "text to avoid"
 MIN_AUC = 0.65

@@ -18,6 +18,7 @@ from selector.storage import require, require_array, storable
 
 LOG_ODDS = (-1.0, 2.5)  # of being unwanted, at which a record starts to sink, and at which it has sunk all the way
 SUNK_TO = 0.25  # the quantile of the pool's scores
+SPARED = 0.9  # of the target keeps its scores, at least, if there is a single example
 RIDGE = 1.0
 
 
@@ -90,6 +91,9 @@ class FittedContrast:
         weight = 2 / (1 / len(target) + 1 / len(examples))
         hits, misses = is_example * weight / len(examples), ~is_example * weight / len(target)
         coefficients = rising_logistic(inputs, hits, misses, RIDGE)
+        if len(examples) == 1:  # its own score flatters it, so only the target's can show how far it reaches
+            odds = coefficients[0] + inputs[~is_example] @ coefficients[1:]
+            coefficients[0] -= max(np.quantile(odds, SPARED) - LOG_ODDS[0], 0)
 
         identities = Table.of_rows(distinct(examples.identities).keys)
         contrast = Contrast(to_target.scorer, like_unwanted, coefficients, identities)

@@ -38,6 +38,7 @@ class Method(ABC):
     folds: ClassVar[int] = 4
     needs_target: ClassVar[bool] = True
     learns_pool: ClassVar[bool] = True  # if so, a record that it was trained on needs another scorer
+    has_two_steps: ClassVar[bool] = False  # if so, its scorers are slow but can say what each token adds
 
     @property
     def guards_against_junk(self) -> bool:

@@ -8,6 +8,7 @@ import numpy as np
 
 from selector.errors import check_range
 from selector.methods.base import MOST_BYTES, Method, Scorer, Split, shrunk_mean, spread
+from selector.methods.folds import folds_of
 from selector.methods.mixing import lowness
 from selector.methods.own_models import score_with_own_models
 from selector.native import chain_arrays
@@ -185,9 +186,10 @@ class CrossEntropyDifference(CrossEntropy):
 
 
 def _trial_parts(text: Text) -> tuple[Text, Text]:
-    """Evenly spaced records: the first three quarters of them, and the last."""
+    """Evenly spaced records: three quarters of them, and a fold."""
     rows = spread(len(text), max(len(text) * TRIAL_TOKENS // len(text.words.hashes), MIN_TRIAL_RECORDS))
-    return text.take(rows[: len(rows) * 3 // 4]), text.take(rows[len(rows) * 3 // 4 :])
+    [is_held] = folds_of(text.take(rows), 1, 0) or [rows < 0]
+    return text.take(rows[~is_held]), text.take(rows[is_held])
 
 
 def _cap_gibberish(keys: np.ndarray, weights: np.ndarray, order: int, ceiling: float) -> bool:

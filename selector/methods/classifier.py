@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 from selector.methods.base import MOST_BYTES, Method, Scorer, Split
 from selector.methods.examples import Examples, Layout
-from selector.methods.linear import learn
+from selector.methods.linear import learn, linear_scorer
 from selector.ngrams.text import Text
 
 
@@ -25,8 +25,9 @@ class Classifier(Method):
         return MOST_BYTES
 
     def prepare(self, target: Text, sample: Text) -> Method:
-        return replace(self, _examples=Examples.of(Layout.of(target, sample)))
+        return replace(self, _examples=Examples.of(Layout.of(target, sample, cuts=True)))
 
     def train(self, split: Split) -> Scorer:
         part = self._examples.part(split)
-        return learn(self._examples, part.target, part.pool, split.seed).regression.scorer(part.held_pool)
+        weights = learn(self._examples, part.target, part.pool, split.seed).regression
+        return linear_scorer(self._examples, weights, part.held_pool)

@@ -1,19 +1,22 @@
 """Target and pool as rows of hashed features, made fit for linear models to learn from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from numba import float32, uint64
 
 from selector.corpus.strings import LF, Strings
 from selector.methods.base import Split, spread
 from selector.native import kernel, prefetch
 from selector.ngrams.counting import Distinct, distinct, is_among
-from selector.ngrams.features import BASES, SIZE, WORD, Features
+from selector.ngrams.damping import AMOUNTS, RARITY_STEPS, WORD_SLOTS, norms_of, repeats_of
+from selector.ngrams.features import BASES, SIZE, TEMPLATES, WORD, Features
 from selector.ngrams.frames import without_frames
 from selector.ngrams.text import Text
+from selector.ngrams.tokens import Tokens
 
 RARE = 0  # the number of all the features that are too rare to learn; it weighs nothing
-MIN_HELD_RECORDS = 10
+MIN_HELD_RECORDS, FEW_ROWS = 10, 50
 HELD_ROWS = 15_000
 AHEAD = 64  # features
 
@@ -39,9 +42,10 @@ class Layout:
     gibberish_rows: np.ndarray
 
     @classmethod
-    def of(cls, target: Text, pool: Text, extra: str = "") -> "Layout":
+    def of(cls, target: Text, pool: Text, extra: str = "", cuts: bool = False) -> "Layout":
         """`extra` is a last row, which only gets its words a place among the features."""
-        pieces, records = _cut_alike(without_frames(target, pool), len(target))
+        whole = without_frames(target, pool)
+        pieces, records = _cut_alike(whole, len(target)) if cuts else (whole, np.arange(len(whole)))
         gibberish = _gibberish(int(np.clip(len(pool) // 20, 5, 100)))
         targets = int(np.searchsorted(records, len(target)))
         return cls(
@@ -69,6 +73,8 @@ class Examples:
     gibberish_rows: np.ndarray
     lengths: np.ndarray
     longest: float
+    repeats: np.ndarray  # of each token, as `repeats_of` has them; all 0 unless the examples are `damped`
+    norms: np.ndarray  # what each row's sum is divided by
 
     @classmethod
     def of(cls, layout: Layout) -> "Examples":
@@ -82,7 +88,34 @@ class Examples:
             gibberish_rows=layout.gibberish_rows,
             lengths=features.lengths,
             longest=float(np.quantile(features.lengths[:-1], 0.99)),
+            repeats=np.zeros(len(features.indices), np.uint8),
+            norms=np.sqrt(features.lengths),
         )
+
+    def damped(self, words: Tokens) -> tuple["Examples", np.ndarray, np.ndarray]:
+        """Return them as tf-idf vectors of length 1 would be, each feature's idf, and the words' as a scorer has it.
+
+        The idf is left for the weights to hold.
+        """
+        examples, rows = replace(self, repeats=repeats_of(words)), self.pool_rows
+        records = np.minimum(examples.totals(rows, np.ones(len(rows))), len(rows))
+        idf = 1 + np.log((len(rows) + 1) / (records + 1), dtype=np.float32)
+        rarities = np.full(WORD_SLOTS, min(RARITY_STEPS * (1 + np.log(len(rows) + 1)), 255), np.uint8)
+        is_word = np.append(False, self.used[1:] < WORD_SLOTS)
+        rarities[self.used[is_word]] = np.minimum(RARITY_STEPS * idf[is_word], 255)
+        idf[RARE] = 0
+        return replace(examples, norms=norms_of(words, examples.repeats, rarities)), idf, rarities
+
+    def sums(self, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """For each of these rows, the sum of its features' weights."""
+        return _sums(self.features.indices, self.features.offsets, self.repeats, rows, weights)
+
+    def scores(self, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return self.sums(rows, weights) / self.norms[rows]
+
+    def totals(self, rows: np.ndarray, amounts: np.ndarray) -> np.ndarray:
+        """For each feature, the sum of a row's amount over all its occurrences in these rows."""
+        return _totals(self.features.indices, self.features.offsets, self.repeats, rows, amounts, len(self.used))
 
     def features_of(self, words: Distinct) -> tuple[np.ndarray, np.ndarray]:
         """Return each word's own feature, and its share of that feature's occurrences, since words may collide."""
@@ -94,7 +127,7 @@ class Examples:
             return among[is_among(self.owners[among], text.identities)]
 
         held_pool = rows_of(split.held_pool, self.pool_rows)
-        if not len(held_pool):  # `--general` takes the pool's place
+        if len(held_pool) < FEW_ROWS:  # two small halves would set two scales; and `--general` leaves none
             held_pool = self.pool_rows
         if len(distinct(self.owners[held_pool]).keys) < MIN_HELD_RECORDS:  # too few to set a scale by
             held_pool = np.concatenate([self.target_rows, self.pool_rows, self.gibberish_rows])
@@ -143,3 +176,32 @@ def _renumber(indices: np.ndarray, kept_below: int) -> np.ndarray:
             count += 1
         indices[i] = numbers[index]
     return used[:count].copy()
+
+
+@kernel
+def _sums(
+    indices: np.ndarray, offsets: np.ndarray, repeats: np.ndarray, rows: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    sums = np.empty(len(rows))
+    for n in range(len(rows)):
+        total = 0.0
+        for i in range(offsets[rows[n]], offsets[rows[n] + 1]):
+            token = float32(0)
+            for template in range(TEMPLATES):
+                token += weights[indices[uint64(i), template]]
+            total += token * AMOUNTS[repeats[uint64(i)]]
+        sums[n] = total
+    return sums
+
+
+@kernel
+def _totals(
+    indices: np.ndarray, offsets: np.ndarray, repeats: np.ndarray, rows: np.ndarray, amounts: np.ndarray, size: int
+) -> np.ndarray:
+    totals = np.zeros(size, np.float32)
+    for n in range(len(rows)):
+        for i in range(offsets[rows[n]], offsets[rows[n] + 1]):
+            amount = float32(amounts[n]) * AMOUNTS[repeats[uint64(i)]]
+            for template in range(TEMPLATES):
+                totals[indices[uint64(i), template]] += amount
+    return totals

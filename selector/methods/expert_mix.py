@@ -1,111 +1,94 @@
 """Choose the mix of `blend`'s experts, from held-out target records and the pool alone.
 
-A fixed mix finds the subject whatever the target's source. A mix that is fitted to held-out target records is sharper,
-but may have learned what sets the target apart from the whole pool, wanted records included. The sign of that is that
-far fewer pool records then score as the target does.
+A mix that is fitted to held-out records learns what they have in common, be it a subject or a kind of text. But it may
+learn what sets the target apart from the whole pool, wanted records included, such as a benchmark's markup. Then hardly
+any pool record scores as the target does, and a fixed mix that goes by the subject takes its place.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
-from selector.methods.examples import Part
 from selector.methods.experts import Experts
 from selector.methods.logistic import rising_logistic
-from selector.methods.mixing import depth
+from selector.methods.mixing import STRAYS, depth
+from selector.methods.wanted import estimate_wanted
 
-BY_WORDING = ("meaning", "word_counts", "word_bayes", "word_regression")
-AS_TYPED = ("meaning", "word_counts", "word_bayes", "as_typed")
-ENOUGH = 100  # target records, at which what is learned from their words alone counts half
-ENOUGH_TO_JUDGE = 40  # whether the pool has the target's wording
-STRAYS = 4  # pool records that may match by chance
-MIN_POOL = 60  # distinct records; fewer cannot judge a mix
-COMMON = (0.065, 0.12)  # shares of the pool that match the target, between which the gist comes in
-COMMON_GIST = 0.6
-RIDGE = 3.0
-POOL_PER_TARGET = 10  # how much more the pool weighs than the target, at most, when a mix is fitted
-
-
-@dataclass(frozen=True)
-class Mix:
-    shares: np.ndarray  # one for each expert
-    same_source: float = 1.0  # how far the pool bears out the way the target was typed
+BY_SUBJECT = {"subject": 1, "pool_style": 0.4, "bayes": 0.35}
+BY_WORDS = ("subject", "meaning", "words")
+AS_TYPED = ("subject", "meaning", "wording", "bayes", "as_typed")
+RIDGE = 5.0
+POOL_WEIGHT = 10  # times the target's, when a mix is fitted
+DEPTHS = {"words": (0.15, 0.3), "as_typed": (0.03, 0.12)}  # at which an expert is not trusted, and is trusted in full
+MATCHES = (0.3, 0.55)  # likewise, the share of the words' matches in the pool that are typed as the target is too
+COMMON = (0.06, 0.15)  # shares of the pool that are wanted, between which word counts take over from word vectors
+TINY, SMALL = 12, 70  # records: half enough to fit a mix, and to trust word counts alone
 
 
 @dataclass(frozen=True)
 class HeldOut:
-    """The experts' scores of records that they have not seen, a column for each. A mix has a share for each."""
+    """The standard scores that one part's experts give to records that they have not seen, a column for each."""
 
     target: np.ndarray
     pool: np.ndarray
 
-    @classmethod
-    def of(cls, folds: list[tuple[Experts, Part]]) -> "HeldOut":
-        target, pool = [], []
-        for number, (experts, part) in enumerate(folds):
-            scores = np.column_stack([expert.scores(part.held_target, part.held_pool) for expert in experts])
-            own_target, own_pool = np.split(scores, [len(part.held_target)])
-            target.append(own_target - own_pool.mean(axis=0))
-            pool.append(own_pool[number :: len(folds)] - own_pool.mean(axis=0))
-        return cls(np.vstack(target), np.vstack(pool))
+    def trusts(self) -> tuple[float, float, float]:
+        """Return how far the pool speaks for word counts, for the mix `BY_WORDS`, and for that `AS_TYPED`."""
+        typed, words = (self._matches(name) for name in ("as_typed", "words"))
+        same_typing = np.interp(np.log(typed / words), np.log(MATCHES), [0, 1])
+        return self._commonness(), self._trust("words"), self._trust("as_typed") * same_typing
 
-    def unit(self, shares: np.ndarray) -> np.ndarray:
-        spread = (self.pool @ shares).std()
-        return shares / spread if spread > 1e-9 else shares
+    def _commonness(self) -> float:
+        """Word vectors play down what much of the pool has, and so find only the nearest corner of a large domain."""
+        target, pool = self._scores("bayes")
+        wanted = np.mean(pool >= estimate_wanted(target, pool).threshold)
+        return float(np.interp(wanted, COMMON, [0, 1])) * _sureness(len(target), SMALL)
 
-    def best_mix(self, names: tuple[str, ...]) -> np.ndarray:
-        """The mix of these experts that tells target from pool best; all 0 if none can."""
-        is_target = np.arange(len(self.target) + len(self.pool)) < len(self.target)
-        pool_weight = min(POOL_PER_TARGET * len(self.target) / len(self.pool), 1)
-        inputs = np.vstack([self.target, self.pool]) * np.isin(Experts._fields, names)
-        return self.unit(rising_logistic(inputs, is_target * 1.0, ~is_target * pool_weight, RIDGE)[1:])
+    def _trust(self, name: str) -> float:
+        """How far the pool bears out what this expert has learned."""
+        return float(np.interp(depth(*self._scores(name)), DEPTHS[name], [0, 1]))
 
-    def depth(self, shares: np.ndarray) -> float:
-        return depth(self.target @ shares, self.pool @ shares, STRAYS // 2)
+    def _matches(self, name: str) -> int:
+        target, pool = self._scores(name)
+        return int(np.count_nonzero(pool >= np.median(target))) + STRAYS
 
-    def matches(self, shares: np.ndarray) -> int:
-        """How many pool records score as well as the target's median."""
-        return int(np.count_nonzero(self.pool @ shares >= np.median(self.target @ shares)))
+    def _scores(self, name: str) -> tuple[np.ndarray, np.ndarray]:
+        column = Experts._fields.index(name)
+        return self.target[:, column], self.pool[:, column]
 
 
-def choose_mix(records: int, pool_records: int, folds: list[tuple[Experts, Part]]) -> Mix:
-    """For a target of so many `records`, and a sample with so many distinct ones."""
-    if pool_records < MIN_POOL:
-        return Mix(_shares(gist=1, word_regression=0.5))
-    words = records / (records + ENOUGH)
-    subject = _shares(meaning=1, pool_style=0.5, word_bayes=0.6 * words, word_regression=words)
-    if not folds:
-        return Mix(subject)
-    held = HeldOut.of(folds)
-    related, subject = held.unit(_shares(gist=0.7, pool_style=1, word_bayes=0.3)), held.unit(subject)
-    wording, typed = held.best_mix(BY_WORDING), held.best_mix(AS_TYPED)
-    by_subject, by_wording, as_typed = map(held.matches, (subject, wording, typed))
-    same_wording = _trust(by_wording, by_subject, 0.3, 0.7)
-    same_typing = np.interp(held.depth(typed), [0.08, 0.25], [0, 1]) * _trust(as_typed, by_wording, 0.3, 0.55)
+def best_mix(parts: list[HeldOut]) -> np.ndarray:
+    """Return a share for each expert, which all parts of the target have in common."""
+    target = np.vstack([part.target for part in parts])
+    pool = np.vstack([part.pool[number :: len(parts)] for number, part in enumerate(parts)])
 
-    # Where much of the pool is wanted, what tells the target from the pool is mostly the target's own accidents.
-    is_common = float(np.interp(min(by_wording, as_typed) / len(held.pool), COMMON, [0, 1]))
+    def unit(shares: np.ndarray) -> np.ndarray:
+        return shares / ((pool @ shares).std() or 1)
 
-    shares, gist = subject, held.unit(_shares(gist=1))
-    for mix, trust in (
-        (related, _sureness(records, ENOUGH_TO_JUDGE) * (1 - same_wording)),
-        (wording, _sureness(records, ENOUGH) * same_wording),
-        (typed, _sureness(records, ENOUGH) * same_typing),
-        (gist, is_common * COMMON_GIST),
-    ):
-        shares = (1 - trust) * shares + trust * mix
-    return Mix(held.unit(shares), float(same_typing))
+    by_subject = unit(_named({**BY_SUBJECT, "bayes": BY_SUBJECT["bayes"] * _sureness(len(target), TINY)}))
+    if not len(target):
+        return by_subject
+    held = [part for part in parts if len(part.target)]
+    common, *trusts = np.average([part.trusts() for part in held], 0, [len(part.target) for part in held])
+    shares = by_subject = by_subject + common * (unit(_named({"bayes": 1})) - by_subject)
+    for names, trust in zip((BY_WORDS, AS_TYPED), trusts):
+        fair = [name for name in names if len(parts) == 1 or name != "meaning"]  # which the parts were drawn to suit
+        if trust and (fitted := _fitted(target, pool, fair)).any():
+            shares = shares + trust * (unit(fitted) - shares)
+    return by_subject + _sureness(len(target) // len(parts), TINY) * (shares - by_subject)
 
 
-def _shares(**by_name: float) -> np.ndarray:
-    return np.array([by_name.get(name, 0.0) for name in Experts._fields])
+def _fitted(target: np.ndarray, pool: np.ndarray, names: list[str]) -> np.ndarray:
+    """The mix of these experts that tells target from pool best; all 0 if none can."""
+    is_target = np.arange(len(target) + len(pool)) < len(target)
+    inputs = np.vstack([target, pool]) * np.isin(Experts._fields, names)
+    return rising_logistic(inputs, is_target * 1.0, ~is_target * POOL_WEIGHT * len(target) / len(pool), RIDGE)[1:]
+
+
+def _named(shares: Mapping[str, float]) -> np.ndarray:
+    return np.array([shares.get(name, 0.0) for name in Experts._fields])
 
 
 def _sureness(records: int, half_sure: int) -> float:
     return records**2 / (records**2 + half_sure**2)
-
-
-def _trust(matches: int, rivals: int, none: float, full: float) -> float:
-    """From 0 for a mix that keeps the share `none` of a rival mix's matches, to 1 where it keeps the share `full`."""
-    kept = max(matches - STRAYS, 1e-9) / (rivals + STRAYS)
-    return float(np.interp(np.log(kept), np.log([none, full]), [0, 1]))

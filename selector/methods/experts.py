@@ -1,6 +1,5 @@
 """The linear models that `blend` mixes. Each looks at the text in its own way."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -8,70 +7,32 @@ from typing import NamedTuple
 import numpy as np
 
 from selector.encoders.static import StaticModel
-from selector.encoders.word_space import Usage, WordSpace, pretrained_half
+from selector.encoders.word_space import WordSpace, pretrained_half
 from selector.memory import release_freed
 from selector.methods.examples import RARE, Examples, Layout, Part
-from selector.methods.linear import Linear, learn
-from selector.methods.meaning import Meaning
-from selector.ngrams.counting import Distinct, distinct, previous
+from selector.methods.linear import learn
+from selector.methods.meaning import Meaning, nearness
+from selector.methods.subjects import find_subjects
+from selector.methods.wording import Wording
+from selector.native import random_keys
+from selector.ngrams.counting import distinct, previous
 from selector.ngrams.features import PAIR, PREFIX, SUFFIX, WORD
 from selector.ngrams.text import Text
-from selector.ngrams.tokens import ALONE, END
-from selector.threads import ordered_map, side_by_side
+from selector.threads import side_by_side
 
-MIN_BEST = 5  # records, to learn a style from
-BEST, UNSURE = 0.03, 0.12  # the shares of the pool that stand in for the target, and that may be of its kind
-MEANING_PIVOT, BAYES_PIVOT = 0.1, 0.5
+LENGTH_CHARGE = 0.75  # a long record's word vectors add up to more than its tf-idf norm allows for
 
 
 class Experts(NamedTuple):
-    """Each gives the pool's records scores with a spread of 1."""
+    """Each has a row for each part of the target, with a weight for every feature."""
 
-    meaning: Linear  # word vectors
-    gist: Linear  # the same, more broadly
-    word_counts: Linear  # naive Bayes on single words
-    word_bayes: Linear  # naive Bayes on words, their pairs and their affixes
-    word_regression: Linear  # logistic regression on those
-    as_typed: Linear  # the same with case, spacing and punctuation
-    pool_style: Linear  # all of that, but learned from the pool's best in place of the target
-
-
-class Direction(NamedTuple):
-    """Where one target lies among the word vectors."""
-
-    word_weights: np.ndarray
-    meaning: Linear
-    gist: Linear
-
-
-@dataclass(frozen=True)
-class Wording:
-    """The examples, and how their features stand to their words."""
-
-    examples: Examples
-    word_features: np.ndarray  # see `Examples.features_of`
-    word_shares: np.ndarray
-    repeats: np.ndarray  # a row for each word that follows itself: that pair's feature, and the word's
-    is_word: np.ndarray  # for each feature: whether it is a word,
-    is_wording: np.ndarray  # and whether it is blind to how the text was typed
-
-    @classmethod
-    def of(cls, layout: Layout, words: Distinct, telling: np.ndarray) -> "Wording":
-        examples = Examples.of(layout)
-        hashes, indices, is_symbol = layout.text.words.hashes, examples.features.indices, layout.text.spans.is_symbol
-        is_word = _mostly(indices[:, WORD], telling[words.ids], len(examples.used))
-        is_wording = is_word | _mostly(indices[:, PAIR], ~(is_symbol | previous(is_symbol, True)), len(is_word))
-        for affix in (PREFIX, SUFFIX):
-            is_wording |= _mostly(indices[:, affix], ~is_symbol, len(is_word))
-        repeats = indices[np.flatnonzero(hashes == previous(hashes, END))][:, [PAIR, WORD]]
-        return cls(examples, *examples.features_of(words), repeats, is_word, is_wording)
-
-    def model(self, word_weights: np.ndarray) -> Linear:
-        by_word = word_weights * self.word_shares
-        weights = np.bincount(self.word_features, by_word, len(self.examples.used)).astype(np.float32)
-        weights[self.repeats[:, 0]] = -weights[self.repeats[:, 1]]  # a row of dashes means no more than one
-        weights[RARE] = 0
-        return Linear(self.examples, weights)
+    subject: np.ndarray  # word vectors, steadied by the pool's nearest records
+    meaning: np.ndarray  # word vectors, of the target alone
+    pool_style: np.ndarray  # the wording of those nearest records
+    wording: np.ndarray  # the target's, with case, spacing and punctuation
+    bayes: np.ndarray  # naive Bayes on the same
+    as_typed: np.ndarray  # logistic regression on the same
+    words: np.ndarray  # logistic regression that is blind to how the text was typed
 
 
 @dataclass(frozen=True)
@@ -79,89 +40,75 @@ class School:
     """What the experts of every split learn from."""
 
     wording: Wording
+    rarities: np.ndarray
+    is_untyped: np.ndarray  # for each feature: whether it is blind to how the text was typed
+    space: WordSpace
+    word_features: np.ndarray  # see `Examples.features_of`
+    word_shares: np.ndarray
     meaning: Meaning
+    labels: np.ndarray  # each target record's part
 
     @classmethod
     def of(cls, target: Text, pool: Text, pretrained: StaticModel, seed: int, workers: int) -> "School":
         import scipy.sparse  # noqa: F401 - here, since threads that import it at once may see it half made
 
         layout = Layout.of(target, pool, pretrained.spellings)  # which the sample may lack
-        words, pool_rows = distinct(layout.text.words.hashes), layout.pool_rows
-        telling = _telling_words(words, layout)
-        half, wording, usage = side_by_side(
-            [
-                partial(pretrained_half, pretrained, layout.text, words),
-                partial(Wording.of, layout, words, telling),
-                partial(Usage.of, layout.text, words, telling, pool_rows),
-            ],
-            workers,
-        )
-        del layout, words  # the next steps are the peak of memory
+        words = distinct(layout.text.words.hashes)
+
+        jobs = partial(pretrained_half, pretrained, layout.text, words), partial(_by_features, layout, seed)
+        half, (wording, rarities, is_untyped) = side_by_side(jobs, workers)
+        examples = wording.examples
+        word_features, word_shares = examples.features_of(words)
+        layout.text.forget_spans()  # the next steps are the peak of memory
         release_freed()
-        space = WordSpace.of(usage, half, pool_rows, seed, workers)
-        del usage
+        space = WordSpace.of(layout.text.words, words, examples.pool_rows, half, seed, workers)
+        del layout, words, jobs
         release_freed()
-        return cls(wording, Meaning.of(space, pool_rows, workers))
+        meaning = Meaning.of(space, examples.target_rows, examples.pool_rows, workers)
+        labels = find_subjects(space, meaning, wording, random_keys(target.identities, seed, b"subject"))
+        return cls(wording, rarities, is_untyped, space, word_features, word_shares, meaning, labels)
 
     @property
     def examples(self) -> Examples:
         return self.wording.examples
 
-    def experts(self, parts: list[Part], seed: int, workers: int) -> list[Experts]:
-        """Parts with the whole target come first. The folds that follow have the first one's pool, and so its style."""
-        whole = [part for part in parts if not len(part.held_target)]
-        folds = parts[len(whole) :]
-        first, *others = ordered_map(self._direction, [whole[0], *folds], workers)
-        jobs: list[Callable[[], object]] = [partial(self._pool_style, part, first.word_weights, seed) for part in whole]
-        jobs += [partial(self._experts, *both, seed) for both in zip(parts, [first] * len(whole) + others)]
-        results = side_by_side(jobs, workers)
-        styles = results[: len(whole)] + results[:1] * len(folds)
-        return [Experts(**own, pool_style=style) for own, style in zip(results[len(whole) :], styles)]
+    def experts(self, part: Part, seed: int, pool_style: np.ndarray | None = None) -> Experts:
+        """A fold has the first split's pool, and so its style."""
+        owners, meaning = self.labels[part.target], self.meaning
+        groups = [part.target[owners == label] for label in range(self.labels.max() + 1)]
+        groups = [rows if len(rows) else part.target for rows in groups]
+        centroids = meaning.centroids(groups)
+        directions = np.vstack([meaning.steadied(centroids), meaning.toward(centroids)])
+        subject, plain = np.split(self._of_directions(directions, part.held_pool), 2)
+        usual = self.wording.centroid(part.pool)
+        if pool_style is None:
+            pool_style = np.array([self._style(part.pool, weights, usual) for weights in subject])
+        wording = np.array([self.wording.toward(self.wording.centroid(rows) - usual) for rows in groups])
+        learned = (learn(self.examples, rows, part.pool, seed, self.is_untyped) for rows in groups)
+        as_typed, bayes, words = map(np.array, zip(*learned))
+        return Experts(subject, plain, pool_style, wording, bayes, as_typed, words)
 
-    def _direction(self, part: Part) -> Direction:
-        weights = self.meaning.word_weights(part.target)
-        both = (
-            self.wording.model(self.meaning.like_cosines(each)) for each in (weights, self.meaning.gist(part.target))
-        )
-        return Direction(weights, *both)
+    def _of_directions(self, directions: np.ndarray, pool_rows: np.ndarray) -> np.ndarray:
+        by_word = np.vstack([self.space.along(directions).T, np.ones(len(self.word_shares))]) * self.word_shares
+        weights = np.array([np.bincount(self.word_features, row, len(self.is_untyped)) for row in by_word], np.float32)
+        weights[:, RARE] = 0
+        *own, lengths = (self.examples.scores(pool_rows, row) for row in weights)
+        spreads = np.array([[each.std() or 1] for each in own], np.float32)
+        return weights[:-1] / spreads - np.float32(LENGTH_CHARGE / lengths.mean()) * weights[-1]
 
-    def _experts(self, part: Part, direction: Direction, seed: int) -> dict[str, Linear]:
-        """All but the pool's style."""
-        learned = learn(self.examples, part.target, part.pool, seed, self.wording.is_wording)
-        counts, bayes = (
-            Linear(self.examples, learned.bayes.weights * allowed)
-            for allowed in (self.wording.is_word, self.wording.is_wording)
-        )
-        experts = {
-            "meaning": direction.meaning.pivoted(part.held_pool, MEANING_PIVOT),
-            "gist": direction.gist.pivoted(part.held_pool, MEANING_PIVOT),
-            "word_counts": counts,
-            "word_bayes": bayes.pivoted(part.held_pool, BAYES_PIVOT),
-            "word_regression": learned.limited,
-            "as_typed": learned.regression,
-        }
-        return {name: expert.unit(part.held_pool) for name, expert in experts.items()}
-
-    def _pool_style(self, part: Part, word_weights: np.ndarray, seed: int) -> Linear:
-        """The records that are nearest in meaning are typed as the pool is, so their typography is safe to learn."""
-        ranked = self.meaning.nearest(part.pool, word_weights, len(part.pool))
-        best, rest = ranked[: int(BEST * len(ranked))], ranked[int(UNSURE * len(ranked)) :]
-        if len(best) < MIN_BEST:
-            return Linear(self.examples, np.zeros(len(self.examples.used), np.float32))
-        regression, bayes, _ = learn(self.examples, best, rest, seed)
-        bayes = bayes.pivoted(part.held_pool, BAYES_PIVOT)
-        return (regression.unit(part.held_pool) + bayes.unit(part.held_pool)).unit(part.held_pool)
+    def _style(self, pool_rows: np.ndarray, subject: np.ndarray, usual: np.ndarray) -> np.ndarray:
+        """The records that are nearest in subject are typed as the pool is, so all their features are safe to learn."""
+        shares = nearness(self.examples.scores(pool_rows, subject))
+        return self.wording.toward(self.wording.centroid(pool_rows[shares > 0], shares[shares > 0]) - usual)
 
 
-def _telling_words(words: Distinct, layout: Layout) -> np.ndarray:
-    """All but the symbols that the target has less of than the pool: they may simply have been stripped from it."""
-    spans = layout.text.spans
-    target_tokens = spans.offsets[len(layout.target_rows)]
-    in_target = np.bincount(words.ids[:target_tokens], minlength=len(words.keys)) / target_tokens
-    is_scarce = in_target < words.counts / len(words.ids)
-    return ~((spans.kinds[spans.starts[words.firsts]] == ALONE) & is_scarce) & (words.keys != END)
+def _by_features(layout: Layout, seed: int) -> tuple[Wording, np.ndarray, np.ndarray]:
+    examples, idf, rarities = Examples.of(layout).damped(layout.text.words)
+    return Wording.of(examples, idf, seed), rarities, _untyped(examples, layout.text.spans.is_symbol)
 
 
-def _mostly(features: np.ndarray, holds: np.ndarray, size: int) -> np.ndarray:
-    """For each feature, whether `holds` at most of its tokens. A full stop may share its hash with a rare word."""
-    return np.bincount(features, holds - 0.5, size) > 0
+def _untyped(examples: Examples, is_symbol: np.ndarray) -> np.ndarray:
+    """Words, their affixes and their pairs. Most of its tokens decide, since a stop may share a rare word's hash."""
+    indices, size = examples.features.indices, len(examples.used)
+    votes = np.bincount(indices[:, PAIR], 0.5 - (is_symbol | previous(is_symbol, True)), size)
+    return sum((np.bincount(indices[:, own], 0.5 - is_symbol, size) for own in (WORD, PREFIX, SUFFIX)), votes) > 0

@@ -5,22 +5,27 @@ scores the first half's texts wherever they turn up. The target is scored out of
 pool records will score.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
+from selector.corpus.strings import Strings
 from selector.memory import release_freed
 from selector.methods.base import Method, Scorer, Split, spread
+from selector.methods.damped import Subject
+from selector.methods.folds import folds_of
 from selector.methods.junk import Detector, Guard, PoolWords
 from selector.methods.old_junk import JunkGuard
+from selector.methods.two_step import TwoStep
+from selector.methods.wanted import wanted_by_parts
 from selector.native import random_keys
 from selector.ngrams.counting import distinct, is_among
 from selector.ngrams.sweeping import Sweeper
 from selector.ngrams.table import Table
 from selector.ngrams.text import Text
-from selector.storage import added, require, storable
+from selector.storage import added, require, storable, within
 from selector.threads import side_by_side
 
 HELD_POOL_RECORDS = 15_000
@@ -81,7 +86,7 @@ def fit(method: Method, target: Text, sample: Text, general: Text | None, seed: 
     splits = [Split(target, pool, nothing, held_pool, seed)]
     if needs_spare:
         splits.append(Split(target, other, nothing, pool.take(spread(len(pool), HELD_POOL_RECORDS)), seed))
-    folds = _folds(target, method.folds)
+    folds = folds_of(target, method.folds, seed)
     for held in folds:
         held_target = target.take(np.flatnonzero(held))
         # A pool that contains the target must not give the held-out records away.
@@ -92,25 +97,33 @@ def fit(method: Method, target: Text, sample: Text, general: Text | None, seed: 
     release_freed()
     scorers = method.train_all(splits, workers)
     release_freed()
-    routed = Routed(scorers[0])
-    if needs_spare:
-        routed = Routed(scorers[0], Table.of_rows(distinct(pool.identities).keys), scorers[1])
 
-    def score_fold(scorer: Scorer, split: Split) -> tuple[np.ndarray, np.ndarray]:
-        return scorer.score(split.held_target), np.sort(scorer.score(held_pool))
+    def score_held(scorer: Scorer, split: Split) -> tuple[np.ndarray, np.ndarray]:
+        return scorer.score(split.held_target) if len(split.held_target) else np.empty(0), scorer.score(split.held_pool)
 
-    first_fold = len(splits) - len(folds)
-    jobs: list[Callable[[], object]] = [partial(routed.main.score, held_pool)]
-    jobs += [partial(score_fold, *both) for both in zip(scorers[first_fold:], splits[first_fold:])]
-    sample_scores, reference, *of_folds = side_by_side([partial(routed.score, sample), *jobs], workers)
-    reference = np.sort(reference)
-    target_scores = np.full(len(target), np.nan)
-    for held, (scores, own) in zip(folds, of_folds):
-        target_scores[held] = _rescale(scores, own, reference)
+    whole = len(splits) - len(folds)
+    scored = side_by_side([partial(score_held, *both) for both in zip(scorers, splits)], workers)
+    target_scores, reference = np.full(len(target), np.nan), np.sort(scored[0][1])
+    for held, (scores, own) in zip(folds, scored[whole:]):
+        target_scores[held] = _rescale(scores, np.sort(own), reference)
+    main, *spare = scorers[:whole]
+    if method.has_two_steps:
+        parts = [each.wanted for each in within(main) if isinstance(each, Subject)]
+        wanted = wanted_by_parts(parts, target_scores[np.isfinite(target_scores)], reference).share
+        each = zip(scorers[:whole], splits, scored)
+        jobs = [partial(_in_two_steps, method, scorer, split, own, wanted) for scorer, split, (_, own) in each]
+        main, *spare = side_by_side(jobs, workers)
+    routed = Routed(main, Table.of_rows(distinct(pool.identities).keys), spare[0]) if spare else Routed(main)
+    sample_scores = routed.score(sample)
     if detector:
         guard = Guard.of(detector, target_scores[np.isfinite(target_scores)], sample_scores)
         routed, sample_scores = replace(routed, guard=guard), guard.lowered(sample, sample_scores)
     return Fitted(routed, target_scores, sample_scores, method, splits[0])
+
+
+def _in_two_steps(method: Method, full: Any, split: Split, held_scores: np.ndarray, wanted: float) -> TwoStep:
+    words = Text(Strings.concat([split.target.strings, split.pool.strings, Text.of([method.dictionary()]).strings]))
+    return TwoStep.of(full, words, split.held_pool, held_scores, wanted)
 
 
 def _detector(method: Method, target: Text, pool: Text, workers: int) -> Detector:
@@ -125,14 +138,6 @@ def _halves(text: Text, seed: int) -> tuple[Text, Text]:
     unique = distinct(keys[order]).keys
     middle = np.searchsorted(keys[order], unique[len(unique) // 2]) if len(unique) else 0
     return text.take(order[:middle]), text.take(order[middle:])
-
-
-def _folds(target: Text, count: int) -> list[np.ndarray]:
-    """Masks of contiguous blocks, since neighbours share a document. Repeats go with their first copy."""
-    texts = distinct(target.identities)
-    parts = min(max(count, 4), len(texts.keys))
-    blocks = texts.ids.astype(np.int64) * parts // max(len(texts.keys), 1)
-    return [blocks == fold for fold in range(parts)][-count:] if parts > 1 else []
 
 
 def _rescale(scores: np.ndarray, own: np.ndarray, reference: np.ndarray) -> np.ndarray:

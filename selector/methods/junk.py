@@ -39,6 +39,7 @@ LEAST_EXPECTED = 0.004  # times that chance would put a pair in the pool; of a r
 SPREAD = 0.155  # of the share of odd pairs between long sound pages, relative to its mean
 DISORDER_UNIT = 6  # standard deviations
 REPETITION_UNIT = 0.8  # of the tokens, so that saying everything twice is past the limit
+PROSE_WORDS = 20  # a record that says so much is no banner, and its rules and borders are not counted as repeats
 CHECKED_SHARES = (0.03, 0.5)  # the least and the most of the pool that is checked without being suspect
 
 
@@ -159,7 +160,7 @@ class Detector:
     def suspects(self, text: Text) -> np.ndarray:
         """Whether each record repeats itself, or is short of glue. This needs no tokens of a swept text."""
         echoes, marks = text.screened(self.screen)
-        return (marks >= 0) | (text.counts == 1) | (_repetition(text, echoes) > self.limits[0])
+        return (marks >= 0) | (text.counts == 1) | (_repetition(text.counts, echoes) > self.limits[0])
 
     def signs(self, text: Text) -> np.ndarray:
         """A column for each sign."""
@@ -167,11 +168,13 @@ class Detector:
         usual = self.odd_share * np.diff(tally.offsets)
         # In a sentence the count varies by chance, and in a page mostly with its subject and style.
         deviation = np.sqrt(np.maximum(usual * (1 - self.odd_share) + (SPREAD * usual) ** 2, 1))
+        echoes = text.screened(self.screen)[0]
+        symbols = (text.counts - tally.words) * (np.minimum(tally.words, text.counts - echoes) >= PROSE_WORDS)
         return np.column_stack(
             [
-                _repetition(text, text.screened(self.screen)[0]),
+                _repetition(text.counts - symbols, np.maximum(echoes - symbols, 0)),
                 tally.keywords / (tally.words + SHRINK),
-                (2 * tally.unknown - tally.words) / (tally.words + 1),
+                (2 * tally.unknown - tally.words) / (tally.words + SHRINK + 1),
                 1 / np.maximum(tally.words, 1),
                 (self._odd_pairs(text, tally) - usual) / deviation / DISORDER_UNIT,
             ]
@@ -233,9 +236,9 @@ class Guard:
         return scores
 
 
-def _repetition(text: Text, echoes: np.ndarray) -> np.ndarray:
+def _repetition(tokens: np.ndarray, echoes: np.ndarray) -> np.ndarray:
     """The first run that echoes has two more tokens than its last."""
-    return (echoes + 2 * (echoes > 0)) / np.maximum(text.counts, 1) / REPETITION_UNIT
+    return (echoes + 2 * (echoes > 0)) / np.maximum(tokens, 1) / REPETITION_UNIT
 
 
 def _cells(pairs: int) -> np.ndarray:

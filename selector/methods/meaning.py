@@ -1,4 +1,4 @@
-"""A weight for every word, from the direction in which the target lies among the pool's word vectors."""
+"""The directions in which groups of target records lie among the pool's records, as word vectors place them."""
 
 from dataclasses import dataclass
 
@@ -6,95 +6,65 @@ import numpy as np
 
 from selector.encoders.word_space import WordSpace
 from selector.methods.base import spread
-from selector.ngrams.counting import highest_first
-from selector.threads import ordered_map
 
-COVARIANCE_RECORDS = 12_000
-BLOCK_RECORDS = 2000
-SPHERE = 0.55  # how far the pool's covariance is shrunk toward a sphere, at least
-FEEDBACK = (0.01, 0.03)  # the shares of the pool that widen the target, round by round
-FEEDBACK_WORTH = 30  # in target records
-MASS_CHARGE = 0.2
-SHARPNESS = 1.15  # a few strong words say more than many faint ones
+POOL_RECORDS = 12_000
+SPHERE = 1.5  # times its mean variance is added to the pool's in every direction
+NEAR = 0.06  # of the pool steadies a direction, the nearest records most
+ROUNDS = 3
+OWN_SHARE = 0.3  # of the target in a steadied direction
 
 
 @dataclass(frozen=True)
 class Meaning:
-    """A linear discriminant over records' vectors, which are centred on the pool's mean word and of length 1."""
+    """Linear discriminants over records' vectors, which are of length 1 before the pool's mean is taken from them."""
 
-    space: WordSpace
-    pool_rows: np.ndarray
-    frequencies: np.ndarray  # each word's share of the pool
-    centre: np.ndarray  # the pool's mean word
-    masses: np.ndarray
-    norms: np.ndarray  # of each record's vector, before it is scaled
-    pool_mean: np.ndarray
-    precision: np.ndarray
+    target: np.ndarray
+    pool: np.ndarray
+    variances: np.ndarray  # of the pool along each of its `axes`, with a mean of 1
+    axes: np.ndarray
 
     @classmethod
-    def of(cls, space: WordSpace, pool_rows: np.ndarray, workers: int) -> "Meaning":
-        """Work out all that does not depend on the target."""
-        is_pool = np.zeros(len(space), np.float32)
-        is_pool[pool_rows] = 1
-        totals = is_pool @ space.counts
-        frequencies = totals / np.float32(max(totals.sum(), 1))
-        centre = space.sum(frequencies)
-        chosen = np.zeros(len(space), bool)
-        chosen[pool_rows[spread(len(pool_rows), COVARIANCE_RECORDS)]] = True
+    def of(cls, space: WordSpace, target_rows: np.ndarray, pool_rows: np.ndarray, workers: int) -> "Meaning":
+        target = space.records(target_rows, workers)
+        pool = space.records(pool_rows[spread(len(pool_rows), POOL_RECORDS)], workers)
+        target -= (mean := pool.mean(axis=0))
+        pool -= mean
+        variances, axes = np.linalg.eigh(pool.T @ pool / len(pool))
+        unit = variances.sum() / np.float32(min(pool.shape)) + np.float32(1e-9)
+        target /= np.sqrt(unit)
+        pool /= np.sqrt(unit)
+        variances = np.maximum(variances / unit, 0)
+        return cls(target, pool, variances, axes)
 
-        def measure(first: int) -> tuple[np.ndarray, np.ndarray]:
-            block = slice(first, first + BLOCK_RECORDS)
-            vectors = space.records(block, centre)
-            norms = np.sqrt(np.einsum("ij,ij->i", vectors, vectors)) + np.float32(1e-6)
-            return norms, vectors[chosen[block]] / norms[chosen[block], None]
+    def centroids(self, groups: list[np.ndarray]) -> np.ndarray:
+        return np.array([self.target[rows].mean(axis=0) for rows in groups])
 
-        norms, vectors = map(np.concatenate, zip(*ordered_map(measure, range(0, len(space), BLOCK_RECORDS), workers)))
-        mean = vectors.mean(axis=0)
-        vectors -= mean
-        covariance = (vectors.T @ vectors).astype(float) / len(vectors)
-        sphere = np.eye(len(mean)) * (np.trace(covariance) / len(mean) + 1e-9)
-        shrinkage = max(SPHERE, len(mean) / (len(mean) + len(vectors)))
-        precision = np.linalg.inv((1 - shrinkage) * covariance + shrinkage * sphere)
-        return cls(space, pool_rows, frequencies, centre, space.masses(), norms, mean, precision)
+    def toward(self, centroids: np.ndarray) -> np.ndarray:
+        """Play down the axes along which the pool varies most."""
+        return centroids @ self.axes / (self.variances + np.float32(SPHERE)) @ self.axes.T
 
-    def word_weights(self, target_rows: np.ndarray) -> np.ndarray:
-        """A small target gives a rough direction, which the pool's records that lie that way then steady."""
-        target = self._centroid(target_rows)
-        own_share = len(target_rows) / (len(target_rows) + FEEDBACK_WORTH)
-        weights = self._toward(target)
-        for share in FEEDBACK:
-            best = self.nearest(self.pool_rows, weights, int(share * len(self.pool_rows)))
-            if len(best):
-                weights = self._toward(own_share * target + (1 - own_share) * self._centroid(best))
-        return np.sign(weights) * np.abs(weights) ** SHARPNESS
+    def steadied(self, centroids: np.ndarray) -> np.ndarray:
+        """Move each direction toward the pool's records that lie that way.
 
-    def gist(self, target_rows: np.ndarray) -> np.ndarray:
-        """Word weights for the plain direction of the target.
-
-        The discriminant plays down the axes along which the pool varies most. Where much of the pool is of the
-        target's domain, that domain is one of them.
+        They are many where the target's are few, and they lack whatever of its form the pool has no use for.
         """
-        weights = self.space.along(self._centroid(target_rows) - self.pool_mean)
-        return weights - weights @ self.frequencies
+        directions = self.toward(centroids)
+        for _ in range(ROUNDS):
+            nearest = nearness(directions @ self.pool.T) @ self.pool
+            directions = self.toward(OWN_SHARE * centroids + (1 - OWN_SHARE) * nearest)
+        return directions
 
-    def like_cosines(self, weights: np.ndarray) -> np.ndarray:
-        """A scan only adds weights up, and cannot divide by the length of a record's vector.
+    def covariances(self, directions: np.ndarray) -> np.ndarray:
+        """Of the pool's scores in these directions."""
+        turned = directions @ self.axes
+        return turned * self.variances @ turned.T
 
-        To first order that division is a charge on each word, in proportion to the square of its own length.
-        """
-        best = self.nearest(self.pool_rows, weights, len(self.pool_rows) // 50 + 1)
-        counts = self.space.counts[best].sum(axis=0)
-        return weights - MASS_CHARGE * self.masses * (counts @ weights) / max(counts @ self.masses, 1e-9)
+    def standard(self, directions: np.ndarray) -> np.ndarray:
+        """Scale each so that the pool's scores have a spread of 1."""
+        return directions / np.sqrt((directions @ self.axes) ** 2 @ self.variances + np.float32(1e-12))[:, None]
 
-    def nearest(self, rows: np.ndarray, weights: np.ndarray, count: int) -> np.ndarray:
-        """So many of these rows, the nearest first."""
-        cosines = self.space.counts @ (weights - weights @ self.frequencies) / self.norms
-        return rows[highest_first(cosines[rows], count)]
 
-    def _toward(self, centroid: np.ndarray) -> np.ndarray:
-        weights = self.space.along(self.precision @ (centroid - self.pool_mean))
-        return weights - weights @ self.frequencies
-
-    def _centroid(self, rows: np.ndarray) -> np.ndarray:
-        counts = (1 / self.norms[rows] / len(rows)) @ self.space.counts[rows]
-        return self.space.sum(counts) - counts.sum() * self.centre
+def nearness(scores: np.ndarray) -> np.ndarray:
+    """Return shares for the best of each row of scores, which rise with the score and sum to 1."""
+    heights = np.maximum(scores - np.quantile(scores, 1 - NEAR, axis=-1, keepdims=True, method="lower"), 0)
+    return heights / (heights.sum(axis=-1, keepdims=True) + np.float32(1e-9))

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+STRAYS = 2  # pool records that may score well by chance
+
 
 def best_mix(scores: np.ndarray, is_target: np.ndarray, shares: Sequence[float]) -> tuple[float, np.ndarray]:
     """The share of scores[1] that puts target records highest among the pool's (on a tie the first), and that mix."""
@@ -24,11 +26,17 @@ def share_above(scores: np.ndarray, among: np.ndarray) -> np.ndarray:
     return 1 - np.searchsorted(np.sort(among), scores) / len(among)
 
 
-def depth(target: np.ndarray, pool: np.ndarray, strays: int = 0) -> float:
-    """How far the pool's scores reach into the target's, leaving out a few `strays`.
+def depth(target: np.ndarray, pool: np.ndarray) -> float:
+    """How far the pool's scores reach into the target's, leaving out a few strays.
 
     It is 1 if the pool is as dense in the target's best quarter as in its best four fifths, as it is where it has text
     of the target's kind. It is 0 if the pool dies out before that quarter.
     """
     best, most = (int(np.count_nonzero(pool >= np.quantile(target, 1 - share))) for share in (0.25, 0.8))
-    return max(best - strays, 0) / 0.25 / max(most / 0.8, 1)
+    return max(best - STRAYS, 0) / 0.25 / max(most / 0.8, 1)
+
+
+def separation(target: np.ndarray, pool: np.ndarray) -> float:
+    """How often a target record outscores a pool record (the AUC)."""
+    pool = np.sort(pool)
+    return float((np.searchsorted(pool, target) + np.searchsorted(pool, target, "right")).mean() / 2 / len(pool))

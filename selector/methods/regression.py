@@ -1,4 +1,4 @@
-"""Fit the default method's kind of scorer to scores that are given, by least squares.
+"""Fit a linear scorer to scores that are given, by least squares.
 
 A feature's weight is its own part, plus for a word what its pretrained vector suggests. Conjugate gradients learn the
 strong regularities first and the accidents last, so stopping early takes the place of a penalty.
@@ -12,16 +12,14 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from numba import float32, uint64
 
 from selector.corpus.strings import Strings
 from selector.encoders.static import StaticModel
 from selector.encoders.word_space import Half, pretrained_half
 from selector.methods.examples import RARE, Examples, Layout
-from selector.methods.linear import Linear, LinearScorer, standardise
-from selector.native import kernel, random_keys
+from selector.methods.linear import LinearScorer, linear_scorer, standardise
+from selector.native import random_keys
 from selector.ngrams.counting import distinct
-from selector.ngrams.features import TEMPLATES
 from selector.ngrams.text import Text
 from selector.threads import one_blas_thread, ordered_map
 
@@ -83,7 +81,7 @@ class Regression:
         unit = labels.std() or 1.0  # gradients are float32, which squares of large or tiny labels would not fit
         path = itertools.islice(self._path(labels / unit, self.rows, setting.longest), setting.steps + 1)
         [step] = collections.deque(path, maxlen=1)  # each step has its own weights, so the earlier ones are let go
-        scorer = Linear(self.examples, step.weights).scorer(self.rows)
+        scorer = linear_scorer(self.examples, step.weights, self.rows)
         return replace(scorer, step=scorer.step * unit, prior=0.0, longest=setting.longest, bias=step.bias * unit)
 
     @one_blas_thread
@@ -132,7 +130,7 @@ class Regression:
             counts = _is_error(own - scores[rows], is_highest, is_lowest)
             shift = (own - scores[rows])[counts].mean() if counts.any() else 0.0
             residuals = (own - scores[rows] - shift) * counts
-            gradient = self._totals(residuals * factors[rows], rows)
+            gradient = self.examples.totals(rows, residuals * factors[rows])
             wanted = variances * gradient + self._through_vectors(gradient)
             slope = float(gradient.astype(float) @ wanted)
             first_slope = first_slope or slope
@@ -140,7 +138,7 @@ class Regression:
                 return
             kept = max(slope - last_gradient @ wanted, 0) / last_slope  # by Polak and Ribière's rule
             direction, last_gradient, last_slope = wanted + np.float32(kept) * direction, gradient, slope
-            change = Linear(self.examples, direction).sums(self.rows) * factors
+            change = self.examples.sums(self.rows, direction) * factors
             centre = change[rows][counts].mean()
             size = _best_step(own - scores[rows] - shift, change[rows] - centre, is_highest, is_lowest)
             weights, bias = weights + np.float32(size) * direction, float(bias + shift - size * centre)
@@ -148,9 +146,9 @@ class Regression:
 
     def _variances(self, residuals: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """Guess how large each weight is: more for a rare feature, and for one whose records' labels stand out."""
-        counts = self._totals(np.ones(len(rows)), rows)
+        counts = self.examples.totals(rows, np.ones(len(rows)))
         rarity = np.log1p(len(rows) / (counts + 1)) / np.float32(np.log1p(len(rows)))
-        leaning = np.abs(self._totals(residuals / (residuals.std() or 1), rows)) / (counts + LEANING_RECORDS)
+        leaning = np.abs(self.examples.totals(rows, residuals / (residuals.std() or 1))) / (counts + LEANING_RECORDS)
         variances = rarity**RARITY_POWER * (1 + LEANING_WEIGHT * leaning) ** 2
         variances[RARE] = 0
         return variances.astype(np.float32)
@@ -166,10 +164,6 @@ class Regression:
     def _vector_variance(self) -> float:
         some = self.vectors.table[::64]
         return float(np.einsum("ij,ij->", some, some)) / len(some) or 1.0
-
-    def _totals(self, amounts: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        features = self.examples.features
-        return _totals(features.indices, features.offsets, rows, amounts, len(self.examples.used))
 
 
 def _is_error(residuals: np.ndarray, is_highest: np.ndarray, is_lowest: np.ndarray) -> np.ndarray:
@@ -199,15 +193,3 @@ def rank_correlation(scores: np.ndarray, labels: np.ndarray) -> float | None:
     scores, labels = scores[np.isfinite(scores)], labels[np.isfinite(scores)]
     is_defined = len(scores) > 2 and np.ptp(scores) and np.ptp(labels)
     return float(spearmanr(scores, labels).statistic) if is_defined else None
-
-
-@kernel
-def _totals(indices: np.ndarray, offsets: np.ndarray, rows: np.ndarray, amounts: np.ndarray, size: int) -> np.ndarray:
-    """For each feature, the sum of a row's amount over all its occurrences in these rows."""
-    totals = np.zeros(size, np.float32)
-    for n in range(len(rows)):
-        amount = float32(amounts[n])
-        for i in range(offsets[rows[n]], offsets[rows[n] + 1]):
-            for template in range(TEMPLATES):
-                totals[indices[uint64(i), template]] += amount
-    return totals

@@ -14,10 +14,12 @@ from selector.methods.base import Method, Scorer, Split
 from selector.methods.fitting import fit
 from selector.methods.linear import LinearScorer
 from selector.methods.regression import Regression, Setting, rank_correlation
+from selector.methods.two_step import Explainable
 from selector.native import random_keys
 from selector.ngrams.counting import distinct, highest_first
 from selector.ngrams.text import Text
 from selector.progress import log
+from selector.storage import storable
 
 DEFAULT_BUDGET = 10_000
 RANDOM_SHARE = 0.4  # of the budget; a teacher that learns is fitted on these records
@@ -29,6 +31,22 @@ NEAR = 0.02  # about half of a round's records come from this top share of the c
 CORRELATIONS, TEACHER_SHARES = (0.15, 0.35), (0.9, 0.35)
 BLOCK_RECORDS = 20_000
 MOST_WORDS = 50_000
+
+
+@storable
+@dataclass(frozen=True)
+class WithImitation:
+    """A student's own score, plus a multiple of what it expects the teacher's to be."""
+
+    own: Explainable
+    imitation: LinearScorer
+    factor: float
+
+    def score(self, text: Text) -> np.ndarray:
+        return self.own.score(text) + self.factor * self.imitation.score(text)
+
+    def token_weights(self, text: Text) -> np.ndarray:
+        return self.own.token_weights(text) + self.factor * self.imitation.token_weights(text)
 
 
 @dataclass(frozen=True)
@@ -64,6 +82,10 @@ class Taught(Method):
     def guards_against_junk(self) -> bool:
         return self.needs_target
 
+    @property
+    def has_two_steps(self) -> bool:  # type: ignore[override]
+        return self.needs_target
+
     def dictionary(self) -> str:
         return self.student.dictionary()
 
@@ -81,14 +103,14 @@ class Taught(Method):
         for number in range(ROUNDS):
             lessons.add_round((self.budget - len(lessons.rows)) // (ROUNDS - number))
         imitation, factor, agreement = lessons.result()
-        scorers = [each.plus(imitation, factor) for each in own] or [imitation] * len(splits)
-        return [replace(scorers[0], agreement=agreement), *scorers[1:]]
+        imitation = replace(imitation, agreement=agreement)
+        return [WithImitation(each, imitation, factor) for each in own] or [imitation] * len(splits)
 
 
 class _Lessons:
     """The candidates that the teacher has scored so far. Those that were drawn at random come first."""
 
-    def __init__(self, method: Taught, split: Split, own: LinearScorer | None, workers: int) -> None:
+    def __init__(self, method: Taught, split: Split, own: Scorer | None, workers: int) -> None:
         assert method.candidates
         self._candidates, self._own, self._seed, self._workers = method.candidates, own, split.seed, workers
         self._pretrained = load_static_model(getattr(method.student, "word_vectors", DEFAULT_VECTORS))
@@ -107,7 +129,7 @@ class _Lessons:
         left = np.delete(np.arange(len(self._candidates)), self.rows)
         if len(left) > count:
             regression = self._regression()
-            imitation = regression.scorer(self._scores, Setting(self._lengths(regression)[-1], ROUND_STEPS))
+            imitation = regression.scorer(self._scores, Setting(regression.lengths_to_try[-1], ROUND_STEPS))
             scores = self._own_scores + self._factor() * self._of_candidates(imitation)
             left = left[np.argsort(-scores[left], kind="stable")]
             noise = np.random.default_rng([self._seed, len(self.rows)]).gumbel(size=len(left))
@@ -119,7 +141,7 @@ class _Lessons:
     def result(self) -> tuple[LinearScorer, float, dict[str, Any]]:
         """Return the imitation of the teacher, its weight beside the student's own score, and how well those agree."""
         regression = self._regression()
-        validation = regression.validated(self._scores, self._lengths(regression), self._seed, self._workers)
+        validation = regression.validated(self._scores, regression.lengths_to_try, self._seed, self._workers)
         held = self._own_scores[self.rows] + self._factor() * validation.scores
         drawn, near = slice(self._drawn), slice(self._drawn, None)
         agreement = {
@@ -133,10 +155,6 @@ class _Lessons:
 
     def _regression(self) -> Regression:
         return Regression.of(self._candidates.take(self.rows), self._pretrained, self._more_words)
-
-    def _lengths(self, regression: Regression) -> list[float]:
-        """Two scorers can be added up only if they treat length alike."""
-        return [self._own.longest] if self._own else regression.lengths_to_try
 
     def _factor(self) -> float:
         if not self._own:

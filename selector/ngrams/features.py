@@ -74,12 +74,12 @@ def joint_record_weights(text: Text, matrix: np.ndarray, models: int) -> np.ndar
 
 
 @inline
-def _index(template: int, key: np.uint64) -> np.uint64:
+def feature_index(template: int, key: np.uint64) -> np.uint64:
     return (key * SCRAMBLE >> uint64(64 - BITS[template])) + uint64(BASES[template])
 
 
 @kernel
-def _fill_stage(
+def fill_stage(
     folded: np.ndarray,
     kinds: np.ndarray,
     starts: np.ndarray,
@@ -129,17 +129,17 @@ def _fill_stage(
         shapes[i] |= uint64(before[i] == END) << uint64(17)
         shapes[i] = uint64(0) if words[i] == END else shapes[i]
     for i in range(size):
-        out[0, i] = _index(0, words[i])
+        out[0, i] = feature_index(0, words[i])
     for i in range(size):
-        out[1, i] = _index(1, words[i] ^ shapes[i])
+        out[1, i] = feature_index(1, words[i] ^ shapes[i])
     for i in range(size):
-        out[2, i] = _index(2, words[i] + before[i] * GOLDEN)
+        out[2, i] = feature_index(2, words[i] + before[i] * GOLDEN)
     for i in range(size):
-        out[3, i] = _index(3, heads[i])
+        out[3, i] = feature_index(3, heads[i])
     for i in range(size):
-        out[4, i] = _index(4, tails[i])
+        out[4, i] = feature_index(4, tails[i])
     for i in range(size):
-        out[5, i] = _index(5, shapes[i] + earlier_shapes[i] * GOLDEN)
+        out[5, i] = feature_index(5, shapes[i] + earlier_shapes[i] * GOLDEN)
     return size
 
 
@@ -150,7 +150,7 @@ def _features(
     indices = np.empty((len(hashes), TEMPLATES), np.uint32)
     work, stage = np.empty((4, STAGE + 1), np.uint64), np.empty((TEMPLATES, STAGE), np.uint32)
     for first in range(0, len(hashes), STAGE):
-        for i in range(_fill_stage(folded, kinds, starts, ends, hashes, first, work, stage)):
+        for i in range(fill_stage(folded, kinds, starts, ends, hashes, first, work, stage)):
             for template in range(TEMPLATES):
                 indices[first + i, template] = stage[template, i]
     return indices
@@ -171,7 +171,7 @@ def sum_features(
     work, stage = np.empty((4, STAGE + 1), np.uint64), np.empty((TEMPLATES, STAGE), np.uint32)
     total, row = 0, 1
     for first in range(0, len(hashes), STAGE):
-        size = _fill_stage(folded, kinds, starts, ends, hashes, first, work, stage)
+        size = fill_stage(folded, kinds, starts, ends, hashes, first, work, stage)
         for i in range(size):
             for template in range(TEMPLATES):
                 total += weights[stage[template, i]]
@@ -210,7 +210,7 @@ def _add_joint_weights(
     work, stage = np.empty((4, STAGE + 1), np.uint64), np.empty((TEMPLATES, STAGE), np.uint32)
     first_row = row = 0
     for first in range(0, len(hashes), STAGE):
-        size = _fill_stage(folded, kinds, starts, ends, hashes, first, work, stage)
+        size = fill_stage(folded, kinds, starts, ends, hashes, first, work, stage)
         for lane in range(0, width, LANES):
             running[:] = 0
             for i in range(-AHEAD, size):

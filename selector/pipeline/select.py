@@ -8,6 +8,7 @@ import numpy as np
 from selector.corpus.spool import Spool
 from selector.errors import DataError
 from selector.fitting.model import Mixture
+from selector.methods.wanted import FEW_RECORDS, FEW_SHARE
 from selector.pipeline.candidates import with_candidates_judged
 from selector.pipeline.plan import Plan
 from selector.pipeline.run import Run
@@ -15,7 +16,6 @@ from selector.progress import log
 from selector.runners.passages import Passages
 from selector.runners.scan import Scan, with_records
 from selector.selection.budget import Budget
-from selector.selection.likeness import FEW_RECORDS, FEW_SHARE
 from selector.selection.rows import Rows, best_first, regroup
 
 # How many times the budget is put aside during the scan.

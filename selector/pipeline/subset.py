@@ -13,6 +13,7 @@ from selector.corpus.spool import Spool
 from selector.corpus.strings import Strings
 from selector.errors import UsageError
 from selector.pipeline.accounts import accounts
+from selector.pipeline.glance import Glance
 from selector.pipeline.run import Run
 from selector.runners.annotations import origins_of
 from selector.runners.scan import RECORD_COLUMNS
@@ -39,6 +40,7 @@ class Subset:
         self.numbers: Spool[Rows] = Spool()
         self.records: Spool[Rows] = Spool()
         self._origins = Origins(run.pool)
+        self.glance = Glance(run, functools.partial(texts_of, pool=run.pool))
         self._pending = filter(len, rows)
         self._flattening, self.fixed_scale = flattening, fixed_scale
 
@@ -50,6 +52,8 @@ class Subset:
         before = len(self)
         for block in self._pending:
             self.numbers.append(block.without(*RECORD_COLUMNS, "line", "first_byte"))
+            if "record" in block.columns:
+                self.glance.see(block)
             if keep_records:
                 self.records.append(block)
             yield block
@@ -97,7 +101,8 @@ class Subset:
     def summary(self, with_weights: bool) -> dict[str, Any]:
         tokens = sum(int(tokens_of(block).sum()) for block in self.numbers)
         lowest = min((float(block["score"].min()) for block in self.numbers), default=None)
-        summary = self.run.facts() | {"selected": {"records": len(self), "tokens": tokens, "lowest_score": lowest}}
+        summary = self.glance.with_counts(self.run.facts())
+        summary |= {"selected": {"records": len(self), "tokens": tokens, "lowest_score": lowest}}
         summary["accounts"] = accounts(self.run, self.numbers)
         has_scale = len(self) and self.run.plan.source.uses_model and not self.run.plan.strategy.weighs
         return summary | {"weights": self._scale.describe()} if with_weights and has_scale else summary

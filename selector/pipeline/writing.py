@@ -71,6 +71,7 @@ class SubsetWriter:
         counts = subset.run.tally.by_file
         sizes = [counts[file] for file in range(len(subset.run.pool.sources))]
         summary = subset.summary(with_weights=False)
+        summary.pop("parts", None)  # the folder may be published, and those have words of the target
         folder.write(self._weighed(by_file, subset), sizes, subset.run.runner, by_rank, annotate, summary)
         return by_file
 

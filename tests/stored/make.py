@@ -22,6 +22,7 @@ SETTINGS |= {"reranked": {"method": "tvo", "rerank": "js"}, "shared": {"method":
 SETTINGS |= {"pieces": {"method": "ce-diff", "tokenizer": "sentencepiece", "pieces": 300}}
 SETTINGS |= {"taught": {"teacher": "tvo"}, "labelled": {}}
 SETTINGS |= {"avoiding": {"method": "ce-diff"}, "each": {"method": "ce-diff"}}
+SETTINGS |= {"parts": {}, "two-steps": {}}
 SETTINGS |= {"own": {"method": "ce-diff", "target_lm": "lm/target.arpa"}}
 
 with tempfile.TemporaryDirectory() as folder:
@@ -39,6 +40,11 @@ with tempfile.TemporaryDirectory() as folder:
             selector.fit(pool=pool, labelled=FEW)
         elif name == "avoiding":
             selector.fit(target, pool, avoid=sentences(COURT, 20, seed=5))
+        elif name == "parts":
+            selector.fit(TARGET[:40] + sentences(COURT, 40, seed=5), POOL[:100] + sentences(list("bcdfghjk"), 400, 6))
+            assert selector.select(pool, k=1).summary["parts"]
+        elif name == "two-steps":
+            selector.fit(target, POOL + sentences(COURT, 500, seed=5))
         elif name == "each":
             selector.fit({"one": target, "other": POOL[30:50]}, pool, each=True)
         else:

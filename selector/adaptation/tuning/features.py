@@ -44,7 +44,7 @@ class Features:
     @classmethod
     def fit(cls, names: list[str], first: Trained, default: Model, target: Excerpt, workers: int) -> "Features":
         """Fit the other features to the target and the sample that the first had."""
-        text, sample, seed = target.sides[0], first.sample, default.settings["seed"]
+        text, sample, seed = first.sides[0].split.target, first.sample, default.settings["seed"]
         fitted = [
             fit(method, text, sample.sides[0].take(sample_rows_for(method, target, sample)), None, seed, workers)
             for method in make_methods([name for name in names[1:] if name in METHODS], {})
@@ -63,4 +63,4 @@ class Features:
         held = Scored(scorer.mixed(self.of_target[:, is_held]), self.first.target_tokens[is_held])
         sampled = Scored(ranker.score(sample.sides), self.first.sample_tokens)
         model = Model.blank(settings, ranker, self.default.target_words)
-        return model.calibrated(held, sampled, sample.blank / len(sample), self.default.evidence.same_source)
+        return model.calibrated(held, sampled, sample.blank / len(sample))

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from selector.corpus.strings import offsets_of
+from selector.methods.mixing import separation
 from selector.native import kernel
 from selector.ngrams.alignment import stems
 from selector.ngrams.counting import distinct
 from selector.ngrams.lexicon import Lexicon
 from selector.ngrams.text import Text
 from selector.ngrams.tokens import Tokens, take_runs
-from selector.selection.cutoff import separation
 from selector.selection.pairs.lengths import Lengths
 
 OPENING_TOKENS = 80  # further on, a translation strays too far from the diagonal

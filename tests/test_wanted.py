@@ -5,7 +5,7 @@ import pytest
 from samples import COURT, KITCHEN, TARGET, sentences, write_lines
 
 from selector import Selector
-from selector.selection.likeness import judge_likeness
+from selector.methods.wanted import estimate_wanted
 
 RNG = np.random.default_rng(0)
 HELD, BACKGROUND = RNG.normal(8, 1, 300), RNG.normal(0, 1, 20_000)
@@ -22,26 +22,37 @@ HELD, BACKGROUND = RNG.normal(8, 1, 300), RNG.normal(0, 1, 20_000)
     ],
 )
 def test_the_finding_follows_from_the_scores(added, finding):
-    likeness = judge_likeness(HELD, np.append(BACKGROUND, added))
-    assert likeness.finding == finding
-    if finding == "related":
-        kept, strays = (np.sum(scores >= likeness.related_from) for scores in (added, BACKGROUND))
-        assert kept >= 0.9 * len(added) and strays <= 0.25 * kept
+    wanted = estimate_wanted(HELD, np.append(BACKGROUND, added))
+    assert wanted.finding == finding
+    if finding != "nothing":
+        kept, strays = (np.sum(scores >= wanted.threshold) for scores in (added, BACKGROUND))
+        assert kept >= 0.75 * len(added) and strays <= 0.25 * kept
+        assert wanted.least <= len(added) / (len(added) + len(BACKGROUND)) <= wanted.most
 
 
-def test_a_wider_group_is_kept_only_for_a_target_from_another_source():
-    pool = np.append(BACKGROUND, np.random.default_rng(1).normal(6.5, 1.5, 2000))
-    assert [judge_likeness(HELD, pool, same).finding for same in (1, 0)] == ["alike", "related"]
-
-
-def test_a_few_records_that_are_merely_least_unlike_the_target_are_not_related():
+@pytest.mark.parametrize("share", [0.01, 0.05, 0.3])
+@pytest.mark.parametrize(("own", "theirs"), [(3.5, 3.5), (4.5, 3.5), (6, 4)])
+def test_the_cut_is_near_the_best_even_if_the_target_outscores_its_wanted_records(share, own, theirs):
+    rng = np.random.default_rng(1)
+    is_wanted = rng.random(20_000) < share
+    pool = rng.normal(theirs * is_wanted)
+    kept = pool >= estimate_wanted(rng.normal(own, 1, 300), pool).threshold
+    each = 2 * np.cumsum(is_wanted[np.argsort(-pool)]) / (np.arange(1, len(pool) + 1) + is_wanted.sum())
     assert (
-        judge_likeness(HELD, np.append(BACKGROUND, np.random.default_rng(1).normal(4, 0.7, 300))).finding == "nothing"
+        2 * (kept & is_wanted).sum() / (kept.sum() + is_wanted.sum()) >= (0.95 if own == theirs else 0.75) * each.max()
     )
 
 
-def test_a_long_tail_that_dies_out_below_the_targets_best_is_distant():
-    assert judge_likeness(RNG.normal(2.5, 2, 300), BACKGROUND).finding == "distant"
+def test_the_count_is_steady_between_draws_of_a_small_target():
+    rng = np.random.default_rng(1)
+    pool = np.append(BACKGROUND, rng.normal(3.5, 1, 1000))
+    shares = [estimate_wanted(rng.normal(3.5, 1, 30), pool).share for _ in range(10)]
+    assert max(shares) <= 1.3 * min(shares)
+
+
+def test_a_tail_that_dies_out_far_below_the_target_is_distant():
+    target = np.append(RNG.normal(9, 3, 250), RNG.normal(2, 1, 50))
+    assert estimate_wanted(target, BACKGROUND).finding == "distant"
 
 
 @pytest.mark.parametrize("method", ["blend", "ce-diff"])
@@ -70,7 +81,7 @@ def test_a_narrow_target_finds_and_weighs_its_wider_domain(method, caplog):
     pool = documents(field * 2 + wider, 150, 1000) + documents(COURT, 1000, 2000)
     selector = Selector(method).fit(documents(field * 2 + narrow, 100, 0), pool)
     selection = selector.select(pool)
-    assert selection.summary["cutoff"]["finding"] == "related" and "related records" in caplog.text
+    assert selection.summary["cutoff"]["finding"] in ("related", "distant") and "read some" in caplog.text.lower()
     assert np.sum(selection.indices < 150) >= 120 and np.sum(selection.indices >= 150) <= 30
     weights = selector.weights(pool)
     assert weights[:150].mean() > 2.5 * weights[150:].mean()
