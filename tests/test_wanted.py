@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from samples import COURT, KITCHEN, TARGET, sentences, write_lines
 
-from selector import Selector
+from selector import DataError, Selector
 from selector.methods.wanted import estimate_wanted
+from selector.selection.cutoff import find_cutoff
 
 RNG = np.random.default_rng(0)
 HELD, BACKGROUND = RNG.normal(8, 1, 300), RNG.normal(0, 1, 20_000)
@@ -85,3 +86,11 @@ def test_a_narrow_target_finds_and_weighs_its_wider_domain(method, caplog):
     assert np.sum(selection.indices < 150) >= 120 and np.sum(selection.indices >= 150) <= 30
     weights = selector.weights(pool)
     assert weights[:150].mean() > 2.5 * weights[150:].mean()
+
+
+def test_a_target_that_barely_stands_out_gets_a_cut_with_a_warning_and_one_that_does_not_is_refused():
+    target = np.quantile(BACKGROUND, (np.arange(30) + 0.5) / 30)
+    assert "is a guess" in find_cutoff(target + 0.35, BACKGROUND, []).warning
+    assert find_cutoff(target + 1.5, np.append(BACKGROUND, RNG.normal(1.5, 1, 2000)), []).warning is None
+    with pytest.raises(DataError, match="cannot be told"):
+        find_cutoff(target + 0.1, BACKGROUND, [])

@@ -12,7 +12,7 @@ from selector.native import kernel, prefetch
 from selector.ngrams.counting import Distinct, highest_first
 from selector.ngrams.damping import AMOUNTS, repeats_of
 from selector.ngrams.text import Text
-from selector.ngrams.tokens import END, Tokens
+from selector.ngrams.tokens import Tokens
 from selector.threads import ordered_map
 
 if TYPE_CHECKING:
@@ -54,12 +54,19 @@ class WordSpace:
 
     @classmethod
     def of(
-        cls, tokens: Tokens, words: Distinct, pool_rows: np.ndarray, pretrained: Half, seed: int, workers: int
+        cls,
+        tokens: Tokens,
+        words: Distinct,
+        is_telling: np.ndarray,
+        pool_rows: np.ndarray,
+        pretrained: Half,
+        seed: int,
+        workers: int,
     ) -> "WordSpace":
-        """`words` are the distinct `tokens`."""
+        """`words` are the distinct `tokens`. Only the telling ones count."""
         from scipy.sparse import csr_array
 
-        amounts = AMOUNTS[repeats_of(tokens)] * (tokens.hashes != END)
+        amounts = AMOUNTS[repeats_of(tokens)] * is_telling[words.ids]
         counts = csr_array((amounts, words.ids.copy(), tokens.offsets.astype(np.int32)))
         counts.sum_duplicates()
         counts.eliminate_zeros()
@@ -68,7 +75,7 @@ class WordSpace:
         idf = np.log((some.shape[0] + 2) / (records + 1), dtype=np.float32)
         learned = _learned_half(some * idf, records, seed, workers)
 
-        emphasis = np.sqrt(idf)
+        emphasis = np.sqrt(idf) * is_telling
         counts.data *= emphasis[counts.indices]
         some = counts[pool_rows[:: len(pool_rows) // BLOCK_ROWS + 1]]
         # Words that have no learned vector stand at the others' mean, or they would all be alike for lacking one.

@@ -59,9 +59,10 @@ class School:
         half, (wording, rarities, is_untyped) = side_by_side(jobs, workers)
         examples = wording.examples
         word_features, word_shares = examples.features_of(words)
+        is_telling = ~layout.text.spans.is_symbol[words.firsts]  # markup is no subject
         layout.text.forget_spans()  # the next steps are the peak of memory
         release_freed()
-        space = WordSpace.of(layout.text.words, words, examples.pool_rows, half, seed, workers)
+        space = WordSpace.of(layout.text.words, words, is_telling, examples.pool_rows, half, seed, workers)
         del layout, words, jobs
         release_freed()
         meaning = Meaning.of(space, examples.target_rows, examples.pool_rows, workers)

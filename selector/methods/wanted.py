@@ -73,8 +73,8 @@ def estimate_wanted(target: np.ndarray, pool: np.ndarray) -> Wanted:
         count = _at_break(count, pool)
         as_good = counts[merits >= merits.max() - DOUBT] / len(pool)
         finding: Finding = "alike" if nearness >= ALIKE else "related" if nearness >= RELATED else "distant"
-        numbers = _score_at(count, pool), count / len(pool), as_good[0], as_good[-1], centre, nearness
-        return Wanted(finding, *map(float, numbers))
+        threshold, least, most = float(_score_at(np.array(count), pool)), float(as_good[0]), float(as_good[-1])
+        return Wanted(finding, threshold, float(count / len(pool)), least, most, centre, float(nearness))
 
     # A narrow target matches the best of its domain, and the rest of that shows as a gap further down.
     narrow, wide = map(reaching, DEPTHS)

@@ -8,7 +8,7 @@ from selector.errors import DataError
 from selector.methods.mixing import separation
 from selector.methods.wanted import MIN_RECORDS, Wanted, wanted_by_parts
 
-MIN_AUC = 0.6
+MIN_AUC, WEAK_AUC = 0.55, 0.65
 ASK = "give a budget with -k, --fraction, --tokens or --threshold"
 
 
@@ -34,6 +34,11 @@ class Cutoff:
                 f"the pool's best are only faintly like the target: {self.comparison}. Read some before you train on "
                 f"them, or {ASK}"
             )
+        if self.finding == "alike" and self.auc < WEAK_AUC:
+            return (
+                f"the target can hardly be told from the pool (AUC {self.auc:.2f}, where 0.5 is chance), so the "
+                f"cut-off is a guess; give more examples, or {ASK}"
+            )
         return self.complaint if self.finding == "nothing" else None
 
     @property
@@ -50,7 +55,7 @@ def find_cutoff(target: np.ndarray, pool: np.ndarray, parts: list[Wanted]) -> Cu
         raise DataError(f"the automatic cut-off needs {MIN_RECORDS} target and {MIN_RECORDS} pool records; {ASK}")
     auc = separation(target, pool)
     noise = np.sqrt((1 / len(target) + 1 / len(pool)) / 12)
-    if auc < max(MIN_AUC, 0.5 + 2 * noise):
+    if auc < max(MIN_AUC, 0.5 + noise):
         raise DataError(f"the target cannot be told from the pool (AUC {auc:.2f}, where 0.5 is chance); {ASK}")
     wanted = wanted_by_parts(parts, target, pool)
     recall, share = (float(np.mean(scores >= wanted.threshold)) for scores in (target, pool))
