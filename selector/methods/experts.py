@@ -15,12 +15,14 @@ from selector.methods.meaning import Meaning, nearness
 from selector.methods.subjects import find_subjects
 from selector.methods.wording import Wording
 from selector.native import random_keys
-from selector.ngrams.counting import distinct, previous
+from selector.ngrams.counting import Distinct, distinct, previous
 from selector.ngrams.features import PAIR, PREFIX, SUFFIX, WORD
 from selector.ngrams.text import Text
+from selector.ngrams.tokens import END
 from selector.threads import side_by_side
 
 LENGTH_CHARGE = 0.75  # a long record's word vectors add up to more than its tf-idf norm allows for
+MARKUP = 3  # times the pool's rate
 
 
 class Experts(NamedTuple):
@@ -59,7 +61,7 @@ class School:
         half, (wording, rarities, is_untyped) = side_by_side(jobs, workers)
         examples = wording.examples
         word_features, word_shares = examples.features_of(words)
-        is_telling = ~layout.text.spans.is_symbol[words.firsts]  # markup is no subject
+        is_telling = ~_is_markup(layout, words)
         layout.text.forget_spans()  # the next steps are the peak of memory
         release_freed()
         space = WordSpace.of(layout.text.words, words, is_telling, examples.pool_rows, half, seed, workers)
@@ -101,6 +103,14 @@ class School:
         """The records that are nearest in subject are typed as the pool is, so all their features are safe to learn."""
         shares = nearness(self.examples.scores(pool_rows, subject))
         return self.wording.toward(self.wording.centroid(pool_rows[shares > 0], shares[shares > 0]) - usual)
+
+
+def _is_markup(layout: Layout, words: Distinct) -> np.ndarray:
+    """Whether each word is a symbol that the target has far more of than the pool. Its vector would lead to code."""
+    own = words.ids[: layout.text.words.offsets[len(layout.target_rows)]]
+    counts = np.bincount(own, minlength=len(words.keys))
+    is_excess = counts / len(own) > MARKUP * (words.counts - counts) / (len(words.ids) - len(own))
+    return layout.text.spans.is_symbol[words.firsts] & is_excess | (words.keys == END)
 
 
 def _by_features(layout: Layout, seed: int) -> tuple[Wording, np.ndarray, np.ndarray]:

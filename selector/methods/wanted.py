@@ -51,7 +51,7 @@ class Wanted:
 
 def estimate_wanted(target: np.ndarray, pool: np.ndarray) -> Wanted:
     """Both are finite scores of records that the scorer has not seen."""
-    pool, centre = np.sort(pool.astype(float)), float(np.median(pool))
+    target, pool, centre = target.astype(float), np.sort(pool.astype(float)), float(np.median(pool))
     if min(len(target), len(pool)) < MIN_RECORDS or not (np.ptp(target) or np.ptp(pool)):
         return Wanted("alike", float(np.quantile(pool, 1 - FEW_SHARE)), FEW_SHARE, 0.0, 1.0, centre, 1.0)
     counts, heights = np.geomspace(1, len(pool), POINTS), _smoothed(target - centre)
