@@ -23,7 +23,8 @@ NOISE = 5  # times the pool's mean variance; an axis with less shows mostly the 
 MOST_ALIKE = 0.1  # the correlation of two parts' scores over the pool
 WRITTEN_ALIKE = (60, 300), (0.16, 0.28)  # the same for their own words, by the target's size: noise hides it in few
 LEAST_AGREEMENT = 0.2
-LEAST_EVIDENCE = 14  # `_coherence` times the root of the number of records; a few form groups by chance
+LEAST_EVIDENCE, ENOUGH = 20, 100  # `_coherence` times the root of the number of records, up to so many
+KINSHIP = 200  # times the parts' mean correlation counts against that, since they may be corners of one subject
 
 
 def find_subjects(space: WordSpace, meaning: Meaning, wording: Wording, keys: np.ndarray) -> np.ndarray:
@@ -46,7 +47,9 @@ def find_subjects(space: WordSpace, meaning: Meaning, wording: Wording, keys: np
                 labels[labels == joined] = excess[joined].argmax()
                 break
         else:
-            if _coherence(meaning, groups) * np.sqrt(len(rows)) < LEAST_EVIDENCE:
+            alike = (meaning.covariances(directions) + _alike_as_written(meaning, wording, groups)) / 2
+            kinship = np.average(alike, weights=np.triu(np.outer(sizes, sizes), 1))
+            if _coherence(meaning, groups) * np.sqrt(min(len(rows), ENOUGH)) - KINSHIP * kinship < LEAST_EVIDENCE:
                 return whole
             nearest = (meaning.target @ directions[np.argsort(-sizes, kind="stable")].T).argmax(axis=1)
             return np.unique(nearest, return_inverse=True)[1]
