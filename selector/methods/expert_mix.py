@@ -13,7 +13,7 @@ import numpy as np
 from selector.methods.experts import Experts
 from selector.methods.logistic import rising_logistic
 from selector.methods.mixing import STRAYS, depth
-from selector.methods.wanted import estimate_wanted
+from selector.methods.wanted import FEW_SHARE, estimate_wanted
 
 BY_SUBJECT = {"subject": 1, "pool_style": 0.4, "bayes": 0.35}
 BY_WORDS = ("subject", "meaning", "words")
@@ -22,6 +22,7 @@ RIDGE = 5.0
 POOL_WEIGHT = 10  # times the target's, when a mix is fitted
 DEPTHS = {"words": (0.15, 0.3), "as_typed": (0.03, 0.12)}  # at which an expert is not trusted, and is trusted in full
 MATCHES = (0.3, 0.55)  # likewise, the share of the words' matches in the pool that are typed as the target is too
+REMOTE = (1.0, 1.4)  # times as high as the pool's best that the target scores, between which it stands alone
 COMMON = (0.06, 0.15)  # shares of the pool that are wanted, between which word counts take over from word vectors
 TINY, SMALL = 12, 70  # records: half enough to fit a mix, and to trust word counts alone
 
@@ -33,11 +34,16 @@ class HeldOut:
     target: np.ndarray
     pool: np.ndarray
 
-    def trusts(self) -> tuple[float, float, float]:
-        """Return how far the pool speaks for word counts, for the mix `BY_WORDS`, and for that `AS_TYPED`."""
+    def trusts(self) -> tuple[float, float, float, float]:
+        """Return how far the pool speaks for `meaning` alone, for word counts, for `BY_WORDS`, and for `AS_TYPED`."""
         typed, words = (self._matches(name) for name in ("as_typed", "words"))
         same_typing = np.interp(np.log(typed / words), np.log(MATCHES), [0, 1])
-        return self._commonness(), self._trust("words"), self._trust("as_typed") * same_typing
+        return self._remoteness(), self._commonness(), self._trust("words"), self._trust("as_typed") * same_typing
+
+    def _remoteness(self) -> float:
+        """Where the pool has little or nothing on the subject, its nearest records would lead to their own."""
+        target, pool = self._scores("meaning")
+        return float(np.interp(np.median(target) / max(np.quantile(pool, 1 - FEW_SHARE / 2), 1), REMOTE, [0, 1]))
 
     def _commonness(self) -> float:
         """Word vectors play down what much of the pool has, and so find only the nearest corner of a large domain."""
@@ -70,8 +76,10 @@ def best_mix(parts: list[HeldOut]) -> np.ndarray:
     if not len(target):
         return by_subject
     held = [part for part in parts if len(part.target)]
-    common, *trusts = np.average([part.trusts() for part in held], 0, [len(part.target) for part in held])
-    shares = by_subject = by_subject + common * (unit(_named({"bayes": 1})) - by_subject)
+    remote, common, *trusts = np.average([part.trusts() for part in held], 0, [len(part.target) for part in held])
+    for name, trust in ("meaning", remote), ("bayes", common):
+        by_subject = by_subject + trust * (unit(_named({name: 1})) - by_subject)
+    shares = by_subject
     for names, trust in zip((BY_WORDS, AS_TYPED), trusts):
         fair = [name for name in names if len(parts) == 1 or name != "meaning"]  # which the parts were drawn to suit
         if trust and (fitted := _fitted(target, pool, fair)).any():

@@ -8,22 +8,19 @@ import numpy as np
 
 from selector.methods.damped import DEPTHS, Subject
 from selector.methods.expert_mix import HeldOut
-from selector.methods.wanted import estimate_wanted
+from selector.methods.wanted import HALF_SURE, estimate_wanted
 from selector.ngrams.counting import distinct, highest_first
 from selector.ngrams.damping import repeats_of, slots_of
 from selector.ngrams.text import Text
-from selector.ngrams.tokens import END
 
-ENOUGH = 8  # held-out records; a smaller part borrows the others'
 NAME_WORDS = 4
 
 
 def subjects_of(names: list[list[str]], parts: list[HeldOut], mix: np.ndarray) -> list[Subject]:
     held, pools = ([each @ mix for each in side] for side in zip(*((part.target, part.pool) for part in parts)))
     shares = np.array(list(map(len, held))) / sum(map(len, held))
-    estimates = [
-        estimate_wanted(own if len(own) >= ENOUGH else np.concatenate(held), pool) for own, pool in zip(held, pools)
-    ]
+    steadied = (own if len(own) >= HALF_SURE else np.concatenate(held) for own in held)  # few say too little alone
+    estimates = list(map(estimate_wanted, steadied, pools))
 
     curves = [np.quantile(pool, 1 - DEPTHS) for pool in pools]
     wanted = np.array([each.share for each in estimates]) + DEPTHS[0]
@@ -40,7 +37,7 @@ def names_of(target: Text, labels: np.ndarray, rarities: np.ndarray) -> list[lis
     A word that the pool lacks is left out: it may be private, and a model is passed around.
     """
     words, owners = distinct(target.words.hashes), np.repeat(labels, target.counts + 1)
-    is_counted = (repeats_of(target.words) == 0) & ~target.spans.is_symbol & (target.words.hashes != END)
+    is_counted = (repeats_of(target.words) == 0) & ~target.spans.is_symbol
     rarity = rarities[slots_of(words.keys)].astype(float)
     rarity[rarity == rarities.max()] = 0
     names = []
