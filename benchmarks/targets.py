@@ -18,7 +18,7 @@ from common import Haystack, arguments, r_precision, ranking, read_lines, table
 from quality import Task, document_task
 
 from selector import DataError, Selector
-from selector.methods import blend, expert_mix, experts, fitting, meaning, wanted
+from selector.methods import blend, expert_mix, experts, fitting, meaning, subjects, wanted
 from selector.ngrams.text import Text
 
 SHARE = 0.06  # of the pool is wanted, at most
@@ -139,7 +139,7 @@ def without_expert(name: str) -> dict[str, Any]:
         "BY_SUBJECT": expert_mix.BY_SUBJECT | {name: 0},
         "BY_WORDS": tuple(set(expert_mix.BY_WORDS) - {name}),
         "AS_TYPED": tuple(set(expert_mix.AS_TYPED) - {name}),
-    } | ({"COMMON": (2, 3)} if name == "bayes" else {})
+    } | {"bayes": {"COMMON": (2, 3)}, "meaning": {"OUTSTANDING": 0}}.get(name, {})
 
 
 # What is left out, the module whose names are patched for that, and their values.
@@ -149,8 +149,10 @@ WITHOUT: dict[str, tuple[Any, dict[str, Any]]] = {
     "the check of depth": (expert_mix, {"DEPTHS": dict.fromkeys(expert_mix.DEPTHS, (-2, -1))}),
     "the check of typing": (expert_mix, {"MATCHES": (1e-9, 1e-8)}),
     "the rule for large domains": (expert_mix, {"COMMON": (2, 3)}),
+    "the rule for absent subjects": (expert_mix, {"OUTSTANDING": 0}),
     "caution with tiny targets": (expert_mix, {"TINY": 0}),
     "parts": (experts, {"find_subjects": lambda *given: np.zeros(len(given[-1]), int)}),
+    "the check of the parts' kinship": (subjects, {"KINSHIP": 0, "LEAST_EVIDENCE": 14}),
     "steadying by the pool": (meaning, {"ROUNDS": 0}),
     "the charge on length": (experts, {"LENGTH_CHARGE": 0}),
 }

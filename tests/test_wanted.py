@@ -5,6 +5,8 @@ import pytest
 from samples import COURT, KITCHEN, TARGET, sentences, write_lines
 
 from selector import DataError, Selector
+from selector.methods.expert_mix import HeldOut, best_mix
+from selector.methods.experts import Experts
 from selector.methods.wanted import estimate_wanted
 from selector.selection.cutoff import find_cutoff
 
@@ -49,6 +51,22 @@ def test_the_count_is_steady_between_draws_of_a_small_target():
     pool = np.append(BACKGROUND, rng.normal(3.5, 1, 1000))
     shares = [estimate_wanted(rng.normal(3.5, 1, 30), pool).share for _ in range(10)]
     assert max(shares) <= 1.3 * min(shares)
+
+
+def test_a_target_that_was_steadied_by_unrelated_records_is_not_taken_for_their_like():
+    rng = np.random.default_rng(1)
+    pool = rng.normal(size=(5000, 1)) * 0.9 + rng.normal(0, 0.44, (5000, 7))
+    heights = Experts(subject=2.5, meaning=5, pool_style=1, wording=9, bayes=4, as_typed=9, words=9)
+    target = rng.normal(heights, 0.7, (300, 7))
+    assert estimate_wanted(target[:, 0], pool[:, 0]).finding == "alike"
+    mix = best_mix([HeldOut(target, pool)])
+    assert estimate_wanted(target @ mix, pool @ mix).finding == "nothing"
+
+
+def test_scores_near_the_limit_of_32_bits_are_cut_as_small_ones_are():
+    pool = np.append(BACKGROUND, HELD)
+    huge = estimate_wanted(*((scores * 1e30).astype(np.float32) for scores in (HELD, pool)))
+    assert huge.share == pytest.approx(estimate_wanted(HELD, pool).share, rel=0.01)
 
 
 def test_a_tail_that_dies_out_far_below_the_target_is_distant():

@@ -12,7 +12,7 @@ import numpy as np
 from selector.corpus.strings import Strings
 from selector.ngrams.counting import distinct, highest_first
 from selector.ngrams.text import Text
-from selector.ngrams.tokens import DIGIT, Spans, hash_words
+from selector.ngrams.tokens import Spans, hash_words
 
 POOL_BYTES, TARGET_BYTES, RECORD_BYTES = 250_000, 80_000, 600
 VOCABULARY, GROUPS, ROUNDS, SMOOTHING = 2000, 16, 6, 100
@@ -88,7 +88,7 @@ class Languages:
         text = Text(Strings.concat(samples))
         spans, kinds = text.spans, distinct(text.words.hashes)
         rows = np.repeat(np.arange(len(text)), text.counts + 1)
-        is_word = (~spans.is_symbol & (spans.kinds[spans.starts] & DIGIT == 0))[kinds.firsts]
+        is_word = spans.is_word[kinds.firsts]
         words = np.bincount(rows, ~spans.is_symbol)
         goes_on = is_word | np.isin(kinds.keys, hash_words(["'", "’"]))
         leads = np.roll(goes_on[kinds.ids], -1) & ~_ends_cell(spans)

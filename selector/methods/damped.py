@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from selector.methods.mixing import rescaled
 from selector.methods.wanted import Wanted
 from selector.ngrams.damping import AMOUNTS, WORD_SLOTS, damped_sums, norms_of, repeats_of
 from selector.ngrams.features import SIZE, Features
@@ -33,10 +34,6 @@ class Subject:
         """Return it for a scorer that gives the pool these scores."""
         return replace(self, own_scores=np.quantile(pool, 1 - DEPTHS[::-1]))
 
-    def on_common_scale(self, scores: np.ndarray) -> np.ndarray:
-        beyond = scores - np.clip(scores, self.own_scores[0], self.own_scores[-1])
-        return np.interp(scores, self.own_scores, self.common_scores) + beyond
-
 
 @storable
 @dataclass(frozen=True)
@@ -64,7 +61,7 @@ class DampedScorer:
         sums = damped_sums(text, repeats, self.weights)
         scores = sums * self.steps / norms_of(text.words, repeats, self.rarities)[:, None] + self.biases
         for column, subject in enumerate(self.subjects):
-            scores[:, column] = subject.on_common_scale(scores[:, column])
+            scores[:, column] = rescaled(scores[:, column], subject.own_scores, subject.common_scores)
         return scores
 
     def token_weights(self, text: Text) -> np.ndarray:

@@ -23,6 +23,7 @@ POOL_WEIGHT = 10  # times the target's, when a mix is fitted
 DEPTHS = {"words": (0.15, 0.3), "as_typed": (0.03, 0.12)}  # at which an expert is not trusted, and is trusted in full
 MATCHES = (0.3, 0.55)  # likewise, the share of the words' matches in the pool that are typed as the target is too
 REMOTE = (1.0, 1.4)  # times as high as the pool's best that the target scores, between which it stands alone
+OUTSTANDING = 5  # a standard score that chance does not give to so many, however far the target is
 COMMON = (0.06, 0.15)  # shares of the pool that are wanted, between which word counts take over from word vectors
 TINY, SMALL = 12, 70  # records: half enough to fit a mix, and to trust word counts alone
 
@@ -43,7 +44,8 @@ class HeldOut:
     def _remoteness(self) -> float:
         """Where the pool has little or nothing on the subject, its nearest records would lead to their own."""
         target, pool = self._scores("meaning")
-        return float(np.interp(np.median(target) / max(np.quantile(pool, 1 - FEW_SHARE / 2), 1), REMOTE, [0, 1]))
+        best = max(np.quantile(pool, 1 - FEW_SHARE / 2), 1)
+        return float(np.interp(min(np.median(target), OUTSTANDING) / best, REMOTE, [0, 1]))
 
     def _commonness(self) -> float:
         """Word vectors play down what much of the pool has, and so find only the nearest corner of a large domain."""

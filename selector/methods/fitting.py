@@ -17,6 +17,7 @@ from selector.methods.base import Method, Scorer, Split, spread
 from selector.methods.damped import Subject
 from selector.methods.folds import folds_of
 from selector.methods.junk import Detector, Guard, PoolWords
+from selector.methods.mixing import rescaled
 from selector.methods.old_junk import JunkGuard
 from selector.methods.two_step import TwoStep
 from selector.methods.wanted import wanted_by_parts
@@ -105,7 +106,7 @@ def fit(method: Method, target: Text, sample: Text, general: Text | None, seed: 
     scored = side_by_side([partial(score_held, *both) for both in zip(scorers, splits)], workers)
     target_scores, reference = np.full(len(target), np.nan), np.sort(scored[0][1])
     for held, (scores, own) in zip(folds, scored[whole:]):
-        target_scores[held] = _rescale(scores, np.sort(own), reference)
+        target_scores[held] = rescaled(scores, np.sort(own), reference) if len(own) else scores
     main, *spare = scorers[:whole]
     if method.has_two_steps:
         parts = [each.wanted for each in within(main) if isinstance(each, Subject)]
@@ -138,10 +139,3 @@ def _halves(text: Text, seed: int) -> tuple[Text, Text]:
     unique = distinct(keys[order]).keys
     middle = np.searchsorted(keys[order], unique[len(unique) // 2]) if len(unique) else 0
     return text.take(order[:middle]), text.take(order[middle:])
-
-
-def _rescale(scores: np.ndarray, own: np.ndarray, reference: np.ndarray) -> np.ndarray:
-    """Move a fold's scores to the main scorer's scale, by matching the quantiles that the two give the pool."""
-    if not len(own):
-        return scores
-    return np.interp(scores, own, reference) + (scores - np.clip(scores, own[0], own[-1]))

@@ -85,7 +85,7 @@ class PoolWords:
     def _learned(cls, pool: Text) -> "PoolWords":
         tokens = distinct(pool.words.hashes)
         order = np.lexsort((tokens.keys, -tokens.counts))[: np.count_nonzero(tokens.counts > 1)]
-        keys, counts, is_word = tokens.keys[order], tokens.counts[order], _is_word(pool, tokens.firsts[order])
+        keys, counts, is_word = tokens.keys[order], tokens.counts[order], pool.spans.is_word[tokens.firsts[order]]
         words, chances = keys[is_word], counts[is_word] / np.sqrt(counts[is_word].sum())
 
         tally = Tally.of(pool, Table.of_rows(words), np.append(chances, 0).astype(np.float32), 0, _cells(0))
@@ -136,7 +136,7 @@ class Detector:
             phrases, limits = _phrases(words, owners[is_used]), np.full(len(SIGNS), LIMIT)
             return cls(Table.of_rows(known), len(keywords), phrases, chances, in_pool.met, screen, 0, limits)
 
-        is_word = _is_word(target, np.arange(len(owners)))
+        is_word = target.spans.is_word
         whole = learned(is_word)
         whole = replace(whole, odd_share=max(map(whole.odd_share_of, (target, pool))))
         held = np.unique(target.identities)[3::4]  # by their text, so that the target's order plays no part
@@ -260,12 +260,6 @@ def _marked(screen: np.ndarray, *marks: tuple[np.ndarray, int]) -> np.ndarray:
     for tokens, mark in marks:
         screen[cells_of(tokens)] = mark
     return screen
-
-
-def _is_word(text: Text, tokens: np.ndarray) -> np.ndarray:
-    """Symbols and numbers are not, since a list may have them between its words."""
-    kinds = text.spans.kinds[text.spans.starts[tokens]]
-    return (kinds != ALONE) & (kinds & DIGIT == 0)
 
 
 @kernel

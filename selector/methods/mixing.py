@@ -26,6 +26,11 @@ def share_above(scores: np.ndarray, among: np.ndarray) -> np.ndarray:
     return 1 - np.searchsorted(np.sort(among), scores) / len(among)
 
 
+def rescaled(scores: np.ndarray, own: np.ndarray, reference: np.ndarray) -> np.ndarray:
+    """Put scores on another scale, where the rising `own` scores are the `reference` ones."""
+    return np.interp(scores, own, reference) + (scores - np.clip(scores, own[0], own[-1]))
+
+
 def depth(target: np.ndarray, pool: np.ndarray) -> float:
     """How far the pool's scores reach into the target's, leaving out a few strays.
 

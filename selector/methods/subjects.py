@@ -23,8 +23,9 @@ NOISE = 5  # times the pool's mean variance; an axis with less shows mostly the 
 MOST_ALIKE = 0.1  # the correlation of two parts' scores over the pool
 WRITTEN_ALIKE = (60, 300), (0.16, 0.28)  # the same for their own words, by the target's size: noise hides it in few
 LEAST_AGREEMENT = 0.2
-LEAST_EVIDENCE, ENOUGH = 20, 100  # `_coherence` times the root of the number of records, up to so many
-KINSHIP = 200  # times the parts' mean correlation counts against that, since they may be corners of one subject
+LEAST_EVIDENCE = 20
+ENOUGH = 100  # records, beyond which the evidence does not grow
+KINSHIP = 200  # times the groups' mean correlation is taken from the evidence
 
 
 def find_subjects(space: WordSpace, meaning: Meaning, wording: Wording, keys: np.ndarray) -> np.ndarray:
@@ -47,9 +48,7 @@ def find_subjects(space: WordSpace, meaning: Meaning, wording: Wording, keys: np
                 labels[labels == joined] = excess[joined].argmax()
                 break
         else:
-            alike = (meaning.covariances(directions) + _alike_as_written(meaning, wording, groups)) / 2
-            kinship = np.average(alike, weights=np.triu(np.outer(sizes, sizes), 1))
-            if _coherence(meaning, groups) * np.sqrt(min(len(rows), ENOUGH)) - KINSHIP * kinship < LEAST_EVIDENCE:
+            if _evidence(meaning, wording, groups, directions) < LEAST_EVIDENCE:
                 return whole
             nearest = (meaning.target @ directions[np.argsort(-sizes, kind="stable")].T).argmax(axis=1)
             return np.unique(nearest, return_inverse=True)[1]
@@ -125,6 +124,14 @@ def _alike_as_written(meaning: Meaning, wording: Wording, groups: list[np.ndarra
     scores = _standard(scores)
     by_vectors = meaning.covariances(meaning.standard(meaning.toward(meaning.centroids(groups))))
     return (scores @ scores.T / len(pool) + by_vectors) / 2
+
+
+def _evidence(meaning: Meaning, wording: Wording, groups: list[np.ndarray], directions: np.ndarray) -> float:
+    """That the groups are subjects. A few records form groups by chance, and a subject has corners of its own."""
+    sizes = list(map(len, groups))
+    alike = (meaning.covariances(directions) + _alike_as_written(meaning, wording, groups)) / 2
+    kinship = np.average(alike, weights=np.triu(np.outer(sizes, sizes), 1))
+    return float(_coherence(meaning, groups) * np.sqrt(min(sum(sizes), ENOUGH)) - KINSHIP * kinship)
 
 
 def _coherence(meaning: Meaning, groups: list[np.ndarray]) -> float:

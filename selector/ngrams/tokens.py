@@ -106,6 +106,12 @@ class Spans:
         """Whether each token is a punctuation mark, an emoji or the like, or a record's end."""
         return self.kinds[self.starts] == ALONE
 
+    @property
+    def is_word(self) -> np.ndarray:
+        """Whether each token is neither a symbol nor a number."""
+        kinds = self.kinds[self.starts]
+        return (kinds != ALONE) & (kinds & DIGIT == 0)
+
     def spell(self, positions: np.ndarray) -> list[str]:
         data = self.folded.tobytes()
         return [data[start:end].decode() for start, end in zip(self.starts[positions], self.ends[positions])]
