@@ -23,9 +23,8 @@ NOISE = 5  # times the pool's mean variance; an axis with less shows mostly the 
 MOST_ALIKE = 0.1  # the correlation of two parts' scores over the pool
 WRITTEN_ALIKE = (60, 300), (0.16, 0.28)  # the same for their own words, by the target's size: noise hides it in few
 LEAST_AGREEMENT = 0.2
-LEAST_EVIDENCE = 20
-ENOUGH = 100  # records, beyond which the evidence does not grow
-KINSHIP = 200  # times the groups' mean correlation is taken from the evidence
+ENOUGH = 100  # records, beyond which the evidence for parts does not grow
+LEAST_EVIDENCE = (-0.02, MOST_ALIKE), (16, 40)  # by the parts' mean correlation
 
 
 def find_subjects(space: WordSpace, meaning: Meaning, wording: Wording, keys: np.ndarray) -> np.ndarray:
@@ -48,7 +47,7 @@ def find_subjects(space: WordSpace, meaning: Meaning, wording: Wording, keys: np
                 labels[labels == joined] = excess[joined].argmax()
                 break
         else:
-            if _evidence(meaning, wording, groups, directions) < LEAST_EVIDENCE:
+            if not _are_subjects(meaning, wording, groups, directions):
                 return whole
             nearest = (meaning.target @ directions[np.argsort(-sizes, kind="stable")].T).argmax(axis=1)
             return np.unique(nearest, return_inverse=True)[1]
@@ -126,12 +125,12 @@ def _alike_as_written(meaning: Meaning, wording: Wording, groups: list[np.ndarra
     return (scores @ scores.T / len(pool) + by_vectors) / 2
 
 
-def _evidence(meaning: Meaning, wording: Wording, groups: list[np.ndarray], directions: np.ndarray) -> float:
-    """That the groups are subjects. A few records form groups by chance, and a subject has corners of its own."""
+def _are_subjects(meaning: Meaning, wording: Wording, groups: list[np.ndarray], directions: np.ndarray) -> bool:
+    """A few records form groups by chance, and groups that are somewhat alike may be corners of one subject."""
     sizes = list(map(len, groups))
     alike = (meaning.covariances(directions) + _alike_as_written(meaning, wording, groups)) / 2
     kinship = np.average(alike, weights=np.triu(np.outer(sizes, sizes), 1))
-    return float(_coherence(meaning, groups) * np.sqrt(min(sum(sizes), ENOUGH)) - KINSHIP * kinship)
+    return _coherence(meaning, groups) * min(sum(sizes), ENOUGH) ** 0.5 >= np.interp(kinship, *LEAST_EVIDENCE)
 
 
 def _coherence(meaning: Meaning, groups: list[np.ndarray]) -> float:

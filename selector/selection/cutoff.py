@@ -54,8 +54,7 @@ def find_cutoff(target: np.ndarray, pool: np.ndarray, parts: list[Wanted]) -> Cu
     if min(len(target), len(pool)) < MIN_RECORDS:
         raise DataError(f"the automatic cut-off needs {MIN_RECORDS} target and {MIN_RECORDS} pool records; {ASK}")
     auc = separation(target, pool)
-    noise = np.sqrt((1 / len(target) + 1 / len(pool)) / 12)
-    if auc < max(MIN_AUC, 0.5 + noise):
+    if auc < MIN_AUC:
         raise DataError(f"the target cannot be told from the pool (AUC {auc:.2f}, where 0.5 is chance); {ASK}")
     wanted = wanted_by_parts(parts, target, pool)
     recall, share = (float(np.mean(scores >= wanted.threshold)) for scores in (target, pool))
