@@ -123,7 +123,7 @@ class Run:
         """Return what a strategy may know of the run's model, or of one of its parts."""
 
         @functools.cache
-        def weigher() -> Callable[[Rows], np.ndarray]:
+        def weigher(share: float) -> Callable[[Rows], np.ndarray]:
             light = replace(Model.blank({}), stored_evidence=model.stored_evidence)  # since it goes to the workers
             return functools.partial(_weights, light, model.scale(self.engine.flattening))
 

@@ -38,7 +38,8 @@ class Sample(Strategy):
             _check_room(budget.k)
 
     def spend(self, rows: Supply, limit: Limit, context: Context) -> Iterator[Rows]:
-        weighed = rows.mapped(functools.partial(_weighed, context.weigher()))
+        share = limit.amount / max(rows.total(limit.by_tokens), 1)
+        weighed = rows.mapped(functools.partial(_weighed, context.weigher(share)))
         if self.repeats_records:
             drawn = self._take_first.spend(Supply.of(all_arrivals(weighed, limit, context.seed)), limit, context)
         else:

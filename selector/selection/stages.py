@@ -123,7 +123,9 @@ class Context:
     target_words: Tokens
     rules: Rules  # by which those words were found
     log_ratios: Callable[[Rows], np.ndarray]  # log p_target / p_pool
-    weigher: Callable[[], Callable[[Rows], np.ndarray]]  # gives β on the fitted sample's scale; that can be pickled
+    # Gives the weights to draw by, as a function that can be pickled. It takes the budget's share of what all the
+    # candidates cost, which is above 1 if the budget exceeds the pool.
+    weigher: Callable[[float], Callable[[Rows], np.ndarray]]
     with_words: Callable[[Iterable[Rows]], Iterator[Rows]]  # reads the pool again, to add a column of `words`
     parts: list["Context"]  # one for each of several targets
 
