@@ -27,27 +27,24 @@ def model_and_rows(task):
     return transformers.BertForSequenceClassification(config), rows
 
 
-def one_step(trainer, model, rows, weights=None, batch=4, accumulation=1):
+def one_step(trainer, model, rows, weights=None, batch=4, accumulation=1, resume=None, **options):
     """The loss and, since the step is plain descent at rate 1, the gradient."""
+    descent = {"max_steps": 1, "optim": "sgd", "learning_rate": 1, "max_grad_norm": 0, "save_strategy": "no"}
     arguments = transformers.TrainingArguments(
         "out",
         per_device_train_batch_size=batch,
         gradient_accumulation_steps=accumulation,
-        max_steps=1,
-        optim="sgd",
-        learning_rate=1,
-        max_grad_norm=0,
-        save_strategy="no",
         report_to=[],
         use_cpu=True,
         disable_tqdm=True,
+        **descent | options,
     )
-    data = datasets.Dataset.from_list(rows)
+    data = datasets.Dataset.from_list(rows) if isinstance(rows, list) else rows
     data = data if weights is None else data.add_column("weight", weights)
     trained = copy.deepcopy(model)
-    loss = trainer(trained, arguments, train_dataset=data).train().training_loss
+    loss = trainer(trained, arguments, train_dataset=data).train(resume).training_loss
     before, after = (torch.nn.utils.parameters_to_vector(each.parameters()) for each in (model, trained))
-    return np.append(loss, (before - after).detach())
+    return np.append(loss, (before - after).detach().float())
 
 
 @pytest.mark.parametrize("task", ["causal", "classification"])
@@ -61,6 +58,20 @@ def test_a_weight_acts_as_that_many_copies_in_the_stock_trainer(folder, task, ba
     np.testing.assert_allclose(
         one_step(WeightedTrainer, model, rows, weights, batch, accumulation), expected, atol=1e-5
     )
+
+
+IN_ORDER = {"train_sampling_strategy": "sequential"}
+
+
+@pytest.mark.parametrize(("task", "labels"), [("causal", [2, 3, 4, 5]), ("classification", [1, 1, 1, 1])])
+@pytest.mark.parametrize("first", [0, 0.01, 30])
+@pytest.mark.parametrize("limit", [0, 0.1])
+def test_a_step_of_one_row_goes_with_its_weight_even_if_it_is_clipped(folder, task, labels, first, limit):
+    (model, rows), weights = model_and_rows(task), [first, 2, 0, 5]
+    stock = one_step(transformers.Trainer, model, rows[:1], max_grad_norm=limit)
+    assert not limit or np.linalg.norm(stock[1:]) == pytest.approx(limit, rel=1e-3)
+    got = one_step(WeightedTrainer, model, rows, weights, batch=1, max_grad_norm=limit, **IN_ORDER)
+    np.testing.assert_allclose(got, stock * first / np.average(weights, weights=labels), rtol=1e-4, atol=1e-6)
 
 
 def tiny(kind):

@@ -128,7 +128,9 @@ def test_records_that_packing_cuts_keep_their_weights(folder, strategy, streamed
 def test_a_stream_and_another_column_and_collator_serve_too(folder):
     data = rows("text", WEIGHTS).rename_column("weight", "beta").to_iterable_dataset()
     collator = transformers.DataCollatorForSeq2Seq(tokenizer())
-    got = one_step(WeightedSFTTrainer, data, batch=4, keywords={"weight_column": "beta", "data_collator": collator})
+    mean = np.average(WEIGHTS, weights=[len(text.split()) for text in DATA["text"]["text"]])
+    keywords = {"weight_column": "beta", "data_collator": collator, "mean_weight": mean}
+    got = one_step(WeightedSFTTrainer, data, batch=4, keywords=keywords)
     np.testing.assert_allclose(got, one_step(trl.SFTTrainer, copies("text")), atol=1e-5)
 
 

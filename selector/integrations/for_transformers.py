@@ -5,15 +5,17 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from selector.adaptation.objective import checked_weights
-from selector.errors import UsageError, import_extra
+from selector.errors import UsageError, check_range, import_extra
 from selector.integrations.for_torch import per_token, torch, weighted_sum
-from selector.progress import log
 
 transformers: Any = import_extra("transformers", "train")
 
 IGNORED = -100
 LOSS_TOLERANCE = 0.02  # a model in half precision rounds its own loss
+MEAN_ROWS = 1000  # a larger data set has its labels counted in a sample, of up to twice as many rows
 PREFIX_TUNING = ("PREFIX_TUNING", "CARTRIDGE")  # PEFT's kinds whose virtual tokens have no outputs
 
 
@@ -34,19 +36,30 @@ class WeightedCollator:
 
 
 class WeightedSteps(transformers.Trainer):
-    """What the weighted trainers share: weights count over a whole step or evaluation, however that is batched."""
+    """What the weighted trainers share: a step's loss is Σ weight · loss / (its labels · the data set's mean weight).
 
-    weight_column: str
+    Dividing by the step's own Σ weight would make a full step of irrelevant rows, and cancel a single row's weight.
+    """
+
     loss_is_scaled_for_ga = False  # so the Trainer averages micro-batches, whatever the model
     _evaluated: list[list[float]] | None = None  # during an evaluation, each row's weighted loss and its weight
+
+    def __init__(
+        self, *args: Any, weight_column: str = "weight", mean_weight: float | None = None, **kwargs: Any
+    ) -> None:
+        check_range("mean_weight", mean_weight, 1e-30, 1e30)
+        self.weight_column = weight_column  # first, since TRL prepares its data sets at once
+        self._given_mean = self._mean = mean_weight
+        self._step_weight = 1.0  # the mean of this step's weights, as a multiple of the data set's
+        super().__init__(*args, **kwargs)
+
+    def _counted(self, batch: Any) -> Any:
+        """Return which of its labels the loss counts."""
+        raise NotImplementedError
 
     def _label_weights(self, batch: Any) -> Any:
         """Return the weight of each label that the loss counts, and 0 for the others."""
         raise NotImplementedError
-
-    def _warn_of_single_rows(self) -> None:
-        if self.args.train_batch_size * self.args.gradient_accumulation_steps * self.args.world_size == 1:
-            log.warning("a step of one row cancels its weight; raise the batch size or gradient_accumulation_steps")
 
     def _prompt_tuning(self) -> Any:
         """Return PEFT's settings, if it learns virtual tokens that go before each row."""
@@ -62,16 +75,61 @@ class WeightedSteps(transformers.Trainer):
         if self.weight_column not in self._signature_columns:
             self._signature_columns.append(self.weight_column)
 
+    def train(self, *args: Any, **kwargs: Any) -> Any:
+        self._mean = self._given_mean  # the data set may be another by now
+        return super().train(*args, **kwargs)
+
     def get_batch_samples(self, epoch_iterator: Iterator[Any], num_batches: int, device: Any) -> tuple[list[Any], None]:
         """The batches of one step, their weights scaled so that the mean of their weighted sums is the loss."""
         batches, _ = super().get_batch_samples(epoch_iterator, num_batches, device)
         if not batches:
             return batches, None
-        if self.weight_column not in batches[0]:
-            raise UsageError(f"the training rows have no '{self.weight_column}'; add it, or name the weight_column")
-        total = sum(self._label_weights(batch).sum().to(device) for batch in batches)
-        mean = float(self.accelerator.reduce(total, "sum")) / self.accelerator.num_processes / len(batches)
-        return [{**batch, self.weight_column: batch[self.weight_column] / (mean or 1)} for batch in batches], None
+        column = self.weight_column
+        if column not in batches[0]:
+            raise UsageError(f"the training rows have no '{column}'; add it, or name the weight_column")
+        own = sum(self._totals(batch).to(device) for batch in batches)
+        weight, labels = (self.accelerator.reduce(own, "sum") / self.accelerator.num_processes).tolist()
+        self._mean = self._mean or self._mean_weight(self.train_dataset)
+        self._step_weight = weight / labels / self._mean if weight else 1e-30
+        labels = labels if self.args.average_tokens_across_devices else float(own[1])
+        divisor = self._mean * (labels or 1) / len(batches)
+        return [{**batch, column: batch[column] / divisor} for batch in batches], None
+
+    def _totals(self, batch: Any) -> Any:
+        """Return the sum of its labels' weights, and their number."""
+        return torch.stack([self._label_weights(batch).sum(), self._counted(batch).sum()])
+
+    def _mean_weight(self, rows: Any) -> float:
+        """Over the labels, which only the collator knows. It is alike in every process, and after resuming."""
+        if not hasattr(rows, "__len__") or isinstance(rows, torch.utils.data.IterableDataset):
+            return 1.0  # a stream cannot be read ahead, and selector's weights have this mean
+        column = self.weight_column
+        is_stored = column in getattr(rows, "column_names", ())
+        values = rows[column] if is_stored else (rows[n].get(column, 1) for n in range(len(rows)))
+        weights = checked_weights(f"the column '{column}'", [np.asarray(each, float).mean() for each in values])
+        # Heavy rows get a higher chance, since a few of them may hold most of the weight.
+        chances = np.minimum(MEAN_ROWS * (1 / len(rows) + weights / (weights.sum() or 1)), 1)
+        drawn = np.flatnonzero(np.random.default_rng(0).random(len(rows)) < chances).tolist()
+        collate = self._get_collator_with_removed_columns(self.data_collator)
+        with torch.random.fork_rng(devices=[]):  # a collator may mask at random
+            torch.default_generator.manual_seed(0)
+            weight, labels = sum(self._totals(collate([rows[n]])).double() / chances[n] for n in drawn)
+        if not weight:
+            raise UsageError(f"no training label has a '{column}' above 0, so there is nothing to learn from")
+        return float(weight / labels)
+
+    def _prepare_inputs(self, inputs: Any) -> Any:
+        """Under DeepSpeed the Trainer casts all floats to half precision, where small weights would become 0."""
+        prepared = super()._prepare_inputs(inputs)
+        if self.weight_column in inputs:
+            prepared[self.weight_column] = inputs[self.weight_column].to(self.args.device)
+        return prepared
+
+    def create_accelerator_and_postprocess(self) -> None:
+        """Clipping every step to one length would cancel its weight too, so the limit goes with that weight."""
+        super().create_accelerator_and_postprocess()
+        clip = self.accelerator.clip_grad_norm_
+        self.accelerator.clip_grad_norm_ = lambda tensors, limit, *more: clip(tensors, limit * self._step_weight, *more)
 
     def evaluation_loop(
         self,
@@ -123,17 +181,17 @@ class _Layout:
 
 
 class WeightedTrainer(WeightedSteps):
-    """Each step minimises Σ weight · cross-entropy / Σ weight, over all its labels, micro-batches and processes."""
+    """Multiplies each label's cross-entropy by its row's weight, over `mean_weight`: by default the data set's."""
 
     data_collator: Any
 
-    def __init__(self, *args: Any, weight_column: str = "weight", **kwargs: Any) -> None:
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         if self.compute_loss_func:
             raise UsageError("WeightedTrainer computes the loss itself; leave out compute_loss_func")
         collator = self.data_collator
         self.data_collator = (
-            collator if isinstance(collator, WeightedCollator) else WeightedCollator(collator, weight_column)
+            collator if isinstance(collator, WeightedCollator) else WeightedCollator(collator, self.weight_column)
         )
         self.weight_column = self.data_collator.weight_column
         self.model_accepts_loss_kwargs = False  # what `loss_is_scaled_for_ga` says, to Transformers before 5.19
@@ -143,7 +201,6 @@ class WeightedTrainer(WeightedSteps):
             raise UsageError(
                 "PEFT has no loss for a classifier of tokens with prompt tuning; use LoRA or prefix tuning"
             )
-        self._warn_of_single_rows()
 
     def _labels(self, batch: Any) -> Any:
         """Aligned with the logits that predict them."""
@@ -209,21 +266,24 @@ class WeightedTrainer(WeightedSteps):
             raise UsageError("WeightedTrainer needs a model that returns `loss` and `logits` when it is given `labels`")
         return outputs
 
+    def _counted(self, batch: Any) -> Any:
+        return self._labels(batch) != IGNORED
+
     def _label_weights(self, batch: Any) -> Any:
-        labels = self._labels(batch)
-        return per_token(batch[self.weight_column], labels.shape) * (labels != IGNORED)
+        counted = self._counted(batch)
+        if self.weight_column not in batch:
+            return counted.float()
+        return per_token(batch[self.weight_column], counted.shape) * counted
 
     def compute_loss(
         self, model: Any, inputs: Any, return_outputs: bool = False, num_items_in_batch: Any = None
     ) -> Any:
-        labels = self._labels(inputs)
-        weights = inputs.get(self.weight_column, torch.ones(len(labels), device=labels.device))
+        labels, weights = self._labels(inputs), self._label_weights(inputs)
         inputs = self._model_inputs(inputs)
         if not self.model.config.is_encoder_decoder:  # which makes its decoder's input from them
             del inputs["labels"]
         outputs = model(**inputs)
         losses = cross_entropies(outputs.logits, labels, self.args.label_smoothing_factor)
-        weights = per_token(weights, labels.shape) * (labels != IGNORED)
         if model.training:
             loss = weighted_sum(losses, weights) + self._router_loss(outputs)
         else:

@@ -58,12 +58,11 @@ class TokenWeightCollator:
 
 
 class WeightedSFTTrainer(WeightedSteps, trl.SFTTrainer):
-    """Each step minimises Σ weight · loss / Σ weight over its labels, each of which has its record's weight."""
+    """Multiplies each label's loss by its record's weight, over `mean_weight`: by default the data set's."""
 
     data_collator: Any
 
-    def __init__(self, *args: Any, weight_column: str = "weight", **kwargs: Any) -> None:
-        self.weight_column = weight_column  # the data sets are prepared in the next line
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self._refuse_other_losses()
         prompts = self._prompt_tuning()
@@ -71,9 +70,7 @@ class WeightedSFTTrainer(WeightedSteps, trl.SFTTrainer):
             raise UsageError("only a row's first record would get the tuned prompt; leave out packing and padding_free")
         # Nothing predicts a row's first label, unless prompt tuning puts virtual tokens before it.
         self._first_label = 0 if prompts and prompts.peft_type not in PREFIX_TUNING else 1
-        self.data_collator = TokenWeightCollator(self.data_collator, weight_column)
-        if not self.args.packing:
-            self._warn_of_single_rows()
+        self.data_collator = TokenWeightCollator(self.data_collator, self.weight_column)
 
     def _refuse_other_losses(self) -> None:
         parallelism = self.accelerator.parallelism_config
@@ -110,10 +107,13 @@ class WeightedSFTTrainer(WeightedSteps, trl.SFTTrainer):
             dataset = dataset.rename_column("token_weights", column)
             return shuffled(trl.pack_dataset(shuffled(dataset), args.max_length, args.packing_strategy, workers))
 
+    def _counted(self, batch: Any) -> Any:
+        return batch["labels"][:, self._first_label :] != IGNORED
+
     def _label_weights(self, batch: Any) -> Any:
-        counts = batch["labels"] != IGNORED
-        weights = batch[self.weight_column] * counts if self.weight_column in batch else counts.float()
-        return weights[:, self._first_label :]
+        if self.weight_column not in batch:
+            return self._counted(batch).float()
+        return batch[self.weight_column][:, self._first_label :] * self._counted(batch)
 
     def compute_loss(
         self, model: Any, inputs: Any, return_outputs: bool = False, num_items_in_batch: Any = None
