@@ -152,7 +152,7 @@ WITHOUT: dict[str, tuple[Any, dict[str, Any]]] = {
     "the rule for absent subjects": (expert_mix, {"OUTSTANDING": 0}),
     "caution with tiny targets": (expert_mix, {"TINY": 0}),
     "parts": (experts, {"find_subjects": lambda *given: np.zeros(len(given[-1]), int)}),
-    "the check of the parts' kinship": (subjects, {"LEAST_EVIDENCE": ((0, 1), (16, 16))}),
+    "the check of the parts' kinship": (subjects, {"LEAST_EVIDENCE": ((0, 1), (11, 11))}),
     "steadying by the pool": (meaning, {"ROUNDS": 0}),
     "the charge on length": (experts, {"LENGTH_CHARGE": 0}),
 }

@@ -23,8 +23,7 @@ NOISE = 5  # times the pool's mean variance; an axis with less shows mostly the 
 MOST_ALIKE = 0.1  # the correlation of two parts' scores over the pool
 WRITTEN_ALIKE = (60, 300), (0.16, 0.28)  # the same for their own words, by the target's size: noise hides it in few
 LEAST_AGREEMENT = 0.2
-ENOUGH = 100  # records, beyond which the evidence for parts does not grow
-LEAST_EVIDENCE = (-0.02, MOST_ALIKE), (16, 40)  # by the parts' mean correlation
+LEAST_EVIDENCE = (-0.02, MOST_ALIKE), (11, 40)  # by the parts' mean correlation
 
 
 def find_subjects(space: WordSpace, meaning: Meaning, wording: Wording, keys: np.ndarray) -> np.ndarray:
@@ -130,7 +129,8 @@ def _are_subjects(meaning: Meaning, wording: Wording, groups: list[np.ndarray], 
     sizes = list(map(len, groups))
     alike = (meaning.covariances(directions) + _alike_as_written(meaning, wording, groups)) / 2
     kinship = np.average(alike, weights=np.triu(np.outer(sizes, sizes), 1))
-    return _coherence(meaning, groups) * min(sum(sizes), ENOUGH) ** 0.5 >= np.interp(kinship, *LEAST_EVIDENCE)
+    evidence = _coherence(meaning, groups) * np.sqrt(sum(sizes) - max(sizes))  # the largest group is there anyway
+    return evidence >= np.interp(kinship, *LEAST_EVIDENCE)
 
 
 def _coherence(meaning: Meaning, groups: list[np.ndarray]) -> float:
