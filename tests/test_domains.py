@@ -178,6 +178,16 @@ def test_without_strength_it_trains_as_the_weighted_trainer_does(folder, kind, m
     assert not torch.allclose(trained(model, settings, method=method), expected, atol=1e-5)
 
 
+@pytest.mark.parametrize("limit", [0, 0.1])
+def test_a_step_of_light_rows_is_a_small_one(folder, limit):
+    model, settings = classifier(), descent(2, max_steps=1, train_sampling_strategy="sequential")
+    settings.max_grad_norm = limit
+    rows = [row | {"weight": weight} for row, weight in zip(ROWS, [1, 1, 7, 7])]
+    before = torch.nn.utils.parameters_to_vector(model.parameters())
+    stock = trained(model, settings, rows, kind=transformers.Trainer) - before
+    assert torch.allclose(trained(model, settings, rows, method="mmd", strength=0) - before, stock / 4, atol=1e-6)
+
+
 def test_the_targets_labels_are_never_read(folder):
     model, settings = classifier(), descent(max_steps=3)
     labelled = [row | {"label": 1, "weight": 9} for row in TARGET]

@@ -1,4 +1,5 @@
 import copy
+import functools
 import os
 
 import datasets
@@ -10,7 +11,14 @@ from samples import POOL, TARGET, run_as_two_ranks, write_lines
 from scipy.stats import chisquare
 
 from selector import Selector, UsageError
-from selector.integrations import WeightedSampler, WeightedTrainer, add_scores, filter_dataset, weighted_loss
+from selector.integrations import (
+    WeightedCollator,
+    WeightedSampler,
+    WeightedTrainer,
+    add_scores,
+    filter_dataset,
+    weighted_loss,
+)
 
 SIZE = {"vocab_size": 20, "hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
 
@@ -72,6 +80,121 @@ def test_a_step_of_one_row_goes_with_its_weight_even_if_it_is_clipped(folder, ta
     assert not limit or np.linalg.norm(stock[1:]) == pytest.approx(limit, rel=1e-3)
     got = one_step(WeightedTrainer, model, rows, weights, batch=1, max_grad_norm=limit, **IN_ORDER)
     np.testing.assert_allclose(got, stock * first / np.average(weights, weights=labels), rtol=1e-4, atol=1e-6)
+
+
+def sixteen(task, length=None):
+    """A model, and rows whose weights span four orders of magnitude, with their number of labels."""
+    model, rng = model_and_rows(task)[0], np.random.default_rng(0)
+    rows = []
+    for n, (ids, weight) in enumerate(zip(rng.integers(1, 20, (16, 8)).tolist(), 10 ** rng.uniform(-3, 1, 16))):
+        end = length or 2 + n % 7
+        labels = ids[:end] + [-100] * (8 - end) if task == "causal" else n % 3
+        rows.append({"input_ids": ids, "labels": labels, "weight": weight * (n != 5)})
+    return model, rows
+
+
+def weighted_mean_step(model, rows):
+    """From the model's own loss on one row at a time."""
+    batches = [{name: torch.tensor([row[name]]) for name in ("input_ids", "labels")} for row in rows]
+    counts = [int((each["labels"][:, 1:] != -100).sum()) if each["labels"].ndim > 1 else 1 for each in batches]
+    shares = torch.tensor([row["weight"] * count for row, count in zip(rows, counts)])
+    loss = (torch.stack([model(**batch).loss for batch in batches]) * shares).sum() / shares.sum()
+    gradients = torch.autograd.grad(loss, list(model.parameters()), materialize_grads=True)
+    return np.append(loss.item(), torch.cat([each.flatten() for each in gradients]))
+
+
+@pytest.mark.parametrize("task", ["causal", "classification"])
+def test_one_batch_of_16_gives_what_16_batches_of_one_give(folder, task):
+    model, rows = sixteen(task)
+    for batch in (16, 1):
+        got = one_step(WeightedTrainer, model, rows, None, batch, 16 // batch)
+        np.testing.assert_allclose(got, weighted_mean_step(model, rows), atol=1e-5)
+
+
+@pytest.mark.parametrize("task", ["causal", "classification"])
+@pytest.mark.parametrize(("batch", "accumulation"), [(1, 1), (2, 2), (8, 1)])
+def test_an_epochs_mean_gradient_does_not_depend_on_the_size_of_its_steps(folder, task, batch, accumulation):
+    (model, rows), gradients = sixteen(task, length=6), []
+
+    class Record(transformers.TrainerCallback):
+        def on_pre_optimizer_step(self, *_, model, **__):
+            gradients.append(torch.cat([each.grad.flatten() for each in model.parameters()]).numpy())
+
+    trainer, steps = functools.partial(WeightedTrainer, callbacks=[Record]), 16 // batch // accumulation
+    loss = one_step(trainer, model, rows, None, batch, accumulation, max_steps=steps, learning_rate=0)[0]
+    np.testing.assert_allclose(np.append(loss, np.mean(gradients, 0)), weighted_mean_step(model, rows), atol=1e-5)
+
+
+@pytest.mark.parametrize("weight", [1, 1e-6, 300])
+def test_equal_weights_train_as_the_stock_trainer_does(folder, weight):
+    model, rows = sixteen("causal")
+    options = {"batch": 3, "accumulation": 2, "max_steps": 4, "max_grad_norm": 0.5}
+    got = one_step(WeightedTrainer, model, [row | {"weight": weight} for row in rows], **options)
+    np.testing.assert_allclose(got, one_step(transformers.Trainer, model, rows, **options), atol=1e-5)
+
+
+def test_a_stream_has_a_mean_weight_of_1_unless_it_is_given(folder):
+    model, rows = model_and_rows("classification")
+    stream = datasets.Dataset.from_list([row | {"weight": 0.25} for row in rows]).to_iterable_dataset()
+    stock = one_step(transformers.Trainer, model, rows)
+    np.testing.assert_allclose(one_step(WeightedTrainer, model, stream), stock / 4, atol=1e-5)
+    given = functools.partial(WeightedTrainer, mean_weight=0.125)
+    np.testing.assert_allclose(one_step(given, model, stream), stock * 2, atol=1e-5)
+    with pytest.raises(UsageError, match="mean_weight must be"):
+        WeightedTrainer(model, mean_weight=0)
+
+
+def test_a_large_data_sets_mean_has_its_few_heavy_rows(folder):
+    model, rows = model_and_rows("causal")
+    weights, kinds = np.full(20_000, 0.01), np.arange(20_000) % 4
+    weights[[4000, 8000, 12_000]] = 3000  # short rows, so the mean over labels is well below that over rows
+    data = datasets.Dataset.from_list(rows).select(kinds)
+    got = one_step(WeightedTrainer, model, data, weights, batch=1, **IN_ORDER)[0]
+    stock = one_step(transformers.Trainer, model, rows[:1])[0]
+    assert got == pytest.approx(stock * 0.01 / np.average(weights, weights=kinds + 2), rel=0.1)
+
+
+def test_resuming_finds_the_same_mean_though_labels_are_masked_at_random(folder):
+    def masked(rows):
+        ids = torch.tensor([row["input_ids"] for row in rows])
+        return {"input_ids": ids, "labels": torch.where(torch.rand(ids.shape) < 0.5, ids, -100)}
+
+    trainer = functools.partial(WeightedTrainer, data_collator=masked)
+    model, rows, options = tiny("masked"), sixteen("causal")[1], {"max_steps": 8, "learning_rate": 0.01}
+    whole = one_step(trainer, model, rows, save_strategy="steps", save_steps=4, **options)
+    resumed = one_step(trainer, model, rows, resume="out/checkpoint-4", **options)
+    np.testing.assert_allclose(resumed[1:], whole[1:], atol=1e-6)
+
+
+def casting(trainer, dtype):
+    """It casts its inputs as the Trainer does under DeepSpeed."""
+
+    class Casting(trainer):
+        def _prepare_input(self, data):
+            is_float = torch.is_tensor(data) and data.is_floating_point()
+            return data.to(dtype) if is_float else super()._prepare_input(data)
+
+    return Casting
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("autocast", [False, True])
+def test_a_small_weight_survives_half_precision(folder, dtype, autocast):
+    model, rows = model_and_rows("causal")
+    options = {"batch": 1, "bf16": autocast, **IN_ORDER}
+    stock = one_step(transformers.Trainer, model, rows, **options)
+    trainer = functools.partial(casting(WeightedTrainer, dtype), mean_weight=1)
+    got = one_step(trainer, model, rows, [1e-9, 1, 1, 2], learning_rate=1e9, **options)
+    assert got[0] == pytest.approx(stock[0] * 1e-9, rel=1e-5, abs=0)
+    assert np.linalg.norm(got[1:] - stock[1:]) < (0.02 if autocast else 1e-4) * np.linalg.norm(stock[1:])
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_weights_and_masks_may_come_in_half_precision(dtype):
+    small, ones = torch.tensor([2**-20], dtype=dtype), torch.ones(1, 70_001, dtype=dtype)
+    batch = WeightedCollator(lambda rows: {})([{"weight": small[0]}])
+    assert batch["weight"].dtype == torch.float32
+    assert weighted_loss(ones / 64, batch["weight"], ones) == weighted_loss(ones / 64, small, ones) == 2**-26
 
 
 def tiny(kind):
@@ -166,10 +289,15 @@ def test_the_evaluations_loss_does_not_depend_on_the_batch_size(folder, kind, we
     assert [evaluation_loss(kind, batch, weights) for batch in (1, 4, 16)] == pytest.approx([expected] * 3)
 
 
+TWO_CLIPPED = {"max_steps": 2, "max_grad_norm": 0.1, **IN_ORDER}
+
+
 def test_two_processes_give_what_one_gives(folder):
     run_as_two_ranks(__file__)
-    expected = one_step(WeightedTrainer, *model_and_rows("causal"), [3, 0, 1, 2])
+    model, rows = sixteen("causal")
+    expected = [weighted_mean_step(model, rows), one_step(WeightedTrainer, model, rows, **TWO_CLIPPED, batch=4)]
     np.testing.assert_allclose((np.load("step-0.npy") + np.load("step-1.npy")) / 2, expected, atol=1e-5)
+    assert np.array_equal(np.load("step-0.npy")[:, 1:], np.load("step-1.npy")[:, 1:])
     for rank in range(2):
         assert np.load(f"evaluated-{rank}.npy") == pytest.approx([evaluation_loss("causal", 16)] * 3)
         assert np.load(f"draws-{rank}.npy").tolist() == list(WeightedSampler(np.ones(99), rank=rank, world_size=2))
@@ -177,7 +305,7 @@ def test_two_processes_give_what_one_gives(folder):
 
 def test_missing_or_negative_weights_stop_training_but_evaluation_needs_none(folder):
     model, rows = model_and_rows("classification")
-    for weights, message in ((None, "have no 'weight'"), ([1, -1, 1, 1], "not negative")):
+    for weights, message in ((None, "have no 'weight'"), ([1, -1, 1, 1], "not negative"), ([0] * 4, "is 0")):
         with pytest.raises(UsageError, match=message):
             one_step(WeightedTrainer, model, rows, weights)
     arguments = transformers.TrainingArguments("out", report_to=[], use_cpu=True)
@@ -185,9 +313,11 @@ def test_missing_or_negative_weights_stop_training_but_evaluation_needs_none(fol
     assert ours["eval_loss"] == pytest.approx(stock["eval_loss"])
 
 
-def test_weighted_loss_is_a_weighted_mean():
+def test_weighted_loss_keeps_a_weights_meaning_in_any_batch():
     losses, mask = torch.tensor([[1.0, 2], [3, 4], [torch.inf, 0]]), torch.tensor([[1, 1], [1, 0], [1, 1]])
-    assert weighted_loss(losses, [1, 2, 0], mask) == pytest.approx((1 + 2 + 2 * 3) / 4)
+    assert weighted_loss(losses, [1, 2, 0], mask) == pytest.approx((1 + 2 + 2 * 3) / 5)
+    assert weighted_loss(losses, [1, 2, 0], mask, mean_weight=0.8) == pytest.approx((1 + 2 + 2 * 3) / 4)
+    assert [weighted_loss(losses[:1], [weight]) for weight in (0.5, 1, 4)] == [0.75, 1.5, 6]
     assert weighted_loss(losses[:, 0], [0, 0, 0]) == 0
     with pytest.raises(UsageError, match="one per row"):
         weighted_loss(losses.mean(), [1, 2, 0])
@@ -223,7 +353,12 @@ def test_data_sets_get_aligned_columns():
 
 
 if __name__ == "__main__":
-    step = one_step(WeightedTrainer, *model_and_rows("causal"), [3, 0, 1, 2], batch=1, accumulation=2)
-    np.save(f"step-{os.environ['RANK']}.npy", step)
+    whole = one_step(WeightedTrainer, *sixteen("causal"), batch=2, accumulation=4)
+    clipped = one_step(WeightedTrainer, *sixteen("causal"), **TWO_CLIPPED, batch=2)
+    np.save(f"step-{os.environ['RANK']}.npy", [whole, clipped])
+    model, rows = sixteen("causal")
+    apart = {"average_tokens_across_devices": False}
+    equal = one_step(WeightedTrainer, model, [row | {"weight": 3} for row in rows], **apart)
+    np.testing.assert_allclose(equal, one_step(transformers.Trainer, model, rows, **apart), atol=1e-5)
     np.save(f"evaluated-{os.environ['RANK']}.npy", [evaluation_loss("causal", batch) for batch in (1, 3, 16)])
     np.save(f"draws-{os.environ['RANK']}.npy", list(WeightedSampler(np.ones(99))))

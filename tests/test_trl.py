@@ -10,6 +10,7 @@ import torch
 import transformers
 import trl
 from samples import run_as_two_ranks
+from test_trainers import IN_ORDER, casting
 
 from selector import UsageError
 from selector.integrations import WeightedSFTTrainer
@@ -62,17 +63,15 @@ def make(trainer, data, batch=8, accumulation=1, experts=False, keywords=(), **o
         "out",
         per_device_train_batch_size=batch,
         gradient_accumulation_steps=accumulation,
-        max_steps=1,
         optim="sgd",
         learning_rate=1,
-        max_grad_norm=0,
         bf16=False,
         gradient_checkpointing=False,
         save_strategy="no",
         report_to=[],
         use_cpu=True,
         disable_tqdm=True,
-        **options,
+        **{"max_steps": 1, "max_grad_norm": 0} | options,
     )
     own = copy.deepcopy(model(experts))
     return trainer(own, config, train_dataset=data, processing_class=tokenizer(), **dict(keywords))
@@ -109,6 +108,38 @@ def test_a_weight_acts_as_that_many_copies_in_the_stock_trainer(folder, kind, lo
     assert np.abs(expected[1:]).max() > 0.01
     got = one_step(WeightedSFTTrainer, rows(kind, WEIGHTS), batch=3, accumulation=2, **loss, **layout)
     np.testing.assert_allclose(got, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("first", [0, 1e-9, 30])
+@pytest.mark.parametrize("layout", [{"max_grad_norm": 0.1}, {"padding_free": True, "max_length": None}], ids=str)
+def test_a_step_of_one_row_goes_with_its_weight_in_half_precision_too(folder, first, layout):
+    weights = [first, 2, 0, 5]
+    expected = one_step(trl.SFTTrainer, rows("completion").select([0]), **layout)
+    expected *= first / np.average(weights, weights=[2, 3, 4, 5])  # the answers' words and their end
+    got = one_step(casting(WeightedSFTTrainer, torch.float16), rows("completion", weights), 1, **layout, **IN_ORDER)
+    assert got[0] == pytest.approx(expected[0], rel=1e-5, abs=0)
+    np.testing.assert_allclose(got, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("layout", [{}, {"packing": True, "max_length": 12}], ids=str)
+def test_equal_weights_train_as_the_stock_trainer_does(folder, layout):
+    options = {"batch": 1, "accumulation": 2, "max_steps": 3, "max_grad_norm": 0.5, **layout}
+    expected = one_step(trl.SFTTrainer, rows("text"), **options)
+    np.testing.assert_allclose(one_step(WeightedSFTTrainer, rows("text", [0.01] * 4), **options), expected, atol=1e-5)
+
+
+def sixteen():
+    return rows("text").select([0, 1, 2, 3] * 4).add_column("weight", [n % 5 for n in range(16)])
+
+
+def step_of_their_copies():
+    return one_step(trl.SFTTrainer, sixteen().select(np.repeat(range(16), sixteen()["weight"][:])), batch=64)
+
+
+@pytest.mark.parametrize("batch", [16, 1])
+def test_one_batch_of_16_gives_what_16_batches_of_one_give(folder, batch):
+    got = one_step(WeightedSFTTrainer, sixteen(), batch, 16 // batch)
+    np.testing.assert_allclose(got, step_of_their_copies(), atol=1e-5)
 
 
 @pytest.mark.parametrize("strategy", ["bfd", "bfd_split", "wrapped"])
@@ -174,8 +205,9 @@ def test_nor_on_a_router_whose_loss_does(folder):
     assert evaluation_losses(WEIGHTS, (1, 16), experts=True, router_aux_loss_coef=0.5) == pytest.approx([expected] * 2)
 
 
-def test_nor_on_the_number_of_processes(folder):
+def test_two_processes_give_what_one_gives(folder):
     run_as_two_ranks(__file__)
+    np.testing.assert_allclose((np.load("step-0.npy") + np.load("step-1.npy")) / 2, step_of_their_copies(), atol=1e-5)
     for rank in range(2):
         assert np.load(f"losses-{rank}.npy") == pytest.approx(stock_evaluation_loss(copies("text")))
 
@@ -200,4 +232,5 @@ def test_what_would_lose_the_weights_is_refused(folder, weights, options, messag
 
 
 if __name__ == "__main__":
+    np.save(f"step-{os.environ['RANK']}.npy", one_step(WeightedSFTTrainer, sixteen(), batch=4, accumulation=2))
     np.save(f"losses-{os.environ['RANK']}.npy", [evaluation_losses(WEIGHTS, (1, 2), **layout) for layout in LAYOUTS])

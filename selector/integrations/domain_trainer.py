@@ -13,7 +13,7 @@ from selector.errors import DataError, UsageError, check_range, nearest
 from selector.integrations.domain_heads import DomainAdversary, DomainSeparation
 from selector.integrations.domain_losses import cmd_loss, coral_loss, mmd_loss, reversal_schedule, wasserstein_loss
 from selector.integrations.for_torch import torch, weighted_sum
-from selector.integrations.for_transformers import IGNORED, WeightedTrainer, cross_entropies, transformers
+from selector.integrations.for_transformers import IGNORED, WeightedTrainer, cross_entropies
 
 # Of standardised features, and scaled so that one strength suits models of any width.
 DISTANCES: dict[str, Callable[[Any, Any], Any]] = {
@@ -138,8 +138,7 @@ class DomainTrainer(WeightedTrainer):
         if self.args.ddp_find_unused_parameters:
             raise UsageError("ddp_find_unused_parameters would miss the head, which runs after the model; leave it out")
         self.args.ddp_find_unused_parameters = False
-        # With the Trainer's own limit on the gradient, since the domain's loss does not go with a step's weight.
-        transformers.Trainer.create_accelerator_and_postprocess(self)
+        super().create_accelerator_and_postprocess()
 
     def _last_layers(self) -> list[Any]:
         """Return the linear layers that could give the logits. Of those, the one that runs last does."""

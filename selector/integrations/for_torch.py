@@ -1,5 +1,6 @@
 """PyTorch: a weighted loss, and a sampler that draws by weight."""
 
+import math
 import os
 from collections.abc import Iterator
 from typing import Any
@@ -15,15 +16,27 @@ torch: Any = import_extra("torch", "train")
 DRAWS_AT_ONCE = 1 << 16
 
 
-def weighted_loss(losses: Any, weights: Any, mask: Any = None) -> Any:
-    """Σ weight · loss / Σ weight.
+def weighted_loss(losses: Any, weights: Any, mask: Any = None, *, mean_weight: float = 1.0) -> Any:
+    """The mean of weight · loss, over the whole data set's `mean_weight`. A batch's own would cancel its weights.
 
     `losses` has a value per row, or per token, as `reduction="none"` gives them; `weights` has one per row. Where
     `mask` is 0, a token does not count.
     """
+    check_mean_weight(mean_weight)
     spread = per_token(torch.as_tensor(weights, device=losses.device), losses.shape)
-    spread = spread if mask is None else spread * mask
-    return weighted_sum(losses, spread) / spread.sum().clamp(min=1e-30)
+    counted = torch.ones_like(spread) * (1 if mask is None else mask)
+    return weighted_sum(losses, spread * counted) / (float(mean_weight) * counted.sum()).clamp(min=1e-30)
+
+
+def check_mean_weight(mean_weight: float | None) -> None:
+    if mean_weight is not None and not 0 < mean_weight < math.inf:
+        raise UsageError(f"mean_weight must be finite and above 0, not {mean_weight}")
+
+
+def column_weights(column: str, values: Any) -> Any:
+    """Return them checked and in float32, whatever precision they came in."""
+    plain = [each.tolist() if torch.is_tensor(each) else each for each in values]  # NumPy has no bfloat16
+    return torch.tensor(checked_weights(f"the column '{column}'", plain), dtype=torch.float32)
 
 
 def per_token(weights: Any, shape: Any) -> Any:

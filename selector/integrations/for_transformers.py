@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from selector.adaptation.objective import checked_weights
-from selector.errors import UsageError, check_range, import_extra
-from selector.integrations.for_torch import per_token, torch, weighted_sum
+from selector.errors import UsageError, import_extra
+from selector.integrations.for_torch import check_mean_weight, column_weights, per_token, torch, weighted_sum
 
 transformers: Any = import_extra("transformers", "train")
 
@@ -30,8 +29,7 @@ class WeightedCollator:
         column = self.weight_column
         batch = self.collator([{name: value for name, value in row.items() if name != column} for row in rows])
         if column in rows[0]:
-            weights = checked_weights(f"the column '{column}'", [row[column] for row in rows])
-            batch[column] = torch.tensor(weights, dtype=torch.float32)
+            batch[column] = column_weights(column, [row[column] for row in rows])
         return batch
 
 
@@ -47,7 +45,7 @@ class WeightedSteps(transformers.Trainer):
     def __init__(
         self, *args: Any, weight_column: str = "weight", mean_weight: float | None = None, **kwargs: Any
     ) -> None:
-        check_range("mean_weight", mean_weight, 1e-30, 1e30)
+        check_mean_weight(mean_weight)
         self.weight_column = weight_column  # first, since TRL prepares its data sets at once
         self._given_mean = self._mean = mean_weight
         self._step_weight = 1.0  # the mean of this step's weights, as a multiple of the data set's
@@ -87,10 +85,10 @@ class WeightedSteps(transformers.Trainer):
         column = self.weight_column
         if column not in batches[0]:
             raise UsageError(f"the training rows have no '{column}'; add it, or name the weight_column")
-        own = sum(self._totals(batch).to(device) for batch in batches)
+        own: Any = sum(self._totals(batch).to(device) for batch in batches)
         weight, labels = (self.accelerator.reduce(own, "sum") / self.accelerator.num_processes).tolist()
-        self._mean = self._mean or self._mean_weight(self.train_dataset)
-        self._step_weight = weight / labels / self._mean if weight else 1e-30
+        self._mean = float(self._mean or self._mean_weight(self.train_dataset))
+        self._step_weight = weight / labels / self._mean if weight else 1e-30  # not 0: a limit may be infinite
         labels = labels if self.args.average_tokens_across_devices else float(own[1])
         divisor = self._mean * (labels or 1) / len(batches)
         return [{**batch, column: batch[column] / divisor} for batch in batches], None
@@ -100,23 +98,25 @@ class WeightedSteps(transformers.Trainer):
         return torch.stack([self._label_weights(batch).sum(), self._counted(batch).sum()])
 
     def _mean_weight(self, rows: Any) -> float:
-        """Over the labels, which only the collator knows. It is alike in every process, and after resuming."""
+        """Over the labels, which only the collator knows. Its draws are fixed, so resuming finds it again."""
         if not hasattr(rows, "__len__") or isinstance(rows, torch.utils.data.IterableDataset):
             return 1.0  # a stream cannot be read ahead, and selector's weights have this mean
         column = self.weight_column
         is_stored = column in getattr(rows, "column_names", ())
         values = rows[column] if is_stored else (rows[n].get(column, 1) for n in range(len(rows)))
-        weights = checked_weights(f"the column '{column}'", [np.asarray(each, float).mean() for each in values])
+        means = (each if isinstance(each, float) else column_weights(column, [each]).mean() for each in values)
+        weights = column_weights(column, means).double().numpy()  # a packed row has the mean of its tokens'
+        if not weights.any():
+            raise UsageError(f"every '{column}' of the training rows is 0, so there is nothing to learn from")
         # Heavy rows get a higher chance, since a few of them may hold most of the weight.
-        chances = np.minimum(MEAN_ROWS * (1 / len(rows) + weights / (weights.sum() or 1)), 1)
+        chances = np.minimum(MEAN_ROWS * (1 / len(rows) + weights / weights.sum()), 1)
         drawn = np.flatnonzero(np.random.default_rng(0).random(len(rows)) < chances).tolist()
         collate = self._get_collator_with_removed_columns(self.data_collator)
         with torch.random.fork_rng(devices=[]):  # a collator may mask at random
             torch.default_generator.manual_seed(0)
-            weight, labels = sum(self._totals(collate([rows[n]])).double() / chances[n] for n in drawn)
-        if not weight:
-            raise UsageError(f"no training label has a '{column}' above 0, so there is nothing to learn from")
-        return float(weight / labels)
+            totals: Any = sum(self._totals(collate([rows[n]])) / chances[n] for n in drawn)
+        weight, labels = self.accelerator.reduce(totals.to(self.args.device), "sum").tolist()  # so processes agree
+        return weight / labels if weight else weights.mean()
 
     def _prepare_inputs(self, inputs: Any) -> Any:
         """Under DeepSpeed the Trainer casts all floats to half precision, where small weights would become 0."""
@@ -129,7 +129,9 @@ class WeightedSteps(transformers.Trainer):
         """Clipping every step to one length would cancel its weight too, so the limit goes with that weight."""
         super().create_accelerator_and_postprocess()
         clip = self.accelerator.clip_grad_norm_
-        self.accelerator.clip_grad_norm_ = lambda tensors, limit, *more: clip(tensors, limit * self._step_weight, *more)
+        self.accelerator.clip_grad_norm_ = lambda parameters, max_norm, norm_type=2: clip(
+            parameters, max_norm * self._step_weight, norm_type
+        )
 
     def evaluation_loop(
         self,

@@ -5,13 +5,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from selector.adaptation.objective import checked_weights
 from selector.errors import UsageError, import_extra
 
 # Before the other trainers' modules, whose advice would be to install less than this one needs.
 trl: Any = import_extra("trl", "trl")
 
-from selector.integrations.for_torch import per_token, torch, weighted_sum  # noqa: E402
+from selector.integrations.for_torch import column_weights, per_token, torch, weighted_sum  # noqa: E402
 from selector.integrations.for_transformers import IGNORED, PREFIX_TUNING, WeightedSteps  # noqa: E402
 
 LOSS_TYPES = ("nll", "dft")
@@ -33,7 +32,7 @@ class TokenWeightCollator:
             batch[OWNERS] = torch.repeat_interleave(lengths)[None]
         if self.column not in rows[0]:
             return batch
-        weights = [self._weights_of(row) for row in rows]
+        weights = [column_weights(self.column, [row[self.column]]).flatten() for row in rows]
         shape = batch["labels"].shape
         if type(self.collator) is trl.trainer.sft_trainer.DataCollatorForLanguageModeling:
             batch[self.column] = self._laid_out(weights, rows, shape)
@@ -44,10 +43,6 @@ class TokenWeightCollator:
                 "the weights cannot follow records that are packed for or by a data_collator; leave it out"
             )
         return batch
-
-    def _weights_of(self, row: dict[str, Any]) -> Any:
-        weights = torch.as_tensor(float("nan") if row[self.column] is None else row[self.column]).reshape(-1)
-        return torch.tensor(checked_weights(f"the column '{self.column}'", weights.numpy()), dtype=torch.float32)
 
     def _laid_out(self, weights: list[Any], rows: list[dict[str, Any]], shape: Any) -> Any:
         """Place them as TRL's collator places tokens: end to end if it is padding-free, and padded on the right."""
@@ -95,8 +90,7 @@ class WeightedSFTTrainer(WeightedSteps, trl.SFTTrainer):
         dataset = super()._prepare_dataset(dataset, processing_class, whole_and_in_order, False, *more)
 
         def spread(row: dict[str, Any]) -> dict[str, Any]:
-            weight = float(checked_weights(f"the column '{column}'", [row[column]])[0])
-            return {"token_weights": [weight] * len(row["input_ids"])}
+            return {"token_weights": column_weights(column, [row[column]]).tolist() * len(row["input_ids"])}
 
         def shuffled(rows: Any) -> Any:
             return rows.shuffle(seed=args.seed) if args.shuffle_dataset else rows
