@@ -321,8 +321,11 @@ class SelectOptions(
     per_example: Annotated[
         Switch, Flag("With --index: the target's records take their nearest neighbours in turn.", section=SCORED)
     ]
-    sample: Annotated[Switch, Flag("Draw at random, in proportion to the weights.")]
-    replace: Annotated[Switch, Flag("With --sample: a record may be drawn again.")]
+    sample: Annotated[Switch, Flag("Draw at random by the weights; the smaller the budget, the more sharply.")]
+    replace: Annotated[Switch, Flag("With --sample: a record may come again, and the budget may exceed the pool.")]
+    max_epochs: Annotated[
+        Integer, Flag("With --replace: how often a record may come. [default: 4, or what the budget needs]")
+    ]
     use_scores: Annotated[Scores, Flag("Cut by these scores, one per pool record, without scoring.", section=SCORED)]
 
 

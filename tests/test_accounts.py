@@ -165,5 +165,6 @@ def test_a_filter_of_candidates_chooses_as_if_it_had_seen_every_record(cli, tiny
     chosen = cli(f"select --model m --pool pool.txt {how} --dropped d.jsonl").lines
     assert all(", " in text for text in chosen) and len(chosen) > 3
     assert chosen == expected or "--replace" in how and len(chosen) == 30
-    assert max(OnlyWithCommas.shown) < 200 or how == "-k 900"
+    most = 300 if "--sample" in how else 200  # a sixth of the 500 pass, and an unlucky draw takes another round
+    assert max(OnlyWithCommas.shown) < most or how == "-k 900"
     assert all(", " not in read_lines("pool.txt")[each["index"]] for each in read_objects("d.jsonl"))

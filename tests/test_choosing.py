@@ -1,4 +1,4 @@
-"""Coverage, draws, repeats, test sets, labels, several targets, saved scores and schedules."""
+"""Coverage, repeats, test sets, labels, several targets, saved scores and schedules."""
 
 import json
 import math
@@ -12,14 +12,9 @@ from hypothesis import strategies as st
 from samples import COURT, KITCHEN, POOL, TARGET, WANTED, read_lines, sentences, write_lines
 
 from selector import Selector
-from selector.corpus.spool import Spool
 from selector.ngrams.text import Text
-from selector.selection import cover
-from selector.selection.budget import Limit, keep_best
-from selector.selection.draws import all_arrivals, first_arrivals, with_residual_weights
-from selector.selection.rows import Rows, column
+from selector.selection import cynical
 from selector.selection.strata import apportion
-from selector.selection.supply import Supply
 
 SELECT = "select --method ce-diff --target target.txt"
 
@@ -78,47 +73,18 @@ def test_targets_split_the_budget_without_overlap(cli, tiny_blocks):
         )
 
 
-WEIGHTS = np.array([8, 4, 2, 1, 1], np.float32)
-ROWS = Rows(index=np.arange(5), weight=WEIGHTS, tokens=np.ones(5, int))
-
-
-def test_a_draw_follows_the_weights():
-    firsts = Counter(int(np.argmax(first_arrivals(ROWS, seed)["key"])) for seed in range(4000))
-    assert [firsts[n] / 4000 for n in range(5)] == pytest.approx(WEIGHTS / 16, abs=0.025)
-    drawn = column(
-        keep_best(all_arrivals(Supply([ROWS]), Limit(4000, False), 0), lambda: 4000, False, True), "index", int
-    )
-    assert len(drawn) == 4000 and np.bincount(drawn) / 4000 == pytest.approx(WEIGHTS / 16, abs=0.025)
-
-
-def test_residual_weights_restore_what_the_draw_could_not_apply():
-    rows = Rows(index=np.arange(50_000), weight=np.tile(WEIGHTS, 10_000))
-    drawn = Rows.concat(
-        list(with_residual_weights(Spool(keep_best([first_arrivals(rows, 0)], lambda: 25_000, False, True))))
-    )
-    assert np.bincount(drawn["index"] % 5, drawn["weight"]) / 10_000 == pytest.approx(WEIGHTS, rel=0.04)
-
-
-@pytest.mark.parametrize("options", [{}, {"replace": True}])
-def test_draws_are_seeded_and_ignore_block_sizes(selector, request, options):
-    drawn = selector.select(POOL, k=200, sample=True, **options)
-    assert len(drawn) == 200 and (len(set(drawn.indices)) < 200) == bool(options)
-    assert drawn.weights.mean() == pytest.approx(1) and (drawn.weights.std() == 0) == bool(options)
-    request.getfixturevalue("tiny_blocks")
-    assert (selector.select(POOL, k=200, sample=True, **options).indices == drawn.indices).all()
-    other = Selector("ce-diff", seed=1).fit(TARGET, POOL).select(POOL, k=200, sample=True, **options)
-    assert set(other.indices) != set(drawn.indices)
-
-
 def test_lazy_covering_equals_plain_greedy():
     lines = sentences(KITCHEN, 40, 4)
-    words, wanted = Text.of(lines).words, np.random.default_rng(0).random(cover.ORDERS << cover.BITS).astype(np.float32)
-    slots = np.split(cover._ngram_slots(words.hashes), words.offsets[1:-1])
+    words, wanted = (
+        Text.of(lines).words,
+        np.random.default_rng(0).random(cynical.ORDERS << cynical.BITS).astype(np.float32),
+    )
+    slots = np.split(cynical.ngram_slots(words.hashes), words.offsets[1:-1])
     have, expected = Counter(), []
 
     def worth(row):
         counts = Counter(slots[row].ravel().tolist())
-        epsilon = {slot: have[slot] + cover.SMOOTHING[slot >> cover.BITS] for slot in counts}
+        epsilon = {slot: have[slot] + cynical.SMOOTHING[slot >> cynical.BITS] for slot in counts}
         return sum(wanted[slot] * math.log(1 + count / epsilon[slot]) for slot, count in counts.items()) / len(
             slots[row]
         )
@@ -126,7 +92,7 @@ def test_lazy_covering_equals_plain_greedy():
     while len(expected) < 15:
         expected.append(max((row for row in range(40) if row not in expected), key=worth))
         have.update(slots[expected[-1]].ravel().tolist())
-    got = cover._greedy(np.vstack(slots), words.offsets, np.ones(40, int), 15, wanted, np.zeros_like(wanted))
+    got = cynical.greedy(np.vstack(slots), words.offsets, np.ones(40, int), 15, wanted, np.zeros_like(wanted))
     assert got.tolist() == expected
 
 

@@ -19,9 +19,9 @@ METHOD_NAMES = ", ".join(METHODS)
 # These come first in their sections of --help, in this order.
 LEADING = """
     target pool model each target_pair pool_pair output_pair weights scores report annotate method avoid rerank
-    shortlist teacher teacher_budget dedup dedup_near exclude exclude_ngram cover have sample replace min_ess
-    max_weight labelled label_field use_scores field target_field format target_format encoding target_encoding
-    encoder workers
+    shortlist teacher teacher_budget dedup dedup_near exclude exclude_ngram cover have sample replace max_epochs
+    min_ess max_weight labelled label_field use_scores field target_field format target_format encoding
+    target_encoding encoder workers
 """.split()
 SHORT = {"top_k": ["-k"], "output": ["-o"]}
 

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from selector.ngrams.tokens import WORDS
 from selector.pipeline.plan import Plan
 from selector.pipeline.run import Run
 from selector.selection.budget import Budget, costs, eligible
-from selector.selection.rows import Rows, each_once, regroup, with_those_of, without_rows
+from selector.selection.rows import Rows, regroup, with_those_of, without_rows
 from selector.selection.stages import CandidateFilter, Context, Records
 from selector.selection.supply import Supply
 
@@ -38,8 +38,9 @@ def with_candidates_judged(blocks: Iterable[Rows], plan: Plan, run: Run, context
     length = rows.total()
     supply = rows.total(by_tokens=True) if plan.budget.tokens else length
 
-    def contenders(among: Iterable[Rows], budget: Budget) -> Spool[Rows]:
-        return Spool(_as_they_were(plan.strategy.contenders.pick(among, budget, run.tally.population, context)))
+    def contenders(among: Iterable[Rows], budget: Budget, widening: float = 1) -> Spool[Rows]:
+        picked = plan.strategy.contenders.pick(among, budget, run.tally.population, _widened(context, widening))
+        return Spool(regroup(map(_as_it_was, picked)))
 
     if plan.budget.is_size:
         needed = plan.budget.limit(run.tally.population())
@@ -48,7 +49,7 @@ def with_candidates_judged(blocks: Iterable[Rows], plan: Plan, run: Run, context
         amount = needed = max(rows.passing(plan.budget).total(), 1)
     while True:
         wider = Budget(tokens=amount) if plan.budget.tokens else Budget(k=amount)
-        verdicts = _judge(Spool(rows) if amount >= supply else contenders(rows, wider), filters, run)
+        verdicts = _judge(Spool(rows) if amount >= supply else contenders(rows, wider, amount / needed), filters, run)
         is_all = verdicts.judged.length == length
         left = verdicts.kept if is_all or not plan.strategy.needs.every_record else _updated(rows, verdicts)
         if is_all or _is_enough(verdicts.kept, contenders(left, plan.budget), plan.budget):
@@ -61,9 +62,15 @@ def with_candidates_judged(blocks: Iterable[Rows], plan: Plan, run: Run, context
     return left
 
 
-def _as_they_were(picked: Iterable[Rows]) -> Iterator[Rows]:
+def _widened(context: Context, factor: float) -> Context:
+    """A wider draw holds the real one only if both are equally sharp."""
+    parts = [_widened(part, factor) for part in context.parts]
+    return replace(context, weigher=lambda share: context.weigher(share / factor), parts=parts)
+
+
+def _as_it_was(picked: Rows) -> Rows:
     """Undo what a strategy does to its rows."""
-    return (block.plus(key=block["score"]).without("weight", "target", "mixed") for block in each_once(picked))
+    return picked.plus(key=picked["score"]).without("weight", "target", "mixed", "copies", "laps", "shift")
 
 
 def _judge(candidates: Spool[Rows], filters: list[CandidateFilter], run: Run) -> Round:

@@ -27,7 +27,8 @@ from selector.runners.runner import Runner
 from selector.runners.scan import revisit, with_records
 from selector.runners.writing import WITHOUT_FIELDS, write_records
 from selector.selection.budget import tokens_of
-from selector.selection.rows import Rows, best_first, in_pool_order, split_at
+from selector.selection.order import Order
+from selector.selection.rows import Rows, split_at
 from selector.summary import as_json
 
 
@@ -41,7 +42,7 @@ class _Job:
     start: int  # the number of the file's first record
     reserved: str
     name: str
-    by_rank: bool
+    order: Order
     annotate: Annotations | None
 
 
@@ -65,7 +66,7 @@ class Folder:
         rows: Iterable[Rows],
         sizes: list[int],
         runner: Runner,
-        by_rank: bool,
+        order: Order,
         annotate: Annotations | None,
         summary: Any,
     ) -> None:
@@ -81,7 +82,7 @@ class Folder:
                 if group and group[0] == file:
                     own, group = Spool(group[1]), next(groups, None)
                 name = os.path.join(self._folder.name, self.names[file])
-                yield part, _Job(own, starts[file], self._reserved[file], name, by_rank, annotate)
+                yield part, _Job(own, starts[file], self._reserved[file], name, order, annotate)
 
         shards = [
             {"name": name, "source": source.name, "source_records": size, **written}
@@ -125,9 +126,9 @@ def _shard_names(sources: list[str]) -> list[str]:
 
 
 def _write_shard(file: Corpus, job: _Job) -> dict[str, int]:
-    found = revisit(in_pool_order(job.rows) if job.by_rank else job.rows, file, start=job.start)
+    found = revisit(job.order.undone(job.rows), file, start=job.start)
     blocks = (with_records(*both) for both in found)
     with open_reserved(job.reserved, job.name) as output:
-        write_records(best_first(blocks) if job.by_rank else blocks, file, 0, output, job.annotate)
+        write_records(job.order.applied(blocks), file, 0, output, job.annotate)
     tokens = sum(int(tokens_of(block).sum()) for block in job.rows)
     return {"records": sum(map(len, job.rows)), "tokens": tokens, "bytes": os.path.getsize(job.reserved)}

@@ -20,6 +20,8 @@ from selector.selection.budget import Budget
 from selector.selection.cover import Cover
 from selector.selection.draws import Sample
 from selector.selection.length_limits import LengthLimits
+from selector.selection.order import Order
+from selector.selection.redraws import Resample
 from selector.selection.shares import Shares
 from selector.selection.stages import Filter, Needs, Strategy
 from selector.selection.strata import Strata
@@ -38,6 +40,7 @@ CONFLICTS = [
 REQUIRES = {
     "have": "cover",
     "replace": "sample",
+    "max_epochs": "replace",
     "equal_strata": "stratify",
     "per_example": "index",
     "exclude_field": "exclude",
@@ -102,6 +105,10 @@ class Plan:
         return self.order == "rank" if self.order else self.budget.threshold is None
 
     @property
+    def output_order(self) -> Order:
+        return Order(self.is_by_rank, self.strategy.repeats_records)
+
+    @property
     def works_on_a_shard(self) -> bool:
         """Whether each record's fate and place are independent of the others."""
         by_threshold = self.budget.threshold is not None and not self.is_by_rank
@@ -134,5 +141,7 @@ def _strategy(options: Options) -> Strategy:
         return PerExample()
     if "cover" in options:
         return Cover(options.get("have"))
+    if "replace" in options:
+        return Resample(options.get("max_epochs"))
     best = Strata(str(options["stratify"]), "equal_strata" in options) if "stratify" in options else Top()
-    return Sample(best, "replace" in options) if "sample" in options else best
+    return Sample(best) if "sample" in options else best

@@ -9,7 +9,7 @@ import numpy as np
 
 from selector.corpus.batch import Batch
 from selector.corpus.corpus import Corpus
-from selector.errors import UsageError
+from selector.errors import DataError, UsageError
 from selector.fitting.languages import check_model_on
 from selector.fitting.model import ONE_TARGET, Model
 from selector.methods.best_passage import BestPassage
@@ -127,6 +127,14 @@ class Run:
             light = replace(Model.blank({}), stored_evidence=model.stored_evidence)  # since it goes to the workers
             return functools.partial(_weights, light, model.scale(self.engine.flattening))
 
+        scale = functools.cache(lambda: model.scale(self.engine.flattening))
+
+        def least_wanted() -> float:
+            try:
+                return model.cutoff().threshold if self.plan.source.uses_model else -np.inf
+            except DataError:
+                return -np.inf
+
         def log_ratios(block: Rows) -> np.ndarray:
             if not self.plan.source.uses_model:
                 return np.zeros(len(block))
@@ -138,6 +146,8 @@ class Run:
             rules=model.rules,
             log_ratios=log_ratios,
             weigher=weigher,
+            weights=lambda block: scale().weights(model.evidence_in(block)),
+            least_wanted=least_wanted,
             with_words=lambda blocks: self.runner.derive(
                 blocks, self.pool, functools.partial(_with_words, model.rules)
             ),

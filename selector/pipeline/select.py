@@ -16,14 +16,14 @@ from selector.progress import log
 from selector.runners.passages import Passages
 from selector.runners.scan import Scan, with_records
 from selector.selection.budget import Budget
-from selector.selection.rows import Rows, best_first, regroup
+from selector.selection.rows import Rows, regroup
 
 # How many times the budget is put aside during the scan.
 SPARE_FOR_FILTERS, SPARE_FOR_CHANCE = 3, 1.25
 
 
 def select(run: Run, fetch: bool = True) -> Iterator[Rows]:
-    """Yield the chosen rows with their records. Unless those are to be fetched, the rows stay in pool order."""
+    """Yield the chosen rows with their records. Without `fetch`, the rows stay in pool order, each once."""
     plan, context = settled(run), run.context(run.model)
     plan.strategy.check(context)
     plan.strategy.check_budget(plan.budget)
@@ -38,8 +38,8 @@ def select(run: Run, fetch: bool = True) -> Iterator[Rows]:
     rows = _with_verdict(rows, run)
     if fetch and not in_one_pass:
         rows = _fetched(rows, run)
-    if fetch and run.plan.is_by_rank:
-        rows = best_first(rows)
+    if fetch:
+        rows = run.plan.output_order.applied(rows)
     yield from _with_size_check(rows, run) if plan.warns_if_short else rows
 
 
@@ -90,5 +90,5 @@ def _with_size_check(rows: Iterable[Rows], run: Run) -> Iterator[Rows]:
         yield block
     if not kept and not run.pool.shard_of:
         log.warning("no record was selected; loosen the budget or the filters")
-    elif asked and kept < asked:
+    elif asked and kept < asked and not run.plan.strategy.repeats_records:  # which says so itself
         log.warning(f"only {kept:,} records could be selected, not the {asked:,} asked for")

@@ -18,7 +18,7 @@ from selector.runners.runner import Runner
 from selector.runners.scan import Scan, with_records
 from selector.runners.tally import Tally
 from selector.selection.budget import Budget, Floor, at_least, eligible
-from selector.selection.rows import Rows, best_first, in_pool_order, regroup
+from selector.selection.rows import Rows, in_pool_order, regroup
 
 
 def select_each(joint: JointRun) -> dict[str, Iterable[Rows]]:
@@ -34,7 +34,7 @@ def select_each(joint: JointRun) -> dict[str, Iterable[Rows]]:
     if in_one_pass:
         return chosen
     fetched = _fetched(list(chosen.values()), joint)
-    return {name: best_first(rows) if joint.plan.is_by_rank else rows for name, rows in zip(chosen, fetched)}
+    return {name: joint.plan.output_order.applied(rows) for name, rows in zip(chosen, fetched)}
 
 
 class _Scanned(ScoreSource):

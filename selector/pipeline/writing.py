@@ -16,7 +16,8 @@ from selector.pipeline.subset import NO_BETA, Subset
 from selector.runners.annotations import Annotations
 from selector.runners.passages import Passages
 from selector.runners.writing import try_writing, write_records
-from selector.selection.rows import Rows, best_first, in_pool_order, sort
+from selector.selection.order import Order
+from selector.selection.rows import Rows, sort
 
 
 class SubsetWriter:
@@ -66,13 +67,13 @@ class SubsetWriter:
 
     def _write_folder(self, folder: Folder, subset: Subset, annotate: Annotations | None) -> Spool[Rows]:
         numbers = subset.finish(keep_records=False).numbers
-        by_rank = subset.run.plan.order == "rank"
-        by_file = Spool(sort(best_first(numbers), lambda block: block["file"]) if by_rank else in_pool_order(numbers))
+        order = Order(subset.run.plan.order == "rank", subset.run.plan.strategy.repeats_records)
+        by_file = Spool(sort(order.applied(subset.run.plan.output_order.undone(numbers)), lambda block: block["file"]))
         counts = subset.run.tally.by_file
         sizes = [counts[file] for file in range(len(subset.run.pool.sources))]
         summary = subset.summary(with_weights=False)
         summary.pop("parts", None)  # the folder may be published, and those have words of the target
-        folder.write(self._weighed(by_file, subset), sizes, subset.run.runner, by_rank, annotate, summary)
+        folder.write(self._weighed(by_file, subset), sizes, subset.run.runner, order, annotate, summary)
         return by_file
 
     def _weighed(self, blocks: Iterable[Rows], subset: Subset) -> Iterable[Rows]:

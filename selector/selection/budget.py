@@ -4,6 +4,7 @@ import math
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from selector.selection.rows import Rows, regroup
 
 BINS = 1 << 16
 ROWS_PER_RISE = 8192
+MOST_FRACTION = 1e18  # more draws than any disk holds, and a number that can still be multiplied
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,12 @@ class Limit:
 
     def costs(self, block: Rows) -> np.ndarray:
         return costs(block, self.by_tokens)
+
+    def cost_of(self, blocks: Iterable[Rows]) -> int:
+        return sum(int(self.costs(block).sum()) for block in blocks)
+
+    def share_of(self, total: int) -> float:
+        return self.amount / max(total, 1)
 
 
 @dataclass(frozen=True)
@@ -43,8 +51,8 @@ class Budget:
             raise UsageError("give only one of -k, --fraction, --tokens and --threshold")
         check_range("top_k", self.k, 1)
         check_range("tokens", self.tokens, 1)
-        if self.fraction is not None and not 0 < self.fraction <= 1:
-            raise UsageError(f"--fraction must be above 0 and at most 1 (or 100%), not {self.fraction}")
+        if self.fraction is not None and not 0 < self.fraction <= MOST_FRACTION:
+            raise UsageError(f"--fraction must be a share above 0, such as 0.05 or 5%, not {self.fraction}")
         if self.threshold is not None and math.isnan(self.threshold):
             raise UsageError("--threshold must be a number")
 
@@ -55,12 +63,17 @@ class Budget:
         k, fraction = options.get("k", options.get("top_k")), options.get("fraction")
         if str(k).endswith("%") and fraction is None:
             k, fraction = None, k
-        return cls(
+        budget = cls(
             k=None if k is None else read_count(k),
             fraction=None if fraction is None else read_fraction(fraction),
             tokens=read_count(options["tokens"]) if "tokens" in options else None,
             threshold=options.get("threshold"),
         )
+        if (budget.fraction or 0) > 1 and "replace" not in options:
+            raise UsageError(
+                f"--fraction must be at most 1 (or 100%), not {budget.fraction}; only --sample --replace can give more"
+            )
+        return budget
 
     @property
     def given(self) -> bool:
@@ -91,7 +104,7 @@ class Budget:
 
     def lowest(self, totals: np.ndarray, population: int) -> float:
         """No key below this can be kept, given the `histogram` of all the rows."""
-        return float(_lowest_in(_boundary(totals, self.limit(population))[0]) if self.is_size else self.lowest_key)
+        return float(lowest_in(_boundary(totals, self.limit(population))[0]) if self.is_size else self.lowest_key)
 
 
 class Floor:
@@ -156,7 +169,7 @@ def keep_best(blocks: Iterable[Rows], limit: Callable[[], int], by_tokens: bool,
         spool.append(block)
         coarse += histogram(block, by_tokens)
         if prune:
-            lowest = _lowest_in(_boundary(coarse, limit())[0])
+            lowest = lowest_in(_boundary(coarse, limit())[0])
     high, left = _boundary(coarse, limit())
 
     fine = np.zeros(BINS)
@@ -179,10 +192,10 @@ def _places(block: Rows) -> np.ndarray:
     return (bits ^ (~bits >> 31 & 0x7FFFFFFF)).view(np.uint32)
 
 
-def _lowest_in(bin: int) -> np.float32:
-    """The lowest finite key that falls in this bin of the histogram."""
-    bits = np.array([min(bin, BINS - 1) << 16 | 0xFFFF], np.uint32).view(np.int32)
-    return np.fmax((bits ^ (~bits >> 31 & 0x7FFFFFFF)).view(np.float32)[0], -LARGEST)
+def lowest_in(bins: Any) -> Any:
+    """The lowest finite key that falls in this bin of the histogram, or in each of several."""
+    bits = (np.minimum(bins, BINS - 1) << 16 | 0xFFFF).astype(np.uint32).view(np.int32)
+    return np.fmax((bits ^ (~bits >> 31 & 0x7FFFFFFF)).astype(np.int32).view(np.float32), -LARGEST)
 
 
 def _boundary(histogram: np.ndarray, limit: float) -> tuple[int, float]:

@@ -1,121 +1,83 @@
-"""Random draws in proportion to a `weight` column, as a race: each record arrives at its weight's rate.
+"""Random draws without replacement, by priority sampling.
 
-The first arrivals are a sample without replacement (Gumbel top-k). If a record may arrive again and again, they are a
-sample with replacement. Times depend only on a record's number and the seed, so blocks and shards change nothing.
+A record's priority is its weight over a uniform number, and the highest are taken. So its chance is in proportion to
+its weight, and it is certain once that weight reaches the lowest priority taken.
 """
 
 import functools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
 from selector.corpus.spool import Spool
-from selector.corpus.temporary import free_temporary_bytes
-from selector.errors import UsageError
-from selector.native import random_uniform
-from selector.selection.budget import Budget, Limit
-from selector.selection.rows import Rows, in_pool_order, regroup
+from selector.selection.budget import Limit
+from selector.selection.luck import luck
+from selector.selection.rows import Rows, regroup
 from selector.selection.stages import Context, Strategy
 from selector.selection.supply import Supply
 
-BYTES_PER_DRAW = 100  # of temporary space: a row of numbers, held twice while the draws are sorted
+LEAST_WEIGHT = 1e-37  # so that a budget can be filled when all the records that weigh anything are used up
 
 
 class Sample(Strategy):
-    """Draws in proportion to β. The rows drawn get a `weight`: what is left of β for training to apply."""
+    """Draws as sharply as the budget allows. The rows drawn get a `weight`: what is left of β for training to apply."""
 
     weighs = True
 
-    def __init__(self, take_first: Strategy, with_replacement: bool) -> None:
+    def __init__(self, take_first: Strategy) -> None:
         self._take_first = take_first
-        self.repeats_records = with_replacement
         self.needs = replace(take_first.needs, every_record=True)
 
-    def check_budget(self, budget: Budget) -> None:
-        if self.repeats_records and budget.k:  # other budgets depend on what the scan finds
-            _check_room(budget.k)
-
     def spend(self, rows: Supply, limit: Limit, context: Context) -> Iterator[Rows]:
-        share = limit.amount / max(rows.total(limit.by_tokens), 1)
-        weighed = rows.mapped(functools.partial(_weighed, context.weigher(share)))
-        if self.repeats_records:
-            drawn = self._take_first.spend(Supply.of(all_arrivals(weighed, limit, context.seed)), limit, context)
-        else:
-            arrivals = weighed.mapped(functools.partial(first_arrivals, seed=context.seed))
-            kept = Spool(regroup(self._take_first.spend(arrivals, limit, context)))
-            drawn = iter(kept) if kept.length == rows.total() else with_residual_weights(kept)
-        return (block.plus(key=block["score"]) for block in drawn)
+        share = limit.share_of(rows.total(limit.by_tokens))
+        ranked = weighed(rows, share, context).mapped(functools.partial(by_priority, seed=context.seed))
+        drawn = Spool(regroup(self._take_first.spend(ranked, limit, context)))
+        blocks = with_residual_weights(drawn, context.weights, limit, takes_all=share >= 1)
+        return (block.plus(key=block["score"]) for block in blocks)
+
+
+def weighed(rows: Supply, share: float, context: Context) -> Supply:
+    """Add the `weight` to draw by. The share is rounded, so that a filter's dropping a few rows leaves it as it was."""
+    return rows.mapped(functools.partial(_weighed, context.weigher(float(f"{share:.2g}"))))
 
 
 def _weighed(weights: Callable[[Rows], np.ndarray], block: Rows) -> Rows:
-    return block.plus(weight=weights(block))
+    return block.plus(weight=np.maximum(weights(block), LEAST_WEIGHT).astype(np.float32))
 
 
-def _check_room(draws: float) -> None:
-    free = free_temporary_bytes()
-    if draws * BYTES_PER_DRAW > free:
-        raise UsageError(
-            f"--replace would make {round(draws):,} draws, but the {free / 1e9:,.1f} GB of free temporary space hold "
-            f"at most {free // BYTES_PER_DRAW:,}; give a smaller budget, or set TMPDIR to a folder with more room"
-        )
+def by_priority(block: Rows, seed: int) -> Rows:
+    weights = np.maximum(block["weight"], LEAST_WEIGHT, dtype=float)
+    return block.plus(key=np.log(weights / luck(block, seed, b"draw")).astype(np.float32))
 
 
-def _waits(block: Rows, seed: int, arrival: int) -> np.ndarray:
-    waits = -np.log(random_uniform(block["index"], seed + (arrival << 32), b"draw"))
-    return waits / np.maximum(block["weight"], 1e-37, dtype=float)
+def with_residual_weights(
+    drawn: Spool[Rows], beta: Callable[[Rows], np.ndarray], limit: Limit, takes_all: bool
+) -> Iterator[Rows]:
+    """Records that came by chance weigh alike, since the draw has applied their weight. Certain ones keep a higher β.
+
+    For a draw in proportion to β, that is β / P(drawn). For a sharper one, that ratio would undo the sharpening, and
+    give the most weight to the worst records. The mean is 1, so that several targets keep their shares.
+    """
+    least = max(0 if takes_all else _weight_by_chance(drawn, beta), LEAST_WEIGHT)
+    lifted = Spool(block.plus(weight=np.maximum(beta(block), least, dtype=float)) for block in drawn)
+    mean = sum(block["weight"] @ limit.costs(block) for block in lifted) / max(limit.cost_of(lifted), 1)
+    return (block.plus(weight=(block["weight"] / mean).astype(np.float32)) for block in lifted)
 
 
-def _keyed(block: Rows, times: np.ndarray) -> Rows:
-    return block.plus(key=-np.log(times).astype(np.float32))
-
-
-def first_arrivals(block: Rows, seed: int) -> Rows:
-    return _keyed(block, _waits(block, seed, 0))
-
-
-def all_arrivals(rows: Supply, limit: Limit, seed: int) -> Iterator[Rows]:
-    """Up to a time by which the limit has all but certainly been passed."""
-    rate, total_weight, largest = _summed(rows.summaries(functools.partial(_pace, limit)))
-    _check_room(limit.amount * total_weight / (rate or 1))
-    horizon = (limit.amount + 8 * np.sqrt(limit.amount * largest) + 40 * largest) / (rate or 1)
-    return in_pool_order(rows.changed(functools.partial(_arrivals_before, horizon, seed)))
-
-
-class _Pace(NamedTuple):
-    rate: float  # at which arrivals use up the limit
-    weight: float
-    largest_cost: int
-
-
-def _pace(limit: Limit, blocks: Iterable[Rows]) -> _Pace:
-    both = ((block["weight"].astype(float), limit.costs(block)) for block in blocks)
-    return _summed(_Pace(float(weights @ costs), weights.sum(), int(costs.max(initial=1))) for weights, costs in both)
-
-
-def _summed(paces: Iterable[_Pace]) -> _Pace:
-    rates, weights, costs = zip(_Pace(0, 0, 1), *paces)
-    return _Pace(sum(rates), sum(weights), max(costs))
-
-
-def _arrivals_before(horizon: float, seed: int, blocks: Iterable[Rows]) -> Iterator[Rows]:
-    for block in blocks:
-        times, arrival = np.zeros(len(block)), 0
-        while len(block):
-            times = times + _waits(block, seed, arrival)
-            block, times, arrival = block.where(times < horizon), times[times < horizon], arrival + 1
-            yield _keyed(block, times).plus(weight=np.ones(len(block), np.float32))
-
-
-def with_residual_weights(drawn: Spool[Rows]) -> Iterator[Rows]:
-    """weight / P(drawn): what a draw without replacement could not apply, since it takes a record only once."""
-    ends: dict[int, float] = {}
+def _weight_by_chance(drawn: Spool[Rows], beta: Callable[[Rows], np.ndarray]) -> float:
+    """Return β / P(drawn) for the best record that worse luck would have left out."""
+    lowest: dict[int, float] = {}  # priority, of each label
     for block in drawn:
-        groups = block.columns.get("group", np.zeros(len(block), int))
+        groups = _groups_of(block)
         for group in np.unique(groups).tolist():
-            ends[group] = min(ends.get(group, np.inf), float(block["key"][groups == group].min()))
-    for block in regroup(drawn):
-        groups = block.columns.get("group", np.zeros(len(block), int))
-        closing = np.exp(-np.array([ends[group] for group in groups.tolist()]))
-        yield block.plus(weight=(block["weight"] / -np.expm1(-block["weight"] * closing)).astype(np.float32))
+            lowest[group] = min(lowest.get(group, np.inf), float(block["key"][groups == group].min()))
+    best = 0.0, 1.0
+    for block in drawn:
+        chances = block["weight"] / np.exp([lowest[group] for group in _groups_of(block).tolist()])
+        best = max([best, *zip(beta(block)[chances < 1].tolist(), chances[chances < 1].tolist())])
+    return best[0] / best[1]
+
+
+def _groups_of(block: Rows) -> np.ndarray:
+    return block.columns.get("group", np.zeros(len(block), int))

@@ -8,7 +8,7 @@ import numpy as np
 from selector.corpus.spool import Spool
 from selector.errors import UsageError, check_range
 from selector.selection.budget import keep_best
-from selector.selection.draws import first_arrivals
+from selector.selection.draws import by_priority
 from selector.selection.rows import Rows
 
 
@@ -44,6 +44,6 @@ class Schedule:
             heights = (
                 b.plus(weight=(b["score"] - low) / (high - low) if high > low else np.ones(len(b))) for b in best
             )
-            blocks = (first_arrivals(block, seed + (epoch << 32)) for block in heights)
+            blocks = (by_priority(block, seed + (epoch << 32)) for block in heights)
         kept = keep_best(blocks, lambda: self.size(epoch, population), by_tokens=False, prune=True)
         return (block.without("weight") for block in kept)

@@ -48,7 +48,7 @@ def _ranked_by(own: str, block: Rows) -> Rows:
 
 def _left_of(quota: int, chosen: Spool[Rows], limit: Limit) -> int:
     """A shortlist costs more than its quota. A choice from it leaves less than the cost of a row that did not fit."""
-    spent = sum(int(limit.costs(block).sum()) for block in chosen)
+    spent = limit.cost_of(chosen)
     if spent <= quota:
         return quota - spent
     return min(quota, max(int(limit.costs(block).max(initial=0)) for block in chosen) - 1)

@@ -126,6 +126,8 @@ class Context:
     # Gives the weights to draw by, as a function that can be pickled. It takes the budget's share of what all the
     # candidates cost, which is above 1 if the budget exceeds the pool.
     weigher: Callable[[float], Callable[[Rows], np.ndarray]]
+    weights: Callable[[Rows], np.ndarray]  # β, on the fitted sample's scale
+    least_wanted: Callable[[], float]  # the score at which the wanted records end; -inf if the model cannot tell
     with_words: Callable[[Iterable[Rows]], Iterator[Rows]]  # reads the pool again, to add a column of `words`
     parts: list["Context"]  # one for each of several targets
 
@@ -134,7 +136,7 @@ class Strategy(ABC):
     """Spends the budget. Rows come and go in pool order, with a `key` that gives their order of rank."""
 
     needs = Needs(every_record=True)
-    repeats_records = False
+    repeats_records = False  # it gives its rows the columns from which an `Order` makes copies
     weighs = False  # it gives its rows a `weight`, which takes the place of β
 
     @property
