@@ -106,6 +106,50 @@ def test_covering_avoids_repeats_and_what_is_owned(selector, monkeypatch):
     assert 290 < selector.select(pool, tokens=300, cover=True).summary["selected"]["tokens"] <= 300
 
 
+GARDEN = "hoe weed prune sow mulch trellis bulb rake seedling compost hedge graft".split()
+
+
+def strays(count):
+    """Records on no subject, whose words the target has now and then: what coverage alone likes best."""
+    return [f"stray{n} the rare{n % 100} of rare{(n + 1) % 100} odd{n} and rare{(n + 2) % 100}" for n in range(count)]
+
+
+@pytest.fixture
+def tempting(folder):
+    write_lines("target.txt", [f"{line} rare{n}" if n < 100 else line for n, line in enumerate(TARGET)])
+    write_lines("pool.txt", POOL + strays(300))
+
+
+@pytest.mark.parametrize("more", ["", "--dedup", "--dedup-near 0.9"])
+def test_covering_stays_with_the_wanted_records_while_some_remain(cli, tempting, tiny_blocks, more):
+    for budget in ("-k 40", "-k 90", "--tokens 800"):
+        lines = cli(f"{SELECT} --pool pool.txt --cover {budget} {more}").lines
+        assert len(lines) >= 40 and set(lines) <= set(WANTED)
+    assert set(lines) != set(cli(f"{SELECT} --pool pool.txt {budget} {more}").lines)
+    lines = cli(f"{SELECT} --pool pool.txt --cover -k 130 {more}").lines
+    assert len(set(lines)) == 130 and set(lines[:105]) >= set(WANTED)
+    assert sorted(cli(f"{SELECT} --pool pool.txt --cover -k 9999").lines) == sorted(read_lines("pool.txt"))
+
+
+def test_covering_does_not_count_what_is_owned_among_the_wanted(cli, tempting):
+    write_lines("owned.txt", WANTED[:60])
+    assert set(cli(f"{SELECT} --pool pool.txt --cover --have owned.txt -k 35").lines) <= set(WANTED[60:])
+    assert set(cli(f"{SELECT} --pool pool.txt --cover --have owned.txt -k 60").lines) & set(WANTED) == set(WANTED[60:])
+
+
+def test_each_targets_coverage_ends_at_its_own_cutoff(cli, tempting):
+    garden = sentences(GARDEN, 60, 12)
+    write_lines("pool.txt", read_lines("pool.txt") + garden)
+    write_lines("garden.txt", sentences(GARDEN, 200, 13))
+    lines = set(cli(f"{SELECT} --target garden.txt --share 2 --share 1 --pool pool.txt --cover -k 135").lines)
+    assert (len(lines & set(WANTED)), len(lines & set(garden))) == (90, 45)
+
+
+def test_covering_needs_no_cutoff(cli):
+    write_lines("target.txt", TARGET[:4])
+    assert len(cli(f"{SELECT} --pool pool.txt --cover -k 30").lines) == 30
+
+
 def test_saved_scores_give_the_same_subset(cli, tiny_blocks):
     expected = cli(f"{SELECT} --pool pool.txt --tokens 900").out
     for name in ("s.txt", "s.npy", "s.txt.gz"):

@@ -11,7 +11,7 @@ from selector.corpus.spool import Spool
 from selector.errors import UsageError
 from selector.ngrams.text import texts_of
 from selector.ngrams.tokens import Tokens
-from selector.selection.budget import Limit
+from selector.selection.budget import Budget, Limit
 from selector.selection.cynical import BITS, ORDERS, add_counts, greedy, ngram_slots
 from selector.selection.duplicates import Dedup
 from selector.selection.luck import luck
@@ -66,13 +66,18 @@ def _tiers(shortlist: Spool[Rows], owned: Spool[np.ndarray], least: float, limit
 
     Text on another subject has the most new words, so coverage alone would prefer it to the last of the wanted.
     """
-    fresh = Supply(Spool(regroup(without_rows(shortlist, _copies(shortlist, owned)))))
-    wanted = Spool(regroup(block.where(block["score"] >= least) for block in fresh))
-    yield wanted
-    reach = limit.cost_of(wanted) + BEYOND * (limit.amount - limit.cost_of(wanted))
-    next_best = Spool(regroup(without_rows(fresh.best(replace(limit, amount=reach)), wanted)))
-    yield next_best
-    yield Spool(regroup(without_rows(without_rows(shortlist, wanted), next_best)))
+    listed = Spool(regroup(block.without("words") for block in shortlist))
+
+    def with_words(rows: Iterable[Rows]) -> Spool[Rows]:
+        return Spool(regroup(without_rows(shortlist, without_rows(listed, rows))))
+
+    fresh = Supply.of(without_rows(listed, _copies(shortlist, owned)))
+    wanted = fresh.passing(Budget(threshold=least))
+    yield with_words(wanted)
+    spent = limit.cost_of(wanted)
+    best = Spool(fresh.best(replace(limit, amount=spent + BEYOND * (limit.amount - spent))))
+    yield with_words(without_rows(best, wanted))
+    yield with_words(without_rows(listed, best))
 
 
 def _copies(shortlist: Spool[Rows], owned: Spool[np.ndarray]) -> Iterator[Rows]:
