@@ -122,6 +122,12 @@ def test_a_cap_that_cannot_fill_the_budget_is_obeyed_and_said(cli, budget):
     assert "with --max-epochs 2, the pool gives only" in run.err
 
 
+def test_a_budget_that_leaves_no_room_to_lean_is_filled_and_said(cli):
+    run = cli(f"{DRAW} --replace --fraction 600%")
+    assert Counter(run.lines) == Counter(POOL * 6) and "most records come 6 times" in run.err
+    assert "--max-epochs" not in cli(f"{DRAW} --replace --fraction 600% --max-epochs 20").err
+
+
 @pytest.mark.parametrize(
     ("more", "message"),
     [

@@ -53,16 +53,26 @@ class Resample(Strategy):
             return
         share = limit.share_of(supply)
         cap = self.max_epochs or max(EPOCHS, math.ceil(share))
-        if self.warns and self.max_epochs and share > cap:
-            log.warning(
-                f"with --max-epochs {cap}, the pool gives only {cap * supply:,} of the {limit.amount:,} "
-                f"{'tokens' if limit.by_tokens else 'records'} asked for; the budget needs {math.ceil(share):,}"
-            )
         drawn = Spool(regroup(draw_copies(weighed(rows, share, context), limit, cap, context.seed)))
         _check_room(sum(block["copies"].sum() for block in drawn))
+        if self.warns:
+            self._warn_of_cap(cap, supply, limit)
         laps = int(max((block["copies"].max() for block in drawn), default=1))
         for block in drawn:
             yield with_laps(block, laps, context.seed).plus(key=block["score"], weight=np.ones(len(block), np.float32))
+
+    def _warn_of_cap(self, cap: int, supply: int, limit: Limit) -> None:
+        share = limit.share_of(supply)
+        if share > cap:
+            log.warning(
+                f"with --max-epochs {cap}, the pool gives only {cap * supply:,} of the {limit.amount:,} "
+                f"{'tokens' if limit.by_tokens else 'records'} asked for; a cap of {math.ceil(share):,} fills that"
+            )
+        elif share >= EPOCHS and not self.max_epochs:
+            log.warning(
+                f"the budget is {share:,.1f} times the pool, so most records come {cap:,} times whatever their "
+                "weight; a higher --max-epochs lets the draw lean toward the target"
+            )
 
 
 def draw_copies(rows: Supply, limit: Limit, cap: int, seed: int) -> Iterable[Rows]:
