@@ -250,7 +250,7 @@ class RecipeOptions(TuningOptions, ShortlistOptions, total=False):
 
 @section("Weights")
 class FlatteningOptions(TypedDict, total=False):
-    min_ess: Annotated[Fraction, Flag("Flatten weights until this share of the records is effective. [default: 0.5]")]
+    min_ess: Annotated[Fraction, Flag("Flatten until this share of the records is effective. [default: by the gain]")]
     max_weight: Annotated[float | None, CAP, Flag("Then clip them, so that none is above W while their mean stays 1.")]
 
 

@@ -114,6 +114,16 @@ def _cutoff(cutoff: dict[str, Any], records: int) -> Iterator[str]:
         yield f"About {likely} records seem wanted; any number from {least} to {most} may be as good a cut."
 
 
+def _gain(gain: float, exponent: float) -> str:
+    if not exponent:
+        return (
+            "The weights are equal. Uneven ones did not help a language model of the pool to predict the target: the "
+            "pool is like the target already, or no part of it is more so than the rest."
+        )
+    change = f"{abs(gain):.0%} {'lower' if gain > 0 else 'higher'}" if round(gain, 2) else "no lower"
+    return f"With weights of this strength, a small language model's perplexity on unseen target text was {change}."
+
+
 def _roughly(number: float) -> str:
     return f"{float(f'{number:.2g}'):,.0f}"
 
@@ -147,5 +157,7 @@ def _results(summary: Summary) -> Iterator[str]:
             f"{'fitted sample' if summary.fixed_scale else 'records'})"
             + (f"; {weights['clipped']:,} clipped." if weights["clipped"] else ".")
         )
+        if weights["expected_gain"] is not None:
+            yield _gain(weights["expected_gain"], weights["exponent"])
     if sizes := summary.get("sizes"):
         yield from size_table.lines(sizes)

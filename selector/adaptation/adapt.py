@@ -29,7 +29,7 @@ from selector.pipeline.plan import Plan
 from selector.pipeline.run import Run
 from selector.pipeline.weighing import weigh
 from selector.progress import log
-from selector.weighting.flattening import warn_if_concentrated
+from selector.weighting.flattening import MILD, warn_if_concentrated
 
 
 @dataclass(frozen=True, repr=False)
@@ -68,7 +68,7 @@ def adapt(
     if target is None and target_labelled is None:
         raise UsageError("give a --target without labels, a --target-labelled, or both")
     given: Options = options
-    asked, engine = pick(given, HeuristicOptions), Engine.asked(given)
+    asked, engine = pick(given, HeuristicOptions), Engine.asked({"min_ess": MILD, **given})
     Heuristics(**asked)
     label_field, origin = str(given.get("label_field", "label")), Corpus.of(source, given)
     labelled, unlabelled, test = (
@@ -128,7 +128,7 @@ def _weigh(
     if asked.get("use_beta", AUTO):
         data["beta"] = np.append(_beta(parts, engine), np.ones(len(labels) - len(parts.source)))[live]
     seed = engine.recipe.seed
-    model = InstanceWeighting(classifier(classes, seed), random_state=seed, **asked).fit(**data)
+    model = InstanceWeighting(classifier(classes, seed), min_ess=0, random_state=seed, **asked).fit(**data)
     _warn_of_choices(model, asked)
 
     examples = {"label": labels.astype(object), "origin": origins}

@@ -16,6 +16,7 @@ from selector.adaptation.cross_validation import CANDIDATES, choose, held_out
 from selector.adaptation.heuristics import AUTO, Beliefs, Heuristics
 from selector.adaptation.objective import ORIGINS, SOURCE, UNLABELLED, Examples, checked_weights
 from selector.errors import UsageError, check_range
+from selector.weighting.flattening import MILD, made_mild
 
 
 def _delegates(method: str) -> Any:
@@ -41,10 +42,11 @@ class InstanceWeighting(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         bootstrap_share: float = Heuristics.bootstrap_share,
         quotas: bool = True,
         lambdas: tuple[float, float, float] | None = None,
+        min_ess: float = MILD,
         cv: int = 4,
         random_state: int = 0,
     ) -> None:
-        self.estimator, self.cv, self.random_state = estimator, cv, random_state
+        self.estimator, self.min_ess, self.cv, self.random_state = estimator, min_ess, cv, random_state
         self.use_beta, self.target_weight, self.prune, self.lambdas = use_beta, target_weight, prune, lambdas
         self.bootstrap, self.rounds, self.bootstrap_share, self.quotas = bootstrap, rounds, bootstrap_share, quotas
 
@@ -55,13 +57,17 @@ class InstanceWeighting(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
 
         `origin` is "source" (the default), "target" or "unlabelled"; `y` is ignored for the last. `alpha` and `beta`
         count for source rows. `gamma` has a column per class, in sorted order, and counts for unlabelled rows.
+        `beta` is flattened until `min_ess` of its rows are effective, since a classifier needs its sources' variety.
         """
         asked = Heuristics(**{field.name: getattr(self, field.name) for field in dataclasses.fields(Heuristics)})
         check_range("cv", self.cv, 2)
+        check_range("min_ess", self.min_ess, 0, 1)
         if y is None:
             raise UsageError("InstanceWeighting requires y to be passed, but the target y is None")
         X, y = indexable(X, y)
         self.classes_, examples = _examples(column_or_1d(y, warn=True), origin, alpha, beta, gamma)
+        is_source = examples.origin == SOURCE
+        examples = examples.changed(is_source, beta=made_mild(examples.beta[is_source], self.min_ess))
 
         def learn(examples: Examples, weights: np.ndarray) -> Beliefs:
             model = self._train(X, examples, weights)

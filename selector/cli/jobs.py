@@ -54,13 +54,13 @@ def score(output: str = "-", **options: Any) -> None:
 def weights(output: str = "-", **options: Any) -> None:
     """Write one training weight per pool record, in order.
 
-    The weight is p_target / p_pool, flattened to --min-ess and scaled to mean 1: over the pool or, with --model,
-    over the sample that the model was fitted on.
+    The weight is p_target / p_pool, flattened to the strength that helps a language model most, and scaled to mean
+    1: over the pool or, with --model, over the sample that the model was fitted on. For a classifier, give --min-ess.
 
     \b
     Examples:
       selector weights --target tweets.txt --pool cc.txt -o weights.txt
-      selector weights --model tweets.model --pool shard-07.txt --min-ess 0.2
+      selector weights --model tweets.model --pool shard-07.txt --min-ess 0.5
     """
     _tell(selector.weights(output=output, **with_piped_pool(options)))
 

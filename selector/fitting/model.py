@@ -1,7 +1,7 @@
 """A fitted model: what a model file holds."""
 
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -29,8 +29,9 @@ from selector.selection.cutoff import Cutoff, cutoff_at, find_cutoff
 from selector.selection.rows import Rows
 from selector.storage import added, require, require_array, storable, within
 from selector.weighting.calibration import Calibration, calibrate
-from selector.weighting.flattening import Flattening, Scale, fix_scale, reach
+from selector.weighting.flattening import Basis, Flattening, Scale, Standing
 from selector.weighting.lengths import LengthRule, Scored, fit_length_rule
+from selector.weighting.strength import EXPONENTS, Trial
 
 MIXTURE_SAMPLE = 10_000
 MIXTURE_RANGE = (-60.0, 60.0)  # of its scores, which are log ratios already
@@ -46,8 +47,22 @@ class Evidence:
     rule: LengthRule
     target: np.ndarray
     sample: np.ndarray
-    reached: float  # from 0 to 1: how well the pool can stand in for the target
-    same_source: float = 1.0  # unused, but part of the format
+    reached: float = 1.0  # this and the next are unused, but part of the format
+    same_source: float = 1.0
+    gains: np.ndarray | None = added(None)  # see `Trial.gains`
+    sample_parts: np.ndarray | None = added(None)  # see `Standing`
+
+    def check_stored(self) -> None:
+        if self.gains is not None:
+            require_array(self.gains, "the weights' gains", np.float64, len(EXPONENTS))
+        if self.sample_parts is not None:
+            require_array(self.sample_parts, "the sample's parts", np.int8, len(self.sample))
+
+    @property
+    def of_sample(self) -> Standing:
+        return Standing(
+            self.sample, np.zeros(len(self.sample), int) if self.sample_parts is None else self.sample_parts
+        )
 
 
 @storable
@@ -73,6 +88,8 @@ class Model:
         if self.stored_evidence:
             require_array(self.evidence.target, "the target's evidence", np.float32, len(self.target_scores))
             require_array(self.evidence.sample, "the sample's evidence", np.float32, len(self.sample_scores))
+            parts = self.evidence.of_sample.parts
+            require(((parts >= 0) & (parts <= len(self._shares_to_serve()))).all(), "a part of the sample")
         else:
             self.calibration.check_made_from(self.target_scores)
             self.calibration.check_made_from(self.live_sample_scores)
@@ -104,23 +121,36 @@ class Model:
             if isinstance(each, NeighbourCosine) and each.pool:
                 require(len(each.target.vectors) >= len(self.target_words), "the number of the target's vectors")
 
-    def calibrated(self, target: Scored, sample: Scored, blank: float) -> "Model":
-        """`blank` is the number of pool records without tokens for each one with."""
+    def calibrated(self, target: Scored, sample: Scored, blank: float, parts: np.ndarray | None = None) -> "Model":
+        """`blank` is the number of pool records without tokens for each one with. `parts` are the sample's."""
         rule = fit_length_rule(target, sample)
         held, sampled = (rule.evidence(side.scores, side.tokens) for side in (target, sample))
-        like_target = wanted_by_parts(self._wanted_by_subject(), target.scores, sample.scores).scores_like(
-            target.scores
-        )
-        wanted, reached = rule.evidence(like_target, target.tokens), reach(like_target, sample.scores)
+        estimate = wanted_by_parts(self._wanted_by_subject(), target.scores, sample.scores)
+        wanted = rule.evidence(estimate.scores_like(target.scores), target.tokens)
 
-        blanks = np.full(round(blank * len(sample)), -np.inf, np.float32)
+        blanks, order = np.full(round(blank * len(sample)), -np.inf, np.float32), np.argsort(sampled, kind="stable")
+        parts = None if parts is None else np.pad(parts[order], (0, len(blanks))).astype(np.int8)
+        evidence = replace(self.evidence, rule=rule, target=held, sample=np.append(sampled[order], blanks))
         return replace(
             self,
             target_scores=target.scores,
             sample_scores=np.append(np.sort(sample.scores), blanks),
             calibration=calibrate(wanted.astype(float), sampled.astype(float)),
-            stored_evidence=Evidence(rule, held, np.append(np.sort(sampled), blanks), reached),
+            stored_evidence=replace(evidence, sample_parts=parts),
         )
+
+    def tried(self, trial: Trial) -> "Model":
+        """Note what weights gain. Only the order of the trial's scores counts, so they may be of one language."""
+        rising = self.calibration.log_ratio(self.evidence.sample[self.evidence.sample > -np.inf])
+
+        def log_ratios(scores: np.ndarray) -> np.ndarray:
+            evidence = self.evidence_of(scores, trial.pool.counts)
+            return rising[np.searchsorted(np.sort(evidence), evidence) * len(rising) // len(scores)]
+
+        return self.gaining(trial.gains(list(map(log_ratios, trial.scores))))
+
+    def gaining(self, gains: np.ndarray | None) -> "Model":
+        return replace(self, stored_evidence=replace(self.evidence, gains=gains))
 
     def remembering(self, flattening: Flattening) -> "Model":
         return replace(self, settings=self.settings | asdict(flattening))
@@ -166,17 +196,19 @@ class Model:
 
     @property
     def evidence(self) -> Evidence:
-        if self.stored_evidence:
-            return self.stored_evidence
-        reached = reach(self.target_scores, self.live_sample_scores)
-        return Evidence(LengthRule(), self.target_scores, self.sample_scores, reached)
+        return self.stored_evidence or Evidence(LengthRule(), self.target_scores, self.sample_scores)
 
     def evidence_of(self, scores: np.ndarray, tokens: np.ndarray) -> np.ndarray:
-        """Return what the calibration and a scale take."""
+        """Return what the calibration takes."""
         return self.stored_evidence.rule.evidence(scores, tokens) if self.stored_evidence else scores
 
-    def evidence_in(self, block: Rows) -> np.ndarray:
-        return self.evidence_of(block["score"], block.columns.get("scored_tokens", block["tokens"]))
+    def standing_in(self, block: Rows) -> Standing:
+        tokens = block.columns.get("scored_tokens", block["tokens"])
+        if isinstance(self.ranker, Mixture):
+            parts = self.ranker.wanting(block.columns, tokens)
+        else:
+            parts = block.columns.get("part", np.zeros(len(block), np.int8))
+        return Standing(self.evidence_of(block["score"], tokens), parts)
 
     @property
     def parts(self) -> list["Model"]:
@@ -206,12 +238,21 @@ class Model:
             raise UsageError(f"explanations and reports are for one target and a method: {why}")
         return ranker
 
-    def scale(self, flattening: Flattening, evidence: Callable[[], Iterable[np.ndarray]] | None = None) -> Scale:
-        """Over the records with this evidence, or else over the sample."""
+    def scale(
+        self, flattening: Flattening, records: Iterable[Standing] | None = None, drawn: float | None = None
+    ) -> Scale:
+        """Over these records, which are read twice, or else over the sample. `drawn` is the share to draw by it."""
         if not len(self.target_scores):
             log.warning("β needs at least two different target records to hold out; all weights are equal")
-        own = self.evidence
-        return fix_scale(self.calibration, evidence or (lambda: [own.sample]), flattening, own.reached)
+        basis = Basis(self.calibration, self.evidence.gains, self._shares_to_serve())
+        return basis.scale([self.evidence.of_sample] if records is None else records, flattening, drawn)
+
+    def _shares_to_serve(self) -> np.ndarray:
+        """The shares of the target's parts; 0 for one of which the pool has nothing."""
+        if isinstance(self.ranker, Mixture):
+            return self.ranker.shares
+        subjects = scorer.subjects if (scorer := self.subject_scorer()) else []
+        return np.array([each.share * (each.wanted.finding in ("alike", "related")) for each in subjects])
 
     def agreement(self) -> dict[str, Any]:
         """Return how well the model follows its labels or teacher, if it has any; with several, the worst."""
@@ -221,8 +262,7 @@ class Model:
     def subject_scorer(self) -> DampedScorer | None:
         """Return what tells the target's parts apart, if it is one target and has several."""
         first = self.ranker.first if isinstance(self.ranker, Reranker) else self.ranker
-        inner = within(first.scorers[0]) if isinstance(first, Ranker) else ()
-        return next((each for each in inner if isinstance(each, DampedScorer) and each.subjects), None)
+        return first.subject_scorer if isinstance(first, Ranker) else None
 
     def _wanted_by_subject(self) -> list[Wanted]:
         return [each.wanted for each in scorer.subjects] if (scorer := self.subject_scorer()) else []
@@ -275,11 +315,16 @@ class Mixture(Ranking):
     def columns(self, sides: list[Text]) -> dict[str, np.ndarray]:
         each = self._joint.of_each(sides, [-np.inf] * len(self.models))
         own = {f"score{number}": columns["score"] for number, columns in enumerate(each)}
-        evidence = (
-            model.evidence_of(scores, sides[0].words.counts) for model, scores in zip(self.models, own.values())
-        )
-        parts = [self.log_share(number, each) for number, each in enumerate(evidence)]
-        return own | {"score": np.logaddexp.reduce(parts).astype(np.float32)}
+        return own | {"score": np.logaddexp.reduce(self._log_shares(own, sides[0].words.counts)).astype(np.float32)}
+
+    def wanting(self, columns: Mapping[str, np.ndarray], tokens: np.ndarray) -> np.ndarray:
+        """Return the target that gives each record most of its β, from 1; 0 where none would weigh it up."""
+        each = self._log_shares(columns, tokens)
+        return (each.argmax(axis=0) + 1) * (each > np.log(self.shares)[:, None]).any(axis=0)
+
+    def _log_shares(self, columns: Mapping[str, np.ndarray], tokens: np.ndarray) -> np.ndarray:
+        evidence = (model.evidence_of(columns[f"score{number}"], tokens) for number, model in enumerate(self.models))
+        return np.array([self.log_share(number, each) for number, each in enumerate(evidence)])
 
     @functools.cached_property
     def _joint(self) -> Joint:

@@ -18,6 +18,7 @@ from selector.progress import log
 from selector.runners.excerpt import Excerpt, sample_limits
 from selector.weighting.calibration import Calibration
 from selector.weighting.lengths import Scored
+from selector.weighting.strength import Trial
 
 DEFAULT_SHORTLIST = 0.1  # of the pool, where there is no automatic cut-off to double
 LONG_SECONDS = 120
@@ -96,7 +97,10 @@ class Trained:
         held = Scored(self.target_scores, self.target_tokens).take(np.flatnonzero(np.isfinite(self.target_scores)))
         sample = Scored(self.sample_scores, self.sample_tokens)
         model = Model.blank(settings, self.ranker, words)
-        return model.calibrated(held, sample, self.sample.blank / len(self.sample))
+        parts = self.ranker.part_column(self.sample.sides[0], sample.scores).get("part")
+        first = self.sides[0]
+        trial = Trial([fold.held_target for fold in first.folds], first.split.held_pool, first.fold_scores)
+        return model.calibrated(held, sample, self.sample.blank / len(self.sample), parts).tried(trial)
 
     def warn_if_slow(self, share: float, advice: str) -> None:
         """`share` of the pool is about to be scored."""
@@ -136,8 +140,12 @@ def mix_targets(models: list[Model], shares: list[float], sample: Excerpt) -> Mo
     mixture, sample = Mixture(models, np.array(shares) / sum(shares)), sample.take(spread(len(sample), MIXTURE_SAMPLE))
     held = np.concatenate([mixture.log_share(number, model.evidence.target) for number, model in enumerate(models)])
     model = Model.blank(models[0].settings | {"share": shares}, mixture)
+    columns = mixture.columns(sample.sides)
     # These scores have taken length into account, so all records pass for equally long.
-    target, pool = (Scored(each, np.ones(len(each))) for each in (held.astype(np.float32), mixture.score(sample.sides)))
-    model = model.calibrated(target, pool, sample.blank / len(sample))
+    target, pool = (Scored(each, np.ones(len(each))) for each in (held.astype(np.float32), columns["score"]))
+    model = model.calibrated(target, pool, sample.blank / len(sample), mixture.wanting(columns, sample.sides[0].counts))
+    gains = [each.evidence.gains for each in models if each.evidence.gains is not None]
+    if len(gains) == len(models):  # each target gains less than it would alone, but at much the same exponent
+        model = model.gaining(mixture.shares @ gains)
     already_log_ratios = np.array(MIXTURE_RANGE)
     return replace(model, calibration=Calibration(already_log_ratios, already_log_ratios))

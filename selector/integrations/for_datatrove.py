@@ -116,13 +116,13 @@ class SelectorFilter(base_filter.BaseFilter):
         texts = Corpus.of([{"text": doc.text} for doc in batch], {})
         pool = with_passages(texts, self._cutting, self._engine.model.passages)
         blocks = list(Run(self._engine, pool, Plan()).every_record())
-        scores, tokens = column(blocks, "score", np.float32), column(blocks, "tokens", np.int32)
+        scores = column(blocks, "score", np.float32)
         if self.score_field:
             # JSON has no -inf, which is the score of a document without tokens.
             _record(batch, self.score_field, [score if score > -np.inf else None for score in scores.tolist()])
         if self.weight_field:
-            weights = self._loaded.scale.weights(self._engine.model.evidence_of(scores, tokens))
-            _record(batch, self.weight_field, weights.tolist())
+            each = (self._loaded.scale.weights(self._engine.model.standing_in(block)) for block in blocks)
+            _record(batch, self.weight_field, [weight for weights in each for weight in weights.tolist()])
 
         ranked = Rows(index=np.arange(len(batch)), key=scores)
         kept = set(column(self._budget.cut([ranked], batch.__len__), "index", np.int64).tolist())

@@ -55,4 +55,5 @@ def _best(runs: tuple[Columns, ...], counts: np.ndarray, cuts: Cuts) -> Columns:
     own = {name: np.concatenate([run[name] for run in runs]) for name in runs[0]}
     best = np.lexsort((-own["score"], cuts.owners))[cuts.firsts]
     highest = {name: np.maximum.reduceat(scores, cuts.firsts) for name, scores in own.items()}
+    highest |= {"part": own["part"][best]} if "part" in own else {}
     return highest | {"scored_tokens": counts[best].astype(np.int32)}

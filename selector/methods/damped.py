@@ -25,6 +25,11 @@ class Subject:
     own_scores: np.ndarray  # points of the rising curve that puts its scores on the scale of all parts
     common_scores: np.ndarray
 
+    @property
+    def least_wanted(self) -> float:
+        """The common score at which its wanted records end."""
+        return float(np.interp(self.wanted.share, DEPTHS, self.common_scores[::-1]))
+
     def check_stored(self) -> None:
         require(all(isinstance(word, str) for word in self.words), "a word of the target's parts")
         require_array(self.own_scores, "a part's scores", np.float64, None)

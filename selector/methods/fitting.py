@@ -67,6 +67,8 @@ class Fitted:
     sample_scores: np.ndarray
     method: Method
     split: Split
+    folds: list[Split]
+    fold_scores: list[np.ndarray]  # of their held-out pool, on the scorer's scale
 
 
 def fit(method: Method, target: Text, sample: Text, general: Text | None, seed: int, workers: int) -> Fitted:
@@ -105,6 +107,7 @@ def fit(method: Method, target: Text, sample: Text, general: Text | None, seed: 
     whole = len(splits) - len(folds)
     scored = side_by_side([partial(score_held, *both) for both in zip(scorers, splits)], workers)
     target_scores, reference = np.full(len(target), np.nan), np.sort(scored[0][1])
+    fold_scores = [reference[np.searchsorted(np.sort(own), own)] for _, own in scored[whole:]]
     for held, (scores, own) in zip(folds, scored[whole:]):
         target_scores[held] = rescaled(scores, np.sort(own), reference) if len(own) else scores
     main, *spare = scorers[:whole]
@@ -119,7 +122,7 @@ def fit(method: Method, target: Text, sample: Text, general: Text | None, seed: 
     if detector:
         guard = Guard.of(detector, target_scores[np.isfinite(target_scores)], sample_scores)
         routed, sample_scores = replace(routed, guard=guard), guard.lowered(sample, sample_scores)
-    return Fitted(routed, target_scores, sample_scores, method, splits[0])
+    return Fitted(routed, target_scores, sample_scores, method, splits[0], splits[whole:], fold_scores)
 
 
 def _in_two_steps(method: Method, full: Any, split: Split, held_scores: np.ndarray, wanted: float) -> TwoStep:

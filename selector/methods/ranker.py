@@ -9,12 +9,13 @@ import numpy as np
 from selector.errors import UsageError
 from selector.methods.avoiding import Avoider
 from selector.methods.base import Scorer
+from selector.methods.damped import DampedScorer
 from selector.methods.fitting import Routed
 from selector.methods.mixing import best_mix
 from selector.ngrams.sweeping import Sweeper
 from selector.ngrams.text import Text
 from selector.ngrams.tokens import FORMAT_1_WORDS, WORDS, Rules
-from selector.storage import added, require, require_array, storable
+from selector.storage import added, require, require_array, storable, within
 
 SECOND_SHARES = (0.3, 0.2, 0.4, 0.5, 0.7)
 
@@ -85,8 +86,27 @@ class Ranker(Ranking):
         scorer = self._exact_from(least_exact).scorers[language]
         return scorer.sweeper if isinstance(scorer, Routed) else None
 
+    def columns(self, sides: list[Text]) -> dict[str, np.ndarray]:
+        return self.columns_from(sides, -np.inf)
+
     def columns_from(self, sides: list[Text], least_exact: float) -> dict[str, np.ndarray]:
-        return self._exact_from(least_exact).columns(sides)
+        scores = self._exact_from(least_exact).score(sides)
+        return {"score": scores} | self.part_column(sides[0], np.where(scores >= least_exact, scores, -np.inf))
+
+    def part_column(self, text: Text, scores: np.ndarray) -> dict[str, np.ndarray]:
+        """If the target has several parts, return the one that wants each record, from 1; 0 if none does."""
+        if not (scorer := self.subject_scorer) or self.languages > 1:
+            return {}
+        rows = np.flatnonzero(scores >= min(each.least_wanted for each in scorer.subjects))
+        parts = np.zeros(len(scores), np.int8)
+        parts[rows] = scorer.by_subject(text.take(rows).under(self.rules)).argmax(axis=1) + 1
+        return {"part": parts}
+
+    @functools.cached_property
+    def subject_scorer(self) -> DampedScorer | None:
+        """What tells the target's parts apart, if it has several."""
+        inner = within(self.scorers[0])
+        return next((each for each in inner if isinstance(each, DampedScorer) and each.subjects), None)
 
     def _exact_from(self, least: float) -> "Ranker":
         """The guard against junk only lowers scores, so it can pass over those that are too low already."""

@@ -18,7 +18,7 @@ from selector.pipeline.run import Run
 from selector.runners.scan import Scan
 from selector.runners.tally import Tally
 from selector.selection.rows import Rows
-from selector.weighting.flattening import Scale
+from selector.weighting.flattening import Scale, Standing
 
 
 class _Part(Run):
@@ -67,21 +67,21 @@ class JointRun(Run):
     def weigh(self, rows: Iterator[Rows], scale_on: str) -> tuple[dict[str, Scale], Iterator[np.ndarray]]:
         """Do as `weighing.weigh` does, with a column for each target."""
         models, flattening = [part.model for part in self.parts.values()], self.engine.flattening
-        evidence: Iterator[Any] = (
-            [model.evidence_in(block.plus(**own_columns(block, number))) for number, model in enumerate(models)]
+        standings: Iterator[Any] = (
+            [model.standing_in(block.plus(**own_columns(block, number))) for number, model in enumerate(models)]
             for block in rows
         )
-        spools = [Spool[np.ndarray]() for _ in models]
+        spools = [Spool[Standing]() for _ in models]
         if scale_on != "sample":
-            for columns in evidence:
+            for columns in standings:
                 for spool, column in zip(spools, columns):
                     spool.append(column)
-            evidence = zip(*spools)
+            standings = zip(*spools)
         scales = {}
         for name, model, spool in zip(self.parts, models, spools):
             with about(name):
-                scales[name] = model.scale(flattening, None if scale_on == "sample" else spool.__iter__)
-        weights = ([scale.weights(own) for scale, own in zip(scales.values(), columns)] for columns in evidence)
+                scales[name] = model.scale(flattening, None if scale_on == "sample" else spool)
+        weights = ([scale.weights(own) for scale, own in zip(scales.values(), columns)] for columns in standings)
         return scales, map(np.column_stack, weights)
 
 

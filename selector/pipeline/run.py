@@ -125,7 +125,7 @@ class Run:
         @functools.cache
         def weigher(share: float) -> Callable[[Rows], np.ndarray]:
             light = replace(Model.blank({}), stored_evidence=model.stored_evidence)  # since it goes to the workers
-            return functools.partial(_weights, light, model.scale(self.engine.flattening))
+            return functools.partial(_weights, light, model.scale(self.engine.flattening, drawn=share))
 
         scale = functools.cache(lambda: model.scale(self.engine.flattening))
 
@@ -138,7 +138,7 @@ class Run:
         def log_ratios(block: Rows) -> np.ndarray:
             if not self.plan.source.uses_model:
                 return np.zeros(len(block))
-            return model.calibration.log_ratio(model.evidence_in(block))
+            return model.calibration.log_ratio(model.standing_in(block).evidence)
 
         return Context(
             seed=self.engine.recipe.seed,
@@ -146,7 +146,7 @@ class Run:
             rules=model.rules,
             log_ratios=log_ratios,
             weigher=weigher,
-            weights=lambda block: scale().weights(model.evidence_in(block)),
+            weights=lambda block: scale().weights(model.standing_in(block)),
             least_wanted=least_wanted,
             with_words=lambda blocks: self.runner.derive(
                 blocks, self.pool, functools.partial(_with_words, model.rules)
@@ -160,7 +160,7 @@ def _with_words(rules: Rules, block: Rows, batch: Batch) -> Rows:
 
 
 def _weights(model: Model, scale: Scale, block: Rows) -> np.ndarray:
-    return scale.weights(model.evidence_in(block))
+    return scale.weights(model.standing_in(block))
 
 
 def _kept_by(pool_filter: PoolFilter, rows: Supply, tally: Tally) -> Supply:

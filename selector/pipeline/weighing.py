@@ -8,7 +8,7 @@ import numpy as np
 from selector.corpus.spool import Spool
 from selector.pipeline.run import Run
 from selector.selection.rows import Rows
-from selector.weighting.flattening import Scale
+from selector.weighting.flattening import Scale, Standing
 
 
 class Weighed(NamedTuple):
@@ -18,10 +18,10 @@ class Weighed(NamedTuple):
 
 def weigh(run: Run, rows: Iterable[Rows], scale_on: str) -> Weighed:
     """On the scale of the "sample", weights come as the rows do. On that of the "records", all are read first."""
-    evidence: Iterable[np.ndarray] = map(run.model.evidence_in, rows)
+    standings: Iterable[Standing] = map(run.model.standing_in, rows)
     if scale_on == "sample":
         scale = run.model.scale(run.engine.flattening)
     else:
-        evidence = Spool(evidence)
-        scale = run.model.scale(run.engine.flattening, lambda: evidence)
-    return Weighed(scale, map(scale.weights, evidence))
+        standings = Spool(standings)
+        scale = run.model.scale(run.engine.flattening, standings)
+    return Weighed(scale, map(scale.weights, standings))
