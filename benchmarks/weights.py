@@ -11,8 +11,9 @@ from common import Haystack, arguments, mean_and_error, read_lines, table
 from peers import WORD
 
 from selector import Selector
+from selector.weighting.flattening import made_mild
 
-SEEDS = range(3)
+MILD_SHARES = (0.5, 0.8)
 WORDS = 1000
 
 
@@ -56,7 +57,7 @@ def known_ratio(options: Namespace) -> None:
     def rows() -> Iterator[list[object]]:
         for method in options.methods:
             for length, size in itertools.product((14, None), (60_000, 20_000, 2000)):
-                results = zip(*(fit_line(method, length, size, seed) for seed in SEEDS))
+                results = zip(*(fit_line(method, length, size, seed) for seed in range(options.seeds)))
                 yield [method, length or "geometric", f"{size:,}", *(mean_and_error(each, 2) for each in results)]
 
     table(["method", "words per line", "target lines", "slope", "correlation"], rows())
@@ -64,6 +65,11 @@ def known_ratio(options: Namespace) -> None:
 
 def second_sentiment(corpora: Path) -> tasks.Task:
     return tasks.sentiment(corpora / "second")
+
+
+def mild(beta: np.ndarray, share: float) -> np.ndarray:
+    weights = made_mild(beta, share)
+    return weights / weights.mean()
 
 
 def harm(options: Namespace) -> None:
@@ -74,17 +80,18 @@ def harm(options: Namespace) -> None:
         for name, load in ({"sentiment, second set": second_sentiment} | loaders).items():
             task, results = load(options.corpora), []
             for whole, target, test in task.leave_one_out():
-                for seed in SEEDS:
+                for seed in range(options.seeds):
                     source = whole.draw(min(6000, len(whole.texts) * 4 // 5), seed)
-                    fitted = (Selector(m, seed=seed).fit(target.texts, source.texts) for m in options.methods)
-                    weights = [None, *(selector.weights(source.texts)[source.owners] for selector in fitted)]
+                    beta = Selector(seed=seed).fit(target.texts, source.texts).weights(source.texts)
+                    weights = [None, *(each[source.owners] for each in (beta, *(mild(beta, s) for s in MILD_SHARES)))]
                     models = (task.model(seed).fit(source.features, source.labels, sample_weight=w) for w in weights)
                     results.append([100 * model.score(test.features, test.labels) for model in models])
-            uniform, *weighted = np.reshape(results, (-1, len(SEEDS), len(results[0]))).mean(axis=1).T
+            uniform, *weighted = np.reshape(results, (-1, options.seeds, len(results[0]))).mean(axis=1).T
             gains = [each - uniform for each in weighted]
             yield [name, mean_and_error(uniform), *(f"{mean_and_error(g, 2)} ({g.min():+.1f})" for g in gains)]
 
-    table(["accuracy, %", "uniform", *(f"gain with {m} (worst target)" for m in options.methods)], rows())
+    milder = (f"flattened to {share}" for share in MILD_SHARES)
+    table(["accuracy, %", "uniform", "gain with the default β (worst target)", *milder], rows())
 
 
 class WeightedTrigrams:
@@ -145,10 +152,13 @@ def language_model(options: Namespace) -> None:
         return 100 * (1 - perplexities(selector.weights(haystack.pool))[number] / plain[number])
 
     plain = perplexities(np.ones(len(pool)))
-    falls = {m: [np.mean([fall(m, n, seed) for seed in SEEDS]) for n in range(len(held))] for m in options.methods}
+    falls = {
+        m: [np.mean([fall(m, n, seed) for seed in range(options.seeds)]) for n in range(len(held))]
+        for m in options.methods
+    }
     rows = ([m, mean_and_error(each), f"{min(each):.1f}", f"{max(each):.1f}"] for m, each in falls.items())
     table(["β from", "fall in perplexity, %", "least", "most"], rows)
 
 
 if __name__ == "__main__":
-    arguments(__doc__, known_ratio, harm, language_model, methods=["blend", "ce-diff"])
+    arguments(__doc__, known_ratio, harm, language_model, methods=["blend", "ce-diff"], seeds=3)

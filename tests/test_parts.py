@@ -83,6 +83,24 @@ def test_a_rare_part_does_not_hide_a_common_one():
     assert each["ba"] > each["ce"] > 3 * each["do"]
 
 
+@pytest.mark.parametrize("how", ["parts", "passages", "share", "each"])
+def test_the_weighted_pool_has_the_parts_in_the_targets_shares(cli, how):
+    pool = pool_of(ba=60, ce=600)
+    write_lines("many.txt", pool), write_lines("ba.txt", lines("ba", 150, 1)), write_lines("ce.txt", lines("ce", 50, 1))
+    write_lines("mixed.txt", MIXED)
+    target = {
+        "parts": "mixed.txt",
+        "passages": "mixed.txt --passages 50 --keep documents",
+        "share": "ba.txt --share 3 --target ce.txt --share 1",
+        "each": "mixed.txt ba.txt --each",
+    }[how]
+    cli(f"weights --pool many.txt -o weights.npy --target {target}")
+    masses = Counter()
+    for text, weight in zip(pool, np.load("weights.npy").reshape(len(pool), -1)[:, 0]):
+        masses[text.split()[1][:2]] += weight
+    assert masses["ba"] / masses["ce"] == pytest.approx(3, rel=0.2)
+
+
 def test_one_subject_is_not_split():
     assert "parts" not in Selector().fit(lines("ba", 200, 1), POOL).select(POOL, k=5).summary
 

@@ -1,14 +1,30 @@
+import math
+from collections import Counter
+
 import numpy as np
 import pytest
 from samples import COURT, KITCHEN, POOL, TARGET, WANTED, sentences, write_lines
 
 from selector import Selector
+from selector.ngrams.text import Text
 from selector.weighting.calibration import calibrate
-from selector.weighting.flattening import Flattening, fix_scale, reach
+from selector.weighting.flattening import Basis, Flattening, Standing, made_mild
 from selector.weighting.lengths import Scored, fit_length_rule
+from selector.weighting.strength import EXPONENTS, PRIORS, Trial, mildest
 
 RNG = np.random.default_rng(0)
 NEAR, FAR = RNG.normal(1.5, 1, 5000), RNG.normal(0, 1, 30_000)
+
+
+def standing(scores, parts=None):
+    return Standing(scores, np.zeros(len(scores), int) if parts is None else parts)
+
+
+def effective_share(weights):
+    return weights.sum(dtype=float) ** 2 / (weights.astype(float) ** 2).sum() / np.count_nonzero(weights)
+
+
+BASIS = Basis(calibrate(NEAR, FAR), 0.3 - (EXPONENTS - 0.6) ** 2 / 1.2, np.empty(0))
 
 
 def test_calibration_recovers_a_known_density_ratio():
@@ -25,9 +41,9 @@ def test_the_curve_rises_and_is_bounded_even_without_overlap(shift):
 @pytest.mark.parametrize("min_ess", [0, 0.3, 0.5, 0.9, 1])
 def test_flattening_reaches_the_effective_size_and_no_more(min_ess):
     scores = np.append(FAR, [-np.inf] * 1000)
-    scale = fix_scale(calibrate(NEAR, FAR), lambda: np.array_split(scores, 7), Flattening(min_ess))
-    weights = scale.weights(scores).astype(float)
-    share = weights.sum() ** 2 / (weights**2).sum() / len(FAR)
+    scale = BASIS.scale(list(map(standing, np.array_split(scores, 7))), Flattening(min_ess), None)
+    weights = scale.weights(standing(scores)).astype(float)
+    share = effective_share(weights)
     assert weights.mean() == pytest.approx(1) and not weights[-1000:].any() and weights[:-1000].all()
     assert share == pytest.approx(min_ess, abs=0.002) if min_ess else scale.exponent == 1
     assert share >= min_ess - 1e-9
@@ -42,10 +58,11 @@ def test_a_weight_does_not_depend_on_its_batch():
 
 @pytest.mark.parametrize("cap", [1, 1.5, 5, 1e6])
 def test_clipping_keeps_the_mean_and_the_other_weights_proportions(cap):
-    free, capped = (fix_scale(calibrate(NEAR, FAR), lambda: [FAR], Flattening(0, top)) for top in (None, cap))
-    weights, ratios = capped.weights(FAR), capped.weights(FAR) / free.weights(FAR)
+    far = standing(FAR)
+    free, capped = (BASIS.scale([far], Flattening(0, top), None) for top in (None, cap))
+    weights, ratios = capped.weights(far), capped.weights(far) / free.weights(far)
     assert weights.mean() == pytest.approx(1) and weights.max() <= cap
-    assert weights.max() == pytest.approx(min(cap, free.weights(FAR).max()), rel=0.005)
+    assert weights.max() == pytest.approx(min(cap, free.weights(far).max()), rel=0.005)
     assert np.count_nonzero(ratios < 0.999 * ratios.max()) == pytest.approx(capped.clipped, rel=0.01)
 
 
@@ -57,12 +74,82 @@ def test_a_few_records_with_most_of_the_weight_get_a_warning(cli):
     assert max(clipped.numbers) <= 4 and "clipped" in clipped.err and "half of" not in clipped.err + cli(command).err
 
 
-def test_weights_stay_even_where_the_pool_cannot_reach_the_target():
-    assert reach(NEAR + 20, FAR) == 0 and reach(np.append(NEAR + 20, NEAR - 20), FAR) == 0.5
-    curve = calibrate(NEAR, FAR)
-    whole, half = (fix_scale(curve, lambda: [FAR], Flattening(), reached).exponent for reached in (1, 0.5))
-    assert half == whole / 4 and fix_scale(curve, lambda: [FAR], Flattening(0), 0).exponent == 1
-    assert Selector().fit(TARGET, sentences(COURT, 400, 1)).weights(POOL) == pytest.approx(1, abs=0.1)
+def test_the_gains_are_those_of_a_plain_weighted_bigram_model():
+    held, pool = sentences(KITCHEN, 30, 1), sentences(KITCHEN, 40, 2) + sentences(COURT + KITCHEN[:3], 200, 3)
+    log_ratios = np.where(np.arange(len(pool)) < 40, 3.0, 0.0)
+
+    def pairs(line):
+        return list(zip(["", *line.split()], [*line.split(), ""]))
+
+    def loss(exponent):
+        totals, squares = Counter(), Counter()
+        for line, weight in zip(pool, np.exp(exponent * log_ratios)):
+            for key in (key for one, next_one in pairs(line) for key in ((), next_one, (one,), (one, next_one))):
+                totals[key] += weight
+                squares[key] += weight**2
+
+        def chance(key, among, prior, simpler):
+            size = totals[among] ** 2 / squares[among]
+            return (size * totals[key] / totals[among] + prior * simpler) / (size + prior)
+
+        asked, uniform = [pair for line in held for pair in pairs(line)], 1 / sum(type(key) is str for key in totals)
+        singles = max(([chance(pair[1], (), prior, uniform) for pair in asked] for prior in PRIORS), key=log_sum)
+        both = ([chance(pair, pair[:1], prior, own) for pair, own in zip(asked, singles)] for prior in PRIORS)
+        return -max(map(log_sum, both)) / len(asked)
+
+    def log_sum(chances):
+        return sum(map(math.log, chances))
+
+    gains = Trial([Text.of(held)], Text.of(pool), [log_ratios]).gains([log_ratios])
+    assert gains[-1] > 0.1 and gains == pytest.approx([loss(0) - loss(each) for each in EXPONENTS], abs=1e-4)
+
+
+def test_copies_of_the_target_in_the_pool_show_no_gain():
+    held = sentences(KITCHEN, 30, 1)
+    pool, log_ratios = held + sentences(KITCHEN, 500, 2), np.where(np.arange(530) < 30, 9.0, 0.0)
+    assert Trial([Text.of(held)], Text.of(pool), [log_ratios]).gains([log_ratios]) == pytest.approx(0, abs=1e-4)
+
+
+def test_the_default_is_the_mildest_exponent_that_is_about_as_good_as_the_best():
+    scale = BASIS.scale([standing(FAR)], Flattening(), None)
+    assert scale.exponent == pytest.approx(0.6 - (0.02 * 1.2) ** 0.5, abs=0.015)
+    assert scale.gain == pytest.approx(1 - np.exp(-0.28), abs=0.003)
+    assert mildest(np.linspace(0, 0.004, len(EXPONENTS))) == 0
+
+
+@pytest.mark.parametrize("method", ["blend", "ce-diff"])
+def test_the_summary_gives_the_gain_or_says_why_there_is_none(cli, method):
+    write_lines("rare.txt", WANTED[:40] + sentences(COURT, 1000, 5))
+    run = cli(f"weights --method {method} --target target.txt --pool rare.txt")
+    assert np.mean(run.numbers[:40]) > 10 * np.mean(run.numbers[40:]) and "% lower" in run.err
+
+    write_lines("same.txt", sentences(KITCHEN, 1000, 6))
+    write_lines("other.txt", sentences(COURT, 1000, 6))
+    for pool in ("same.txt", "other.txt"):
+        run = cli(f"weights --method {method} --target target.txt --pool {pool}")
+        assert run.numbers == pytest.approx(np.ones(1000)) and "The weights are equal" in run.err
+
+
+def test_a_smaller_budget_draws_more_sharply_and_a_huge_one_by_the_default_weights():
+    exponents = [BASIS.scale([standing(FAR)], Flattening(), share).exponent for share in (0.001, 0.5, 1.5, 9, None)]
+    assert 2 == exponents[0] > exponents[1] > exponents[2] > exponents[3] == exponents[4]
+    assert BASIS.scale([standing(FAR)], Flattening(0.5), 0.001).describe()["effective_share"] >= 0.5
+
+
+@pytest.mark.parametrize("drawn", [None, 0.01])
+def test_the_parts_get_their_shares_of_the_weight_as_far_as_the_bounds_allow(drawn):
+    parts = np.where(FAR > 1.5, 1 + (np.arange(len(FAR)) % 10 == 0), 0)
+    records, basis = standing(FAR, parts), Basis(BASIS.calibration, BASIS.gains, np.array([0.25, 0.75]))
+    masses = np.bincount(parts, basis.scale([records], Flattening(), drawn).weights(records))
+    assert masses[2] / masses[1] == pytest.approx(3, rel=0.01)
+    assert effective_share(basis.scale([records], Flattening(0.6), drawn).weights(records)) >= 0.6
+    assert basis.scale([records], Flattening(None, 3), drawn).weights(records).max() <= 3
+
+
+def test_making_weights_mild_keeps_zeros_and_what_is_mild_already():
+    strong, mild = np.append(np.exp(2 * FAR), 0), np.array([0, 0.5, 1, 2])
+    assert effective_share(made_mild(strong, 0.5)) == pytest.approx(0.5, abs=0.002) and not made_mild(strong, 1)[-1]
+    assert (made_mild(mild, 0.5) == mild).all() and (made_mild(strong, 0) == strong).all()
 
 
 def summed_words(mean, count, rng):

@@ -68,7 +68,7 @@ def adapt(
     if target is None and target_labelled is None:
         raise UsageError("give a --target without labels, a --target-labelled, or both")
     given: Options = options
-    asked, engine = pick(given, HeuristicOptions), Engine.asked({"min_ess": MILD, **given})
+    asked, engine = pick(given, HeuristicOptions), Engine.asked(given)
     Heuristics(**asked)
     label_field, origin = str(given.get("label_field", "label")), Corpus.of(source, given)
     labelled, unlabelled, test = (
@@ -127,8 +127,8 @@ def _weigh(
     data = {"X": featurize(words)[live], "y": labels[live], "origin": origins[live]}
     if asked.get("use_beta", AUTO):
         data["beta"] = np.append(_beta(parts, engine), np.ones(len(labels) - len(parts.source)))[live]
-    seed = engine.recipe.seed
-    model = InstanceWeighting(classifier(classes, seed), min_ess=0, random_state=seed, **asked).fit(**data)
+    seed, min_ess = engine.recipe.seed, MILD if engine.flattening.min_ess is None else 0  # else it is shaped already
+    model = InstanceWeighting(classifier(classes, seed), min_ess=min_ess, random_state=seed, **asked).fit(**data)
     _warn_of_choices(model, asked)
 
     examples = {"label": labels.astype(object), "origin": origins}
@@ -158,7 +158,9 @@ def _warn_of_choices(model: InstanceWeighting, asked: dict[str, Any]) -> None:
             "--bootstrap none turns it off"
         )
     if asked.get("use_beta") is True and not model.chosen_["use_beta"]:
-        log.warning("β is the same for all records, since none of the source is like the target; try --min-ess 0")
+        log.warning(
+            "β is the same for all records, since no part of the source is more like the target; try --min-ess 0"
+        )
     weights = model.examples_["weight"]
     warn_if_concentrated(*np.unique(weights[weights > 0], return_counts=True), "try a lower --target-weight")
 

@@ -147,7 +147,11 @@ class Model:
             evidence = self.evidence_of(scores, trial.pool.counts)
             return rising[np.searchsorted(np.sort(evidence), evidence) * len(rising) // len(scores)]
 
-        return self.gaining(trial.gains(list(map(log_ratios, trial.scores))))
+        gains = trial.gains(list(map(log_ratios, trial.scores)))
+        if gains is None and len(self.target_scores):
+            estimate = wanted_by_parts(self._wanted_by_subject(), self.target_scores, self.live_sample_scores)
+            gains = np.zeros(len(EXPONENTS)) if estimate.finding == "nothing" else None
+        return self.gaining(gains)
 
     def gaining(self, gains: np.ndarray | None) -> "Model":
         return replace(self, stored_evidence=replace(self.evidence, gains=gains))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from selector.methods.base import spread
-from selector.ngrams.counting import bigrams, distinct, is_among, previous
+from selector.ngrams.counting import bigrams, distinct, is_among
 from selector.ngrams.text import Text
 from selector.ngrams.tokens import Tokens
 
@@ -45,7 +45,7 @@ class Trial:
             steps = np.linspace(own.min(), own.max(), LEVELS)
             levels = np.repeat(np.searchsorted(steps, own[rows]).clip(max=LEVELS - 1), pool.counts + 1)
             asked = np.flatnonzero(is_known & (folds == fold))
-            counts = [_counts(ids, asked, levels) for ids in (np.zeros_like(words), words, previous(words, 0), pairs)]
+            counts = [_counts(ids, asked, levels) for ids in (np.zeros_like(words), words, np.roll(words, 1), pairs)]
             losses += _losses(counts, np.exp(np.outer(steps - steps[-1], EXPONENTS)), int(words.max()) + 1)
         return (losses[0] - losses) / len(target)
 
