@@ -4,6 +4,7 @@ They stream from files to files, and hold no array as long as the pool. The comm
 """
 
 import os
+from collections.abc import Iterable
 from typing import Unpack
 
 from selector import storage
@@ -35,6 +36,7 @@ from selector.pipeline.select import select as select_rows
 from selector.pipeline.subset import Subset
 from selector.pipeline.weighing import weigh
 from selector.pipeline.writing import SubsetWriter
+from selector.selection.rows import Rows
 from selector.selection.schedule import Schedule
 from selector.summary import Summary
 
@@ -50,7 +52,10 @@ def select(*, output: Output, **options: Unpack[SelectCommand]) -> Summary:
         report = open_report(options, job)
         job.pool.keep = wants_sizes(options) or "dropped" in options
         run = Run(job.engine(), job.pool, plan)
-        rows = select_rows(run, fetch=bool(report) or not writer.folder)
+        fetch = bool(report) or not writer.folder
+        rows: Iterable[Rows] = select_rows(run, fetch)
+        if not fetch and run.plan.strategy.repeats_records:  # so that the summary counts every copy
+            rows = run.plan.output_order.applied(rows)
         subset = Subset(run, rows, run.engine.flattening, fixed_scale=job.scale == "sample")
         writer.write(subset.finish() if report else subset)
         sizes = sizes_asked(subset, options)

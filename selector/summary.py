@@ -117,8 +117,8 @@ def _cutoff(cutoff: dict[str, Any], records: int) -> Iterator[str]:
 def _gain(gain: float, exponent: float) -> str:
     if not exponent:
         return (
-            "The weights are equal. Uneven ones did not help a language model of the pool to predict the target: the "
-            "pool is like the target already, or no part of it is more so than the rest."
+            "The weights are equal, as uneven ones would not help a language model: the pool is like the target "
+            "already, or has nothing that is."
         )
     change = f"{abs(gain):.0%} {'lower' if gain > 0 else 'higher'}" if round(gain, 2) else "no lower"
     return f"With weights of this strength, a small language model's perplexity on unseen target text was {change}."

@@ -145,6 +145,11 @@ def test_each_targets_coverage_ends_at_its_own_cutoff(cli, tempting):
     assert (len(lines & set(WANTED)), len(lines & set(garden))) == (90, 45)
 
 
+def test_a_wanted_record_that_is_too_long_does_not_leave_the_budget_unspent(selector):
+    pool = [*POOL, " ".join(TARGET)]
+    assert 2400 < selector.select(pool, tokens=2500, cover=True).summary["selected"]["tokens"] <= 2500
+
+
 def test_covering_needs_no_cutoff(cli):
     write_lines("target.txt", TARGET[:4])
     assert len(cli(f"{SELECT} --pool pool.txt --cover -k 30").lines) == 30

@@ -159,6 +159,11 @@ def test_copies_are_spread_and_weights_and_scores_follow(cli, tiny_blocks, how, 
     assert np.count_nonzero(np.diff(places) < 0) < 4
 
 
+def test_a_folders_manifest_counts_every_copy(cli):
+    assert "Selected 1,000 records" in cli(f"{DRAW} --replace -k 1000 -o drawn/").err
+    assert json.loads(Path("drawn/_manifest.json").read_text())["selected"]["records"] == 1000
+
+
 def test_copies_are_made_in_small_blocks(monkeypatch):
     monkeypatch.setattr(order, "BLOCK_BYTES", 10_000)
     rows = order.with_laps(Rows(index=np.arange(3), tokens=np.ones(3), copies=np.array([1, 9000, 30])), 9000, 0)

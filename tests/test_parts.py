@@ -83,7 +83,7 @@ def test_a_rare_part_does_not_hide_a_common_one():
     assert each["ba"] > each["ce"] > 3 * each["do"]
 
 
-@pytest.mark.parametrize("how", ["parts", "passages", "share", "each"])
+@pytest.mark.parametrize("how", ["parts", "passages", "reranked", "share", "each"])
 def test_the_weighted_pool_has_the_parts_in_the_targets_shares(cli, how):
     pool = pool_of(ba=60, ce=600)
     write_lines("many.txt", pool), write_lines("ba.txt", lines("ba", 150, 1)), write_lines("ce.txt", lines("ce", 50, 1))
@@ -91,6 +91,7 @@ def test_the_weighted_pool_has_the_parts_in_the_targets_shares(cli, how):
     target = {
         "parts": "mixed.txt",
         "passages": "mixed.txt --passages 50 --keep documents",
+        "reranked": "mixed.txt --rerank ce-diff",
         "share": "ba.txt --share 3 --target ce.txt --share 1",
         "each": "mixed.txt ba.txt --each",
     }[how]
@@ -99,6 +100,13 @@ def test_the_weighted_pool_has_the_parts_in_the_targets_shares(cli, how):
     for text, weight in zip(pool, np.load("weights.npy").reshape(len(pool), -1)[:, 0]):
         masses[text.split()[1][:2]] += weight
     assert masses["ba"] / masses["ce"] == pytest.approx(3, rel=0.2)
+
+
+def test_one_of_many_targets_gets_the_weights_that_it_would_alone():
+    pool = pool_of(ba=60, ce=600)
+    alone = Selector().fit(MIXED, pool).select(pool, fraction=0.25)
+    together = Selector().fit({"mixed": MIXED, "other": lines("do", 50, 1)}, pool, each=True)
+    assert together.select_each(pool, fraction=0.25)["mixed"].weights == pytest.approx(alone.weights)
 
 
 def test_one_subject_is_not_split():

@@ -22,14 +22,19 @@ def stored(request, folder):
         archive.extractall(filter="data")
 
 
-def test_models_give_the_scores_and_weights_that_they_gave(stored):
+def test_models_give_the_scores_that_they_gave_and_weights_in_the_same_order(stored, request):
     models = [path for path in Path().glob("*.model") if path.stem != "own" or importlib.util.find_spec("kenlm")]
     assert len(models) >= 15
     for path in models:
-        selector, expected = Selector.load(path), np.load(path.with_suffix(".npy"))
+        selector, (scores, weights) = Selector.load(path), np.load(path.with_suffix(".npy"))
         tolerance = 1e-3 if "bert" in path.stem else 1e-6
-        got = [selector.score("pool.txt"), selector.weights("pool.txt")]
-        np.testing.assert_allclose(got, expected, rtol=tolerance, atol=tolerance, err_msg=path.stem)
+        np.testing.assert_allclose(selector.score("pool.txt"), scores, tolerance, tolerance, err_msg=path.stem)
+        got = selector.weights("pool.txt")
+        if request.node.callspec.params["stored"] == storage.FORMAT_VERSION:
+            np.testing.assert_allclose(got, weights, tolerance, tolerance, err_msg=path.stem)
+            continue
+        for now, then in zip(np.atleast_2d(got.T), np.atleast_2d(weights.T)):  # they may be at another strength
+            assert np.ptp(then) < 0.01 or np.corrcoef(np.log(now), np.log(then))[0, 1] > 0.9999, path.stem
 
 
 def test_a_model_of_format_1_keeps_its_tokeniser():

@@ -130,6 +130,25 @@ def test_the_summary_gives_the_gain_or_says_why_there_is_none(cli, method):
         assert run.numbers == pytest.approx(np.ones(1000)) and "The weights are equal" in run.err
 
 
+def test_no_gain_is_claimed_for_a_subset_or_denied_for_a_bound(cli):
+    both = "--method ce-diff --target target.txt --pool pool.txt"
+    assert (
+        "language model" not in cli(f"select {both} -k 50 --weights w.txt").err + cli(f"weights {both} --min-ess 1").err
+    )
+
+
+def test_the_trial_sees_all_of_a_sorted_pool(monkeypatch):
+    monkeypatch.setattr("selector.weighting.strength.POOL_TOKENS", 3000)
+    pool, log_ratios = Text.of(sentences(COURT, 900, 2) + sentences(KITCHEN, 100, 3)), 3.0 * (np.arange(1000) >= 900)
+    assert Trial([Text.of(TARGET)], pool, [log_ratios]).gains([log_ratios])[-1] > 0.1
+
+
+def test_a_handful_of_records_never_get_all_the_weight():
+    records = standing(np.append(np.full(3, 9.0), np.full(20_000, -9.0)))
+    basis = Basis(calibrate(NEAR + 9, FAR), EXPONENTS, np.empty(0))
+    assert basis.scale([records], Flattening(), None).effective_size == pytest.approx(100, rel=0.01)
+
+
 def test_a_smaller_budget_draws_more_sharply_and_a_huge_one_by_the_default_weights():
     exponents = [BASIS.scale([standing(FAR)], Flattening(), share).exponent for share in (0.001, 0.5, 1.5, 9, None)]
     assert 2 == exponents[0] > exponents[1] > exponents[2] > exponents[3] == exponents[4]

@@ -189,7 +189,7 @@ class Model:
         if reranker.target_tokens is None or reranker.sample_tokens is None:
             return self._reranked_as_format_1(reranker, target, sample, blank)
         scored = Scored(target, reranker.target_tokens), Scored(sample, reranker.sample_tokens)
-        return replace(self, ranker=reranker).calibrated(*scored, blank)
+        return replace(self, ranker=reranker).calibrated(*scored, blank, reranker.sample_parts)
 
     def _reranked_as_format_1(
         self, reranker: Reranker, target: np.ndarray, sample: np.ndarray, blank: float
@@ -249,7 +249,8 @@ class Model:
         if not len(self.target_scores):
             log.warning("β needs at least two different target records to hold out; all weights are equal")
         basis = Basis(self.calibration, self.evidence.gains, self._shares_to_serve())
-        return basis.scale([self.evidence.of_sample] if records is None else records, flattening, drawn)
+        scale = basis.scale([self.evidence.of_sample] if records is None else records, flattening, drawn)
+        return replace(scale, gain=None) if isinstance(self.ranker, Mixture) and scale.exponent else scale
 
     def _shares_to_serve(self) -> np.ndarray:
         """The shares of the target's parts; 0 for one of which the pool has nothing."""

@@ -127,6 +127,7 @@ def add_reranker(
     is_held = np.isfinite(held).all(axis=0)
     reranker = Reranker.learn(first.ranker, second.ranker, held[:, is_held], sampled)
     reranker = replace(reranker, target_tokens=first.target_tokens[is_held], sample_tokens=second.sample_tokens)
+    reranker = replace(reranker, sample_parts=first.ranker.part_column(second.sample.sides[0], sampled[0]).get("part"))
     try:
         cutoff = model.cutoff()
         share = DEFAULT_SHORTLIST if cutoff.finding == "nothing" else min(2 * cutoff.pool_share, 1)
@@ -145,7 +146,7 @@ def mix_targets(models: list[Model], shares: list[float], sample: Excerpt) -> Mo
     target, pool = (Scored(each, np.ones(len(each))) for each in (held.astype(np.float32), columns["score"]))
     model = model.calibrated(target, pool, sample.blank / len(sample), mixture.wanting(columns, sample.sides[0].counts))
     gains = [each.evidence.gains for each in models if each.evidence.gains is not None]
-    if len(gains) == len(models):  # each target gains less than it would alone, but at much the same exponent
+    if len(gains) == len(models):  # a mixture gains less than its targets alone, but at much the same exponent
         model = model.gaining(mixture.shares @ gains)
     already_log_ratios = np.array(MIXTURE_RANGE)
     return replace(model, calibration=Calibration(already_log_ratios, already_log_ratios))

@@ -17,11 +17,8 @@ from selector.ngrams.text import Text
 from selector.ngrams.tokens import Rules
 from selector.storage import storable
 
-OWN_COLUMNS = (
-    "score",
-    "scored_tokens",
-    "part",
-)  # that a ranking may give; here each is followed by its target's number
+# What a ranking may give. Here each is followed by its target's number.
+OWN_COLUMNS = ("score", "scored_tokens", "part")
 _MAKING_MATRICES = threading.Lock()  # or every thread would make its own, at 2 MB a target
 
 

@@ -143,6 +143,7 @@ class Reranker(Ranking):
     floor: float
     target_tokens: np.ndarray | None = added(None)  # the lengths of those records
     sample_tokens: np.ndarray | None = added(None)
+    sample_parts: np.ndarray | None = added(None)  # see `Ranker.part_column`
 
     @classmethod
     def learn(cls, first: Ranker, second: Ranker, target: np.ndarray, sample: np.ndarray) -> "Reranker":
@@ -157,6 +158,8 @@ class Reranker(Ranking):
         if self.target_tokens is not None or self.sample_tokens is not None:
             require_array(self.target_tokens, "the target's lengths", np.int64, self.target_scores.shape[1])
             require_array(self.sample_tokens, "the sample's lengths", np.int64, self.sample_scores.shape[1])
+        if self.sample_parts is not None:
+            require_array(self.sample_parts, "the sample's parts", np.int8, self.sample_scores.shape[1])
 
     @property
     def rules(self) -> Rules:
@@ -167,10 +170,13 @@ class Reranker(Ranking):
         return self.first.languages
 
     def score(self, sides: list[Text]) -> np.ndarray:
-        scores = self.first.score(sides)
+        return self.columns(sides)["score"]
+
+    def columns(self, sides: list[Text]) -> dict[str, np.ndarray]:
+        scores = (columns := self.first.columns(sides))["score"]
         if len(rows := np.flatnonzero(scores >= self.floor)):
             scores[rows] = self.combine(scores[rows], self.second.score([side.take(rows) for side in sides]))
-        return scores
+        return columns
 
     def combine(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """In the first method's units, through a softplus that keeps the shortlist above the floor."""

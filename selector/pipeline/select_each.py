@@ -97,10 +97,17 @@ def _scan(joint: JointRun, in_one_pass: bool) -> list[_Scanned]:
 
 def _fetched(chosen: list[Iterable[Rows]], run: Run) -> list[Spool[Rows]]:
     """Add the records to every target's rows, which are in pool order."""
-    wanted = (block.plus(part=np.full(len(block), number)) for number, rows in enumerate(chosen) for block in rows)
+
+    def owned(block: Rows, number: int) -> Rows:
+        """All get the same columns, though only some targets have parts."""
+        return block.plus(
+            owner=np.full(len(block), number), part=block.columns.get("part", np.zeros(len(block), np.int8))
+        )
+
+    wanted = (owned(block, number) for number, rows in enumerate(chosen) for block in rows)
     found = run.runner.revisit(Spool(in_pool_order(wanted)), run.pool)
     fetched = [Spool[Rows]() for _ in chosen]
     for block in regroup(with_records(*both) for both in found):
-        for number in np.unique(block["part"]):
-            fetched[number].append(block.where(block["part"] == number).without("part"))
+        for number in np.unique(block["owner"]):
+            fetched[number].append(block.where(block["owner"] == number).without("owner"))
     return fetched

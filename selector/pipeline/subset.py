@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -105,4 +106,6 @@ class Subset:
         summary |= {"selected": {"records": len(self), "tokens": tokens, "lowest_score": lowest}}
         summary["accounts"] = accounts(self.run, self.numbers)
         has_scale = len(self) and self.run.plan.source.uses_model and not self.run.plan.strategy.weighs
-        return summary | {"weights": self._scale.describe()} if with_weights and has_scale else summary
+        if with_weights and has_scale:  # the gain is that of weighing the whole pool
+            summary["weights"] = replace(self._scale, gain=None).describe()
+        return summary

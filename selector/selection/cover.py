@@ -1,7 +1,7 @@
 """The strategy that covers the target's n-grams with the wanted records."""
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -21,6 +21,7 @@ from selector.selection.supply import Supply
 
 ROUND_TOKENS = 3_000_000
 SHORTLIST = 5  # times the budget, at most
+SCRAPS = 0.05  # of the budget are not worth going on for; more is left where records are too long to fit
 BEYOND = 2  # times what the wanted records leave of the budget
 
 
@@ -52,16 +53,22 @@ class Cover(Strategy):
             owned.append(words.fingerprints())
 
         chosen = Spool[Rows]()
-        for number, tier in enumerate(_tiers(shortlist, owned, context.least_wanted(), limit)):
-            before, left = chosen.length, replace(limit, amount=limit.amount - limit.cost_of(chosen))
-            for block in coverage.choose(tier, left, context.seed):
+
+        def left() -> Limit:
+            return replace(limit, amount=limit.amount - limit.cost_of(chosen))
+
+        for number, tier in enumerate(_tiers(shortlist, owned, context.least_wanted(), left)):
+            before = chosen.length
+            for block in coverage.choose(tier, left(), context.seed):
                 chosen.append(block.without("words").plus(key=block["key"] - number))
-            if chosen.length - before < tier.length:
+            if chosen.length - before < tier.length and left().amount <= SCRAPS * limit.amount:
                 break
         return in_pool_order(chosen)
 
 
-def _tiers(shortlist: Spool[Rows], owned: Spool[np.ndarray], least: float, limit: Limit) -> Iterator[Spool[Rows]]:
+def _tiers(
+    shortlist: Spool[Rows], owned: Spool[np.ndarray], least: float, left: Callable[[], Limit]
+) -> Iterator[Spool[Rows]]:
     """Yield the wanted records, then the next best, then the rest. Each is drawn on only when those before are used up.
 
     Text on another subject has the most new words, so coverage alone would prefer it to the last of the wanted.
@@ -74,10 +81,10 @@ def _tiers(shortlist: Spool[Rows], owned: Spool[np.ndarray], least: float, limit
     fresh = Supply.of(without_rows(listed, _copies(shortlist, owned)))
     wanted = fresh.passing(Budget(threshold=least))
     yield with_words(wanted)
-    spent = limit.cost_of(wanted)
-    best = Spool(fresh.best(replace(limit, amount=spent + BEYOND * (limit.amount - spent))))
-    yield with_words(without_rows(best, wanted))
-    yield with_words(without_rows(listed, best))
+    others = Supply.of(without_rows(fresh, wanted))
+    next_best = Spool(others.best(replace(left(), amount=BEYOND * left().amount)))
+    yield with_words(next_best)
+    yield with_words(without_rows(without_rows(listed, wanted), next_best))
 
 
 def _copies(shortlist: Spool[Rows], owned: Spool[np.ndarray]) -> Iterator[Rows]:

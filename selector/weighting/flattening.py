@@ -14,7 +14,8 @@ BINS = 1 << 16
 MARGIN = 1.001  # covers the binning
 FEW = 0.05  # of the records; if they hold half the weight, that is worth a warning
 MILD = 0.5  # the `min_ess` for a classifier, and where nothing shows what stronger weights would gain
-SHARPEST, EPOCHS = 2.0, 4  # a draw's highest exponent, and the passes over its effective records that it may amount to
+LEAST_EFFECTIVE = 0.005  # a share of the records; the trial sees too few to tell that a handful would get everything
+SHARPEST, PASSES = 2.0, 4  # a draw's highest exponent, and how many times its effective records it may take
 MOST_LIFT = 10  # a subject of which the pool has next to nothing must not get its share from a few records
 
 
@@ -134,14 +135,14 @@ class Basis:
 
         ceiling = np.inf if is_low(logs.max()) else _largest(is_low, logs.min() - np.log(MARGIN), logs.max())
         top = min(ceiling, logs.max())
-        if flattening.min_ess is not None:
+        if flattening.min_ess is not None and drawn is None:
             warn_if_concentrated(np.exp(np.minimum(logs - top, 0)), seen.counts, "raise --min-ess, or set --max-weight")
 
         rough = Scale(self.calibration, exponent, lifts, ceiling, top)
         total = squares = 0.0
         for weights in map(rough.exact_weights, records):
             total, squares = total + weights.sum(), squares + np.square(weights).sum()
-        gains = self.gains if ceiling == np.inf else None
+        gains = self.gains if ceiling == np.inf and flattening.min_ess != 1 else None
         return replace(
             rough,
             offset=round(top + float(np.log(total / seen.rows)), 9),  # so that the blocks' sizes do not reach it
@@ -162,9 +163,10 @@ class Basis:
             lifts = seen.lifts(exponent, self.shares)
             allowed = sharpest(exponent * seen.log_ratios + lifts[seen.parts], min_ess, 0, 1)
             return allowed * exponent, allowed * lifts
-        exponent = sharpest(seen.log_ratios, MILD, 0, 1) if self.gains is None else mildest(self.gains)
+        share, most = (MILD, 1.0) if self.gains is None else (LEAST_EFFECTIVE, mildest(self.gains))
+        exponent = sharpest(seen.log_ratios, share, 0, most)
         if drawn is not None:
-            exponent = sharpest(seen.log_ratios, drawn / EPOCHS, exponent, SHARPEST)
+            exponent = sharpest(seen.log_ratios, drawn / PASSES, exponent, SHARPEST)
         return exponent, seen.lifts(exponent, self.shares)
 
 

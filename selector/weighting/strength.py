@@ -7,7 +7,6 @@ import numpy as np
 from selector.methods.base import spread
 from selector.ngrams.counting import bigrams, distinct, is_among
 from selector.ngrams.text import Text
-from selector.ngrams.tokens import Tokens
 
 EXPONENTS = np.linspace(0, 1, 11)  # at which the gain is measured
 AS_GOOD, NOISE = 0.95, 0.005  # a gain of this share of the best, less so much, is about as good
@@ -30,8 +29,9 @@ class Trial:
         if not (self.held and len(self.pool)):
             return None
         is_new = ~is_among(self.pool.identities, np.concatenate([each.identities for each in self.held]))
-        rows = np.flatnonzero(is_new & (np.cumsum(self.pool.counts) - self.pool.counts < POOL_TOKENS))
-        held = [_some_words(each, HELD_TOKENS // len(self.held)) for each in self.held]
+        rows = _some_rows(self.pool, POOL_TOKENS)
+        rows = rows[is_new[rows]]
+        held = [each.words.take(_some_rows(each, HELD_TOKENS // len(self.held))) for each in self.held]
         pool, target = self.pool.words.take(rows), np.concatenate([each.hashes for each in held])
         hashes = np.append(target, pool.hashes)
         words, pairs = distinct(hashes).ids, distinct(bigrams(hashes)).ids
@@ -56,9 +56,9 @@ def mildest(gains: np.ndarray) -> float:
     return float(exponents[np.argmax(np.interp(exponents, EXPONENTS, gains) >= AS_GOOD * gains.max() - NOISE)])
 
 
-def _some_words(text: Text, tokens: int) -> Tokens:
-    """Records from all over the text; of long ones, fewer."""
-    return text.words.take(spread(len(text), len(text) * tokens // len(text.words.hashes) + 1))
+def _some_rows(text: Text, tokens: int) -> np.ndarray:
+    """From all over the text, with about so many tokens."""
+    return spread(len(text), len(text) * tokens // len(text.words.hashes) + 1)
 
 
 def _counts(ids: np.ndarray, asked: np.ndarray, levels: np.ndarray) -> np.ndarray:
