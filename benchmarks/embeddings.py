@@ -17,7 +17,7 @@ from quality import Task, precision
 import selector
 from selector import Selector
 from selector.encoders.encoder import DEFAULT_ENCODER, Encoder, unit
-from selector.ngrams.text import Text
+from selector.text.text import Text
 
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 MIXED_LINES, REAL_LINES, BEST = 6000, 80_000, 10_000

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from common import SELECTOR, Haystack, arguments, measure, read_lines, table
 
 from selector import Selector
-from selector.corpus.compression import zstd
+from selector.files.compression import zstd
 
 COPIES = 20
 

@@ -15,7 +15,7 @@ import numpy as np
 from common import Haystack, arguments, read_lines, table
 
 from selector.methods.junk import SIGNS, WIDTH, Detector
-from selector.ngrams.text import Text
+from selector.text.text import Text
 
 SOUND = {
     "pages": ["docs/web_c4", "docs/stackexchange", "docs/biomed_abstracts", "third/core_en", "third/ftd_en"],

@@ -5,11 +5,11 @@ from argparse import Namespace
 
 from common import arguments, read_lines, table
 
-from selector.ngrams.arpa import write_arpa
-from selector.ngrams.counting import distinct, vocabulary_of
-from selector.ngrams.kneser_ney import estimate
-from selector.ngrams.text import Text
-from selector.ngrams.tokenizers import RuleTokenizer
+from selector.text.arpa import write_arpa
+from selector.text.counting import distinct, vocabulary_of
+from selector.text.kneser_ney import estimate
+from selector.text.text import Text
+from selector.text.tokenizers import RuleTokenizer
 
 
 def entries(arpa: list[str]) -> dict[str, tuple[float, float]]:

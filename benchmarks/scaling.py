@@ -20,7 +20,7 @@ from common import SELECTOR, Haystack, arguments, grow, measure, read_lines, tab
 from isal import igzip
 
 from selector import Selector
-from selector.corpus.compression import zstd
+from selector.files.compression import zstd
 
 SHARDS = 64
 CODECS = {"zst": zstd, "gz": igzip}

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from common import SELECTOR, Haystack, arguments, table
 
-from selector.corpus.outputs import Outputs
+from selector.files.outputs import Outputs
 from selector.threads import usable_cores
 
 EXAMPLES = Path(__file__).parents[1] / "examples"

@@ -19,7 +19,7 @@ from quality import Task, document_task
 
 from selector import DataError, Selector
 from selector.methods import blend, expert_mix, experts, fitting, meaning, subjects, wanted
-from selector.ngrams.text import Text
+from selector.text.text import Text
 
 SHARE = 0.06  # of the pool is wanted, at most
 Rows = list[dict[str, str]]

@@ -1,4 +1,4 @@
-"""Write selector/corpus/unicode.json from this Python's Unicode database.
+"""Write selector/formats/unicode.json from this Python's Unicode database.
 
 The table is shipped rather than built at run time, so that a saved model tokenises alike under every Python.
 Changing it changes scores.
@@ -60,5 +60,5 @@ if __name__ == "__main__":
             lambda c: 255 if c in merging or not unicodedata.is_normalized("NFC", c) else unicodedata.combining(c)
         ),
     }
-    path = Path(__file__).parent.parent / "selector/corpus/unicode.json"
+    path = Path(__file__).parent.parent / "selector/formats/unicode.json"
     path.write_text(json.dumps(table, separators=(",", ":")) + "\n")

@@ -8,16 +8,18 @@ import numpy as np
 
 from selector import storage
 from selector.corpus.corpus import Corpus, Data, input_files
-from selector.corpus.outputs import Destination, Outputs
 from selector.errors import UsageError
 from selector.evaluation.explanation import TOP, Explanation, explain_model
 from selector.evaluation.report import open_report
 from selector.evaluation.sizes import Sizes, sizes_asked
-from selector.fitting.export import export_language_models
-from selector.fitting.inputs import Inputs
+from selector.files.outputs import Destination, Outputs
+from selector.index.pool import IndexedPool
 from selector.keywords import Integer, Name, Options, checked, pick
 from selector.methods import DEFAULT_METHOD
 from selector.methods.registry import name_of
+from selector.model.export import export_language_models
+from selector.model.flattening import Flattening
+from selector.model.inputs import Inputs
 from selector.options import (
     Amount,
     AnyMethod,
@@ -49,11 +51,9 @@ from selector.pipeline.select_each import select_each
 from selector.pipeline.subset import Subset
 from selector.pipeline.weighing import weigh
 from selector.pipeline.writing import SubsetWriter
-from selector.runners.indexed import IndexedPool
-from selector.selection.rows import Rows, column
-from selector.selection.schedule import Schedule
+from selector.scan.rows import Rows, column
+from selector.strategies.schedule import Schedule
 from selector.summary import Summary
-from selector.weighting.flattening import Flattening
 
 AnyRun = TypeVar("AnyRun", bound=Run)
 

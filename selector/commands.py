@@ -8,12 +8,12 @@ from collections.abc import Iterable
 from typing import Unpack
 
 from selector import storage
-from selector.corpus.score_files import open_numbers, write_numbers
 from selector.evaluation.explanation import TOP, Explanation, explain_model
 from selector.evaluation.report import open_report
 from selector.evaluation.sizes import sizes_asked, wants_sizes
-from selector.fitting.export import export_language_models
+from selector.formats.score_files import open_numbers, write_numbers
 from selector.keywords import checked, pick
+from selector.model.export import export_language_models
 from selector.options import (
     EpochOptions,
     Epochs,
@@ -36,8 +36,8 @@ from selector.pipeline.select import select as select_rows
 from selector.pipeline.subset import Subset
 from selector.pipeline.weighing import weigh
 from selector.pipeline.writing import SubsetWriter
-from selector.selection.rows import Rows
-from selector.selection.schedule import Schedule
+from selector.scan.rows import Rows
+from selector.strategies.schedule import Schedule
 from selector.summary import Summary
 
 

@@ -89,11 +89,11 @@ def cli(folder, capfdbinary):
 @pytest.fixture
 def tiny_blocks(monkeypatch):
     """Makes small inputs cross every boundary that large ones do."""
-    monkeypatch.setattr("selector.corpus.formats.lines.CHUNK_BYTES", 700)
-    monkeypatch.setattr("selector.corpus.spool.MEMORY_BYTES", 500)
-    monkeypatch.setattr("selector.selection.rows.BLOCK_BYTES", 1500)
-    monkeypatch.setattr("selector.selection.rows.SORT_BYTES", 4000)
-    monkeypatch.setattr("selector.corpus.extents.MIN_PIECE_BYTES", 2000)
+    monkeypatch.setattr("selector.formats.lines.CHUNK_BYTES", 700)
+    monkeypatch.setattr("selector.files.spool.MEMORY_BYTES", 500)
+    monkeypatch.setattr("selector.scan.rows.BLOCK_BYTES", 1500)
+    monkeypatch.setattr("selector.scan.rows.SORT_BYTES", 4000)
+    monkeypatch.setattr("selector.files.extents.MIN_PIECE_BYTES", 2000)
     monkeypatch.setattr("selector.corpus.corpus.THREAD_PIECE_BYTES", 3000)
-    monkeypatch.setattr("selector.ngrams.sweeping.LEAST_BYTES", 300)
-    monkeypatch.setattr("selector.runners.streams.SMALL_BYTES", 200)
+    monkeypatch.setattr("selector.text.sweeping.LEAST_BYTES", 300)
+    monkeypatch.setattr("selector.scan.streams.SMALL_BYTES", 200)

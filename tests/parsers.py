@@ -19,17 +19,17 @@ from unittest import mock
 import conftest  # noqa: F401 - switches bounds checking on
 
 from selector import DataError
-from selector.corpus.detect import read_chunks
-from selector.corpus.formats.fields import BadField, field_of, text_of
-from selector.corpus.formats.header import Header
-from selector.corpus.formats.json_documents import JsonArray
-from selector.corpus.formats.json_lines import JsonLines
-from selector.corpus.formats.lines import Lines
-from selector.corpus.formats.tables import Delimited
-from selector.corpus.reading import Reading
-from selector.corpus.strings import encode
-from selector.corpus.unicode import decode
-from selector.ngrams.text import Text
+from selector.formats.detect import read_chunks
+from selector.formats.fields import BadField, field_of, text_of
+from selector.formats.header import Header
+from selector.formats.json_documents import JsonArray
+from selector.formats.json_lines import JsonLines
+from selector.formats.lines import Lines
+from selector.formats.reading import Reading
+from selector.formats.strings import encode
+from selector.formats.tables import Delimited
+from selector.formats.unicode import decode
+from selector.text.text import Text
 
 LETTERS = [*'ab ,;"\\/\t\r\n\0{}[]:é€😀', "e\u0301", "\ud83d", "\ude00", "x" * 70, '""']
 NOISE = [bytes([b]) for b in b'"\\,;:{}[]\n\r\t 0-.eu\0\x80\xc3\xe2\xf0\xff'] + [b"\\ud83d", b"\\u12", b"null", b"1e+"]
@@ -49,7 +49,7 @@ def damaged(rng, data):
 def read(rng, chunks, field="text"):
     """(line, bytes, text or None if bad) of each record, with the input cut into batches anywhere."""
     found = []
-    with mock.patch("selector.corpus.formats.lines.CHUNK_BYTES", rng.choice([1, 7, 64, 100, 5000])):
+    with mock.patch("selector.formats.lines.CHUNK_BYTES", rng.choice([1, 7, 64, 100, 5000])):
         for chunk in chunks:
             text = chunk.text([field])
             assert (Text(text).words.counts >= 0).all()

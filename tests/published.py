@@ -5,13 +5,13 @@ from unittest import mock
 
 import numpy as np
 
-from selector.corpus.batch import Chunk
-from selector.corpus.detect import read_chunks
-from selector.corpus.reading import Reading
+from selector.formats.chunk import Chunk
+from selector.formats.detect import read_chunks
+from selector.formats.reading import Reading
 
 
 def read(name, data, chunk_bytes=1 << 20, **options):
-    with mock.patch("selector.corpus.formats.lines.CHUNK_BYTES", chunk_bytes):
+    with mock.patch("selector.formats.lines.CHUNK_BYTES", chunk_bytes):
         return list(read_chunks(name, io.BytesIO(data), Reading(**options)))
 
 

@@ -12,9 +12,9 @@ import pytest
 from samples import COURT, POOL, TARGET, read_lines, read_objects, sentences, write_lines, write_objects
 
 from selector import Selector
-from selector.selection import FILTERS
-from selector.selection.rows import dropping
-from selector.selection.stages import CandidateFilter
+from selector.filters import FILTERS
+from selector.scan.rows import dropping
+from selector.scan.stages import CandidateFilter
 
 SELECT = "select --target target.txt --method ce-diff --pool"
 FILES = {"a.jsonl": ["", *POOL[:300]], "b.jsonl": [*POOL[300:], *POOL[:40]]}

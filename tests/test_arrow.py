@@ -21,17 +21,17 @@ from hypothesis import strategies as st
 from samples import FEW, NEW, OLD, POOL, read_lines
 
 from selector import Corpus, DataError
-from selector.corpus.compression import CODECS, Decompressed
-from selector.corpus.detect import read_chunks
-from selector.corpus.extents import Extent
-from selector.corpus.formats.schemas import movable
-from selector.corpus.outputs import Outputs
-from selector.corpus.reading import Reading
+from selector.files.compression import CODECS, Decompressed
+from selector.files.extents import Extent
+from selector.files.outputs import Outputs
+from selector.formats.detect import read_chunks
+from selector.formats.reading import Reading
+from selector.formats.schemas import movable
 
 FAST = "--method ce-diff --target target.txt"
 ALL = f"select {FAST} -k {len(POOL)}"
 TABLE = pa.table({"n": range(len(POOL)), "text": POOL, "kind": pa.array("abcde" * 100).dictionary_encode()})
-MESSAGES = "selector.corpus.formats.arrow_messages"
+MESSAGES = "selector.formats.arrow_messages"
 
 
 def ipc(table=TABLE, footer=False, rows=70, **options):
@@ -113,7 +113,7 @@ def test_any_table_is_read_as_it_was_written_however_it_is_cut(rows, data):
     cut = data.draw(st.integers(1, len(stored) - 1))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(f"{MESSAGES}.MEMORY_BYTES", data.draw(st.sampled_from([0, 1 << 20])))
-        patch.setattr("selector.corpus.formats.lines.CHUNK_BYTES", data.draw(st.integers(1, 999)))
+        patch.setattr("selector.formats.lines.CHUNK_BYTES", data.draw(st.integers(1, 999)))
         halves = [objects(io.BytesIO(stored), Extent((span,), len(stored))) for span in [(0, cut), (cut, len(stored))]]
         assert objects(Trickle(stored, 7)) == sum(halves, []) == list(enumerate(rows, 1))
         for stream in (io.BytesIO(stored[:cut]), Trickle(stored[:cut], 7)):
@@ -159,7 +159,7 @@ def test_a_large_batch_is_not_unpacked_in_memory(folder):
 
 @pytest.mark.parametrize("name", ["a.arrow", "a.feather", "one-batch.arrow", "a.arrow.gz"])
 def test_windows_take_a_share_of_the_rows(folder, monkeypatch, name):
-    monkeypatch.setattr("selector.corpus.extents.WINDOWS", 10)
+    monkeypatch.setattr("selector.files.extents.WINDOWS", 10)
     Path(name).write_bytes(SAVED[name])
     found = texts(Corpus(name).windows(0, len(SAVED[name]) // 3)[0])
     assert set(found) <= set(POOL) and (0 if name.endswith(".gz") else 120) < len(found) < 220
@@ -213,7 +213,7 @@ def test_views_and_extension_types_are_scored_and_kept(cli, suffix):
     ("suffix", "options"), [("arrow", "-k 500 --work-dir work"), ("feather", "--threshold=-99"), ("parquet", "-k 500")]
 )
 def test_shards_of_like_types_share_an_output(cli, tiny_blocks, monkeypatch, suffix, options):
-    monkeypatch.setattr("selector.corpus.formats.columnar.GROUP_ROWS", 90)
+    monkeypatch.setattr("selector.formats.columnar.GROUP_ROWS", 90)
     shards = [
         {"text": POOL[:200], "licence": [None] * 200, "tags": [[]] * 200, "meta": [{"a": None, "b": 1}] * 200},
         {"licence": ["cc0"] * 200, "meta": [{"b": 2, "a": "x"}] * 200, "tags": [["t"]] * 200, "text": POOL[200:400]},

@@ -11,8 +11,8 @@ from published import objects_of, read, texts_of, written
 from samples import POOL
 
 from selector import DataError
-from selector.corpus.detect import read_chunks
-from selector.corpus.reading import Reading
+from selector.formats.detect import read_chunks
+from selector.formats.reading import Reading
 
 LINE = st.sampled_from(["a", " é b ", "# c", "<b>", "\0", "x" * 70, "\u2028"])
 DOCUMENTS = st.lists(st.lists(LINE, min_size=1, max_size=4).map("\n".join), min_size=1, max_size=8)

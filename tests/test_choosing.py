@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 from samples import COURT, KITCHEN, POOL, TARGET, WANTED, read_lines, sentences, write_lines
 
 from selector import Selector
-from selector.ngrams.text import Text
-from selector.selection import cynical
-from selector.selection.strata import apportion
+from selector.strategies import cynical
+from selector.strategies.strata import apportion
+from selector.text.text import Text
 
 SELECT = "select --method ce-diff --target target.txt"
 
@@ -101,7 +101,7 @@ def test_covering_avoids_repeats_and_what_is_owned(selector, monkeypatch):
     first = [pool[n] for n in selector.select(pool, k=30, cover=True).indices]
     assert len(set(first)) == 30 and set(first) <= set(WANTED)
     assert len({pool[n] for n in selector.select(pool, k=30, cover=True, have=first).indices} & set(first)) < 10
-    monkeypatch.setattr("selector.selection.cover.ROUND_TOKENS", 300)
+    monkeypatch.setattr("selector.strategies.cover.ROUND_TOKENS", 300)
     assert len(selector.select(pool, k=30, cover=True)) == 30
     assert 290 < selector.select(pool, tokens=300, cover=True).summary["selected"]["tokens"] <= 300
 

@@ -9,8 +9,8 @@ from samples import read_lines, read_objects, write_lines
 from translations import SPOILERS, noisy, translations
 
 from selector import DataError, Selector, UsageError
-from selector.ngrams import alignment
-from selector.ngrams.text import Text
+from selector.filters.pairs import alignment
+from selector.text.text import Text
 
 CLEAN = translations(3000, seed=0)
 POOL, KINDS = noisy(CLEAN, share=0.25)

@@ -179,7 +179,7 @@ def test_ctrl_c_inside_a_kernel_is_still_ctrl_c(cli, monkeypatch):
     def interrupted(*arguments):
         raise SystemError("returned a result with an exception set") from KeyboardInterrupt()
 
-    monkeypatch.setattr("selector.corpus.formats.lines.find_lines", interrupted)
+    monkeypatch.setattr("selector.formats.lines.find_lines", interrupted)
     assert not cli("score --target target.txt --pool pool.txt", status=130).err
 
 

@@ -14,9 +14,9 @@ import pyarrow as pa
 import pytest
 from samples import POOL
 
-from selector.corpus import compression
-from selector.corpus.members import MemberWriter
-from selector.corpus.outputs import Outputs
+from selector.files import compression
+from selector.files.members import MemberWriter
+from selector.files.outputs import Outputs
 
 SIZE = 1 << 19  # the least that zstd gives a thread
 TEXT = "".join(f"{line} {number}\n" for number, line in enumerate(POOL * 100)).encode()[: 3 * SIZE]

@@ -17,11 +17,11 @@ import transformers
 from samples import COURT, POOL, TARGET, read_objects, sentences, write_lines, write_objects
 
 from selector import DataError, Selector, SelectorError
-from selector.corpus.strings import Strings
-from selector.ngrams.counters import CounterSource, FileCounter
-from selector.ngrams.sentence_pieces import train_pieces
-from selector.ngrams.text import Text
-from selector.selection.counting import CountWith
+from selector.filters.counting import CountWith
+from selector.formats.strings import Strings
+from selector.text.counters import CounterSource, FileCounter
+from selector.text.sentence_pieces import train_pieces
+from selector.text.text import Text
 
 TEMPLATE = (
     "{% if tools %}{{ tools | tojson }}{% endif %}{% if mood %}{{ mood }}{% endif %}{% for m in messages %}"
@@ -64,7 +64,7 @@ def fitted():
 
 @pytest.fixture
 def without_transformers(monkeypatch):
-    monkeypatch.setattr("selector.ngrams.counters._has_transformers", lambda: False)
+    monkeypatch.setattr("selector.text.counters._has_transformers", lambda: False)
 
 
 def lengths(tokenizer, texts):

@@ -21,8 +21,8 @@ from selector import UsageError, divergence
 from selector.divergence import models
 from selector.divergence.drop import Line
 from selector.divergence.measures import MEASURES
-from selector.ngrams.counting import vocabulary_of
-from selector.ngrams.text import Text
+from selector.text.counting import vocabulary_of
+from selector.text.text import Text
 
 RNG = np.random.default_rng(0)
 X, Y = RNG.normal(0, 1, (60, 5)), RNG.normal(0.5, 1.5, (45, 5))

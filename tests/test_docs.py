@@ -18,7 +18,7 @@ import pytest
 from samples import COURT, FEW, HELD, KITCHEN, NEW, NOTICE, OLD, POOL, TARGET, sentences, write_lines, write_objects
 from translations import noisy, translations
 
-from selector.corpus.compression import zstd
+from selector.files.compression import zstd
 
 ROOT = Path(__file__).parent.parent
 PAGES = {path.name: path for path in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))}

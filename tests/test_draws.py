@@ -12,14 +12,14 @@ from samples import COURT, POOL, TARGET, read_lines, sentences, write_lines
 from scipy.optimize import brentq
 
 from selector import Selector
-from selector.selection import order
-from selector.selection.budget import Limit
-from selector.selection.draws import Sample
-from selector.selection.redraws import Resample
-from selector.selection.rows import Rows, column
-from selector.selection.stages import Context
-from selector.selection.supply import Supply
-from selector.selection.top import Top
+from selector.scan.budget import Limit
+from selector.scan.candidates import Supply
+from selector.scan.rows import Rows, column
+from selector.strategies import order
+from selector.strategies.base import Context
+from selector.strategies.draws import Sample
+from selector.strategies.redraws import Resample
+from selector.strategies.top import Top
 
 DRAW = "select --method ce-diff --target target.txt --pool pool.txt --sample"
 SKEWED = np.geomspace(1e3, 1e-12, 200)

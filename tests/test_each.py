@@ -11,8 +11,8 @@ import pytest
 from samples import COURT, KITCHEN, SELECTOR, sentences, write_lines, write_objects
 
 from selector import Selector, UsageError, divergence
-from selector.ngrams.features import SIZE, Features, joint_record_weights, side_by_side
-from selector.ngrams.text import Text
+from selector.text.features import SIZE, Features, joint_record_weights, side_by_side
+from selector.text.text import Text
 
 GARDEN = "rose tulip soil prune weed hedge seed water shade bloom root leaf spade lawn frost moss bee vine".split()
 TOPICS = {"kitchen": KITCHEN, "court": COURT, "garden": GARDEN}

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from samples import read_objects, snapshot, write_objects
 
-from selector.runners.scan import Scan
+from selector.scan.piece import Scan
 
 SCORE = "score --field messages --pool bare.jsonl prompted.jsonl --model"
 

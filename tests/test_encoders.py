@@ -26,7 +26,7 @@ from selector.encoders.checkpoints import require_known_modules
 from selector.encoders.encoder import DEFAULT_ENCODER, Encoder, unit
 from selector.encoders.network import Network
 from selector.methods import neural_ce_diff
-from selector.ngrams.text import Text
+from selector.text.text import Text
 
 TEXTS = ["Fry the Onions.", "Ünïcode, 中文 and 3.14", "x", *POOL[:9]]
 SIZES = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 16}

@@ -13,7 +13,7 @@ from scipy.spatial.distance import jensenshannon
 from test_language_models import plain_kneser_ney
 
 from selector import Selector, UsageError, evaluate
-from selector.runners.excerpt import Limits
+from selector.corpus.excerpt import Limits
 
 BOTH = "--target target.txt --pool pool.txt"
 HOSTILE = "</td></table><script>document.title='hack'+'ed'</script><img src=x onerror=alert(1)>"

@@ -19,10 +19,10 @@ import pytest
 from samples import POOL, SELECTOR, TARGET, messages, read_lines, write_lines
 
 from selector import DataError, Selector, storage
-from selector.corpus.temporary import temporary_file
 from selector.encoders.cache import VectorCache
-from selector.ngrams.arpa import KenLM
-from selector.ngrams.table import Table
+from selector.files.temporary import temporary_file
+from selector.text.arpa import KenLM
+from selector.text.table import Table
 
 FIT = "fit --method tvo --target target.txt --pool pool.txt -o model"
 CHANGES = {

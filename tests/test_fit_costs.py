@@ -8,14 +8,14 @@ from samples import POOL, TARGET
 from scipy.sparse import csr_array
 
 from selector import Selector
+from selector.corpus.excerpt import Excerpt
 from selector.encoders import word_space
 from selector.encoders.static import DEFAULT_VECTORS, StaticModel, load_static_model
 from selector.methods import linear
-from selector.ngrams.counting import highest_first, is_among
-from selector.ngrams.features import TEMPLATES
-from selector.ngrams.text import Text
-from selector.ngrams.tokens import hash_words
-from selector.runners.excerpt import Excerpt
+from selector.text.counting import highest_first, is_among
+from selector.text.features import TEMPLATES
+from selector.text.text import Text
+from selector.text.tokens import hash_words
 
 SMALL = st.lists(st.integers(0, 9), max_size=30)
 LARGE = [f"{TARGET[n % len(TARGET)]} {n}" for n in range(1000)]

@@ -9,14 +9,14 @@ from samples import write_lines
 
 from selector import Selector
 from selector.corpus.corpus import Corpus
-from selector.fitting.foreign import Languages
-from selector.fitting.mistakes import MULTILINGUAL_ENCODER, warn_of_mistakes
+from selector.corpus.excerpt import Excerpt
 from selector.methods.bert_cosine import BertCosine
 from selector.methods.blend import Blend
 from selector.methods.chance import Chance
 from selector.methods.teaching import Taught
-from selector.ngrams.text import Text
-from selector.runners.excerpt import Excerpt
+from selector.model.foreign import Languages
+from selector.model.mistakes import MULTILINGUAL_ENCODER, warn_of_mistakes
+from selector.text.text import Text
 
 PASSAGES = {
     "English": """The river rose in the night and the people of the town went up to the church on the hill. It was not

@@ -22,7 +22,7 @@ import pytest
 from samples import POOL, SELECTOR, TARGET, read_lines, snapshot, write_lines
 
 from selector import Corpus, DataError, Selector
-from selector.corpus.compression import zstd
+from selector.files.compression import zstd
 
 TEXTS = [*POOL[:60], 'salt, "pepper"; and more', '"Stir," she said', *POOL[60:120]]
 OBJECTS = [{"id": n, "text": text} for n, text in enumerate(TEXTS)]
@@ -248,7 +248,7 @@ def test_a_pipe_is_detected_and_the_locale_changes_nothing(cli):
 
 
 def test_urls(folder, monkeypatch):
-    monkeypatch.setattr("selector.corpus.retrying.FIRST_WAIT", 0)
+    monkeypatch.setattr("selector.files.retrying.FIRST_WAIT", 0)
 
     class Handler(http.server.SimpleHTTPRequestHandler):
         def copyfile(self, source, out):

@@ -11,8 +11,8 @@ from samples import POOL, write_lines
 from servers import HANG_UP, Hub, Site
 
 from selector import Corpus, DataError
-from selector.corpus.outputs import Outputs
-from selector.corpus.paths import find_sources
+from selector.files.outputs import Outputs
+from selector.files.paths import find_sources
 
 FIT = "--method ce-diff --target target.txt --pool"
 SET = "hf://datasets/org/set"

@@ -15,11 +15,11 @@ from samples import POOL, TARGET, read_lines, snapshot, write_lines, write_objec
 import selector
 from selector import Selector
 from selector.encoders.encoder import DEFAULT_ENCODER, Encoder, unit
-from selector.encoders.index import Index
 from selector.encoders.network import Network
-from selector.ngrams.text import Text
-from selector.pipeline.index_scores import IndexScores
-from selector.runners.indexing import Embedding
+from selector.index.build import Embedding
+from selector.index.scores import IndexScores
+from selector.index.store import Index
+from selector.text.text import Text
 
 WIDTH = 24
 
@@ -272,8 +272,8 @@ def test_examples_take_turns_as_a_plain_twin_has_them(cli, given, how, least_tok
 
 @pytest.mark.parametrize("method", ["bert-cosine", "bert-cosine --centroid", "bert-classifier"])
 def test_a_compressed_index_finds_the_best_without_scoring_the_rest(cli, given, monkeypatch, method):
-    monkeypatch.setattr("selector.encoders.finder.EXACT_UP_TO", 1000)
-    monkeypatch.setattr("selector.pipeline.index_scores.SPARE_CANDIDATES", 100)
+    monkeypatch.setattr("selector.index.search.EXACT_UP_TO", 1000)
+    monkeypatch.setattr("selector.index.scores.SPARE_CANDIDATES", 100)
     records = clustered(8000, 1)
     write_objects("pool.jsonl", [{"text": "", "vec": records[0]["vec"]}, *records])
     write_objects("target.jsonl", clustered(100, 2, [3, 4, 5]))

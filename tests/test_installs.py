@@ -14,7 +14,7 @@ from samples import POOL, SELECTOR, TARGET, write_objects
 import selector
 from selector import Selector, SelectorError
 from selector.native import kernel_sources
-from selector.runners.running import Running
+from selector.scan.running import Running
 
 PACKAGE = Path(selector.__file__).parent
 KERNEL = """
@@ -71,7 +71,7 @@ def globals_of_kernels(tree):
 
 def test_kernels_take_nothing_from_a_file_that_their_cache_does_not_watch():
     watched = kernel_sources()
-    assert PACKAGE / "ngrams/table.py" in watched
+    assert PACKAGE / "text/table.py" in watched
     for path in watched:
         tree = ast.parse(path.read_bytes())
         used = set(globals_of_kernels(tree))

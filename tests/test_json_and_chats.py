@@ -33,8 +33,8 @@ def saved(name, text, encoding="utf-8"):
 @pytest.mark.parametrize("seed", range(40))
 def test_every_layout_gives_the_same_records_wherever_the_reads_end(folder, monkeypatch, seed):
     rng = random.Random(seed)
-    monkeypatch.setattr("selector.corpus.formats.lines.CHUNK_BYTES", rng.choice([1, 5, 64, 999]))
-    monkeypatch.setattr("selector.corpus.detect.HEAD_BYTES", rng.choice([400, 1 << 20]))
+    monkeypatch.setattr("selector.formats.lines.CHUNK_BYTES", rng.choice([1, 5, 64, 999]))
+    monkeypatch.setattr("selector.formats.detect.HEAD_BYTES", rng.choice([400, 1 << 20]))
     style = {"indent": rng.choice([None, 0, 2, "\t"]), "ensure_ascii": rng.random() < 0.5}
     layouts = [
         json.dumps(OBJECTS, **style),
@@ -72,7 +72,7 @@ def test_the_size_limit_is_for_an_item_and_an_array_is_read_as_it_comes(folder, 
 )
 @pytest.mark.parametrize("head", [400, 1 << 20])
 def test_an_object_that_is_not_plainly_records_is_refused(folder, monkeypatch, value, message, head):
-    monkeypatch.setattr("selector.corpus.detect.HEAD_BYTES", head)
+    monkeypatch.setattr("selector.formats.detect.HEAD_BYTES", head)
     for indent in (None, 2):
         with pytest.raises(DataError, match=message):
             texts_in(saved("a.json", json.dumps(value, indent=indent)))

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 from selector import Selector
 from selector.methods.junk import SIGNS, Detector
-from selector.ngrams.screening import SCREEN_CELLS, cells_of
-from selector.ngrams.text import Text
-from selector.ngrams.tokens import hash_words
+from selector.text.screening import SCREEN_CELLS, cells_of
+from selector.text.text import Text
+from selector.text.tokens import hash_words
 
 GUARDED = ["blend", "ce-diff", "classifier"]
 
@@ -106,7 +106,7 @@ def test_scores_are_the_same_swept_or_not_and_from_any_floor(method, monkeypatch
     pool = POOL + [make(rng) for make in [*JUNK.values(), *DEEP_JUNK.values()] * 5]
     ranker = Selector(method).fit(TARGET, pool)._engine.model.ranker
     exact = ranker.score([Text.of(pool)])
-    monkeypatch.setattr("selector.ngrams.sweeping.LEAST_BYTES", 0)
+    monkeypatch.setattr("selector.text.sweeping.LEAST_BYTES", 0)
     for least in (-np.inf, *np.quantile(exact, [0.01, 0.5, 0.93, 0.99], method="lower")):
         text, _ = Text.of_stored(Text.of(pool).strings, ranker.rules, ranker.sweeper(0, least))
         scores = ranker.columns_from([text], least)["score"]

@@ -19,9 +19,9 @@ from selector.cli.main import commands
 from selector.divergence.settings import Settings
 from selector.keywords import declared
 from selector.methods.registry import BUILT_IN, options_of
+from selector.model.flattening import Flattening
 from selector.options import MethodOptions
-from selector.selection.schedule import Schedule
-from selector.weighting.flattening import Flattening
+from selector.strategies.schedule import Schedule
 
 FUNCTIONS = {"divergence": divergence.table, "predict-drop": divergence.predict_drop, "cluster": divergence.cluster}
 PRINTING = {"json", "csv", "quiet", "no_header", "matrix"}

@@ -14,7 +14,7 @@ from scipy.stats import spearmanr
 from selector import DataError, Selector
 from selector.encoders.static import DEFAULT_VECTORS, load_static_model
 from selector.methods.regression import Regression, Setting
-from selector.ngrams.text import Text
+from selector.text.text import Text
 
 
 def graded(count, seed):
@@ -113,7 +113,7 @@ def test_a_bad_label_is_named_or_skipped_and_the_others_keep_their_texts(cli, ra
 
 
 def test_a_sample_of_a_large_file_keeps_labels_with_their_texts(cli, rated, monkeypatch, tiny_blocks):
-    monkeypatch.setattr("selector.fitting.labels.WHOLE_BYTES", 12_000)
+    monkeypatch.setattr("selector.model.labels.WHOLE_BYTES", 12_000)
     assert "--sample-size 400 uses them all" in cli(FIT).err
     assert fresh_scores().clip(0, 5) == pytest.approx([record["grade"] for record in FRESH], abs=0.5)
     assert "Learned from 400 labels" in cli(f"{FIT} --sample-size 400").err

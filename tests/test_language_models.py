@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from samples import COURT, KITCHEN, POOL, TARGET, sentences, write_lines
 
 from selector import Selector
-from selector.ngrams.arpa import write_arpa
-from selector.ngrams.counting import distinct, vocabulary_of
-from selector.ngrams.kneser_ney import estimate
-from selector.ngrams.text import Text
+from selector.text.arpa import write_arpa
+from selector.text.counting import distinct, vocabulary_of
+from selector.text.kneser_ney import estimate
+from selector.text.text import Text
 
 
 def train(lines, order):

@@ -13,10 +13,10 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from selector import Selector, UsageError
 from selector.methods import METHODS
 from selector.native import chain_arrays
-from selector.ngrams.bags import word_counts
-from selector.ngrams.features import SIZE, Features, record_weights
-from selector.ngrams.text import Text
-from selector.ngrams.tokens import hash_words
+from selector.text.bags import word_counts
+from selector.text.features import SIZE, Features, record_weights
+from selector.text.text import Text
+from selector.text.tokens import hash_words
 
 LEXICAL = [name for name in METHODS if not name.startswith(("bert", "neural"))]
 IS_WANTED = np.isin(POOL, WANTED)

@@ -11,12 +11,12 @@ from hypothesis import strategies as st
 from samples import POOL, read_lines, write_lines
 
 from selector import Selector, UsageError
-from selector.corpus.spool import Spool
-from selector.ngrams.text import Text
-from selector.selection import sketch_index
-from selector.selection.near_duplicates import NearDedup
-from selector.selection.rows import Rows
-from selector.selection.sketches import Bands
+from selector.files.spool import Spool
+from selector.filters import sketch_index
+from selector.filters.near_duplicates import NearDedup
+from selector.filters.sketches import Bands
+from selector.scan.rows import Rows
+from selector.text.text import Text
 
 
 def grams(text):

@@ -16,7 +16,7 @@ from selector import DataError, Selector, SelectorError
 from selector.encoders.encoder import DEFAULT_ENCODER, Encoder, unit
 from selector.encoders.neighbours import Neighbours
 from selector.encoders.network import Network
-from selector.ngrams.text import Text
+from selector.text.text import Text
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 RECIPES, MIXED = read_lines(EXAMPLES / "target.txt"), read_lines(EXAMPLES / "pool.txt")
@@ -93,7 +93,7 @@ def test_a_second_target_embeds_no_pool_record(tmp_path, monkeypatch):
 
 
 def test_a_long_run_is_announced(monkeypatch, caplog):
-    monkeypatch.setattr("selector.fitting.training.LONG_SECONDS", 0)
+    monkeypatch.setattr("selector.model.training.LONG_SECONDS", 0)
     Selector("bert-cosine").fit(RECIPES, MIXED)
     assert "will take about" in caplog.text and "--rerank bert-cosine" in caplog.text
 

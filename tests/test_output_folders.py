@@ -11,8 +11,8 @@ import pytest
 from samples import POOL, SELECTOR, TARGET, snapshot, write_lines
 
 from selector import DataError
-from selector.corpus.outputs import Outputs
-from selector.runners.tally import Tally
+from selector.files.outputs import Outputs
+from selector.scan.counts import Tally
 
 FIT = "--method ce-diff --target target.txt"
 COMMANDS = {
@@ -106,7 +106,7 @@ def test_a_run_that_is_killed_at_any_step_can_be_run_again(renames):
     fill("out", ["a.txt", "b.txt"], b"old")
     code = f"""
 import itertools, os
-from selector.corpus.outputs import Outputs
+from selector.files.outputs import Outputs
 rename, count = os.replace, itertools.count()
 os.replace = lambda *names: os._exit(9) if next(count) == {renames} else rename(*names)
 with Outputs() as outputs:

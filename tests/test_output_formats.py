@@ -14,7 +14,7 @@ import pytest
 from samples import POOL, TARGET, read_objects, snapshot, write_lines, write_objects
 
 from selector import DataError, Selector, UsageError
-from selector.corpus.score_files import read_numbers
+from selector.formats.score_files import read_numbers
 
 FIT = "--method ce-diff --target target.txt"
 SPARK = b"org.apache.spark.sql.parquet.row.metadata"

@@ -13,11 +13,11 @@ from hypothesis import strategies as st
 from samples import read_lines, read_objects, write_lines, write_objects
 
 from selector import Selector, UsageError
-from selector.corpus.objects import write_objects as write_table
-from selector.corpus.strings import Strings
-from selector.selection import test_sets
-from selector.selection.finder import Sought
-from selector.selection.letters import Letters
+from selector.filters import test_sets
+from selector.filters.finder import Sought
+from selector.filters.letters import Letters
+from selector.formats.objects import write_objects as write_table
+from selector.formats.strings import Strings
 
 QUESTION = "Why don't the well-known 3.5 kg parcels from O'Hara's café cost $1,000 when they're sent by air to Peru?"
 INSTRUCTION = "Read the question below with care and think it through step by step before you give your final answer."

@@ -19,9 +19,9 @@ from selector.methods import subjects
 from selector.methods.damped import DampedScorer
 from selector.methods.folds import folds_of
 from selector.methods.meaning import Meaning
-from selector.ngrams.damping import PADDING, RARITY_STEPS, WORD_SLOTS
-from selector.ngrams.features import SIZE, WORD, Features
-from selector.ngrams.text import Text
+from selector.text.damping import PADDING, RARITY_STEPS, WORD_SLOTS
+from selector.text.features import SIZE, WORD, Features
+from selector.text.text import Text
 
 GLUE = "the a of and to in with on for it".split()
 NAMES = [f"{first}{second}" for first in "bcdf" for second in "aeiou"]

@@ -18,11 +18,11 @@ from samples import COURT, KITCHEN, TARGET, read_lines, read_objects, sentences,
 from test_wet import INFO, record
 
 from selector import Selector, UsageError
-from selector.corpus.strings import Strings
-from selector.corpus.unicode import normalize
-from selector.ngrams.cutting import cut
-from selector.ngrams.text import Text
-from selector.ngrams.tokens import WORDS
+from selector.formats.strings import Strings
+from selector.formats.unicode import normalize
+from selector.text.cutting import cut
+from selector.text.text import Text
+from selector.text.tokens import WORDS
 
 SELECT = "select --target target.txt --method ce-diff --passages 30 --pool"
 EVERY = "--threshold -1e9"
@@ -227,12 +227,12 @@ def test_a_data_sets_rows_are_never_taken_for_passages(folder):
 
 def treat_as_long(patch):
     """Makes every page cross the boundaries that a document of many megabytes does."""
-    patch.setattr("selector.ngrams.windows.LONG_BYTES", 20)
-    patch.setattr("selector.ngrams.windows.WINDOW_BYTES", 40)
-    patch.setattr("selector.corpus.unicode.MENDED_BYTES", 16)
+    patch.setattr("selector.text.windows.LONG_BYTES", 20)
+    patch.setattr("selector.text.windows.WINDOW_BYTES", 40)
+    patch.setattr("selector.formats.unicode.MENDED_BYTES", 16)
     patch.setattr("selector.methods.best_passage.BYTES_AT_ONCE", 3000)
-    patch.setattr("selector.runners.passages.RUN_BYTES", 400)
-    patch.setattr("selector.runners.passages.CONTEXT_BYTES", 200)
+    patch.setattr("selector.corpus.passages.RUN_BYTES", 400)
+    patch.setattr("selector.corpus.passages.CONTEXT_BYTES", 200)
 
 
 @given(st.lists(st.text('a1 Z.!\n\r。味é"😋\u0301\u200dกเา', max_size=300), min_size=1, max_size=4), st.integers(4, 20))

@@ -16,7 +16,7 @@ from samples import POOL, read_lines, read_objects, snapshot, write_lines, write
 
 from selector import Corpus
 from selector.corpus.sampling import Reservoir
-from selector.runners.runner import Runner
+from selector.scan.runner import Runner
 
 FIT = "--method ce-diff --target target.txt --pool"
 
@@ -49,7 +49,7 @@ def test_pieces_cut_anywhere_give_the_files_records(tmp_path_factory, parts, siz
     path = tmp_path_factory.getbasetemp() / "any.txt"
     path.write_bytes(b"".join(parts))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("selector.corpus.extents.MIN_PIECE_BYTES", size)
+        patch.setattr("selector.files.extents.MIN_PIECE_BYTES", size)
         assert [text for piece in Corpus(path).pieces() for text in texts(piece)] == texts(Corpus(path))
 
 
@@ -68,14 +68,14 @@ def test_every_format_is_read_once_through_pieces_and_shards(folder, tiny_blocks
 @pytest.mark.parametrize("name", ["a.txt", "a.jsonl", "a.parquet", "a.jsonl.gz"])
 def test_a_huge_pool_is_sampled_from_a_bounded_part(folder, tiny_blocks, monkeypatch, name):
     """The pool is sorted, and its later records are longer."""
-    monkeypatch.setattr("selector.runners.runner.WHOLE_PASS_BYTES", 1000)
-    monkeypatch.setattr("selector.corpus.detect.HEAD_BYTES", 700)
-    monkeypatch.setattr("selector.corpus.compression.INPUT_BYTES", 100)
-    monkeypatch.setattr("selector.corpus.extents.WINDOWS", 100)
-    monkeypatch.setattr("selector.runners.runner.WHOLE_PASS_OF_FEW_BYTES", 1000)
+    monkeypatch.setattr("selector.scan.runner.WHOLE_PASS_BYTES", 1000)
+    monkeypatch.setattr("selector.formats.detect.HEAD_BYTES", 700)
+    monkeypatch.setattr("selector.files.compression.INPUT_BYTES", 100)
+    monkeypatch.setattr("selector.files.extents.WINDOWS", 100)
+    monkeypatch.setattr("selector.scan.runner.WHOLE_PASS_OF_FEW_BYTES", 1000)
     nbytes = 10_000 if name.endswith(("gz", "parquet")) else 50_000
-    monkeypatch.setattr("selector.runners.runner.WINDOWS_BYTES", nbytes)
-    monkeypatch.setattr("selector.runners.runner.OVERSAMPLING", 0)
+    monkeypatch.setattr("selector.scan.runner.WINDOWS_BYTES", nbytes)
+    monkeypatch.setattr("selector.scan.runner.OVERSAMPLING", 0)
     lines = [f"{n} " + "x" * (n // 1000) for n in range(40_000)]
     corpus = Corpus([store(f"{n}{name}", lines[n * 10_000 :][:10_000]) for n in range(4)])
     first, again = (Runner(workers).sample(corpus, Reservoir(0, 400, 10**9), "") for workers in (1, 2))
@@ -93,7 +93,7 @@ def test_a_bad_record_in_a_later_piece_can_be_found(cli, tiny_blocks, monkeypatc
     write_lines("bad.jsonl", [*lines[:450], "{", *lines[450:]])
     for options in ("--shard 2/2", "--workers 1", "--workers 3", "--work-dir work"):
         assert "bad.jsonl, line 451: broken" in cli(f"score --model model --pool bad.jsonl {options}", status=1).err
-    monkeypatch.setattr("selector.corpus.formats.lines.COUNTED_BYTES", 100)
+    monkeypatch.setattr("selector.formats.lines.COUNTED_BYTES", 100)
     words = (
         cli("score --model model --pool bad.jsonl --shard 2/2", status=1).err.replace(",", "").replace(":", "").split()
     )
@@ -128,7 +128,7 @@ def test_a_file_or_shard_without_records_gives_a_readable_output(cli):
 
 
 def test_windows_take_as_much_of_a_file_that_cannot_be_split(folder, monkeypatch):
-    monkeypatch.setattr("selector.corpus.extents.WINDOWS", 10)
+    monkeypatch.setattr("selector.files.extents.WINDOWS", 10)
     lines, table = (
         len(texts(part)) for part in Corpus([store("a.txt", POOL), store("a.csv", POOL)]).windows(0, 10_000)
     )

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from selector.selection.quotas import Quotas
-from selector.selection.rows import Rows, column
+from selector.scan.quotas import Quotas
+from selector.scan.rows import Rows, column
 
 
 @pytest.mark.parametrize("by_tokens", [False, True])

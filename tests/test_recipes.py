@@ -11,7 +11,7 @@ from test_wet import INFO, record
 from transformers import AutoTokenizer
 from translations import noisy, translations
 
-from selector.corpus.compression import zstd
+from selector.files.compression import zstd
 
 MIX, INSTRUCTIONS, TRANSLATION = (block.code for block in blocks("recipes.md"))
 WEATHER = "rain wind cloud storm sunny frost fog thunder breeze snow hail forecast".split()

@@ -15,13 +15,13 @@ from servers import ftp_server
 
 import selector
 from selector import Corpus, DataError, UsageError
-from selector.corpus.outputs import Outputs
-from selector.corpus.paths import find_sources
-from selector.corpus.places import names_in
-from selector.corpus.remote import find_remote
 from selector.encoders.cache import VectorCache
 from selector.encoders.encoder import Encoder
-from selector.runners.workdir import WorkDir
+from selector.files.outputs import Outputs
+from selector.files.paths import find_sources
+from selector.files.places import names_in
+from selector.files.remote import find_remote
+from selector.scan.work_dir import WorkDir
 
 FIT = "--method ce-diff --target target.txt --pool"
 
@@ -62,7 +62,7 @@ class Bucket:
 
 @pytest.fixture(params=["s3", "memory"])
 def bucket(request, folder, monkeypatch):
-    monkeypatch.setattr("selector.corpus.retrying.FIRST_WAIT", 0)
+    monkeypatch.setattr("selector.files.retrying.FIRST_WAIT", 0)
     filesystem = request.getfixturevalue("s3") if request.param == "s3" else fsspec.filesystem("memory")
     url = f"{request.param}://bucket"
     filesystem.mkdir(url)
@@ -163,7 +163,7 @@ def test_a_store_that_often_fails_loses_no_file_and_no_byte(bucket, monkeypatch)
         patch.setattr(owner, method, call)
 
     with monkeypatch.context() as patch:
-        patch.setattr("selector.corpus.stores.BLOCK_BYTES", 1000)
+        patch.setattr("selector.files.stores.BLOCK_BYTES", 1000)
         failing(type(bucket.filesystem), "ls", lambda n: n == 2)
         failing(MemoryFile, "read", lambda n: n % 3 == 0)
         assert texts(f"{bucket.url}/in") == POOL
@@ -228,7 +228,7 @@ def test_a_failed_listing_never_shortens_a_glob(bucket, monkeypatch, pattern, er
 @pytest.fixture
 def ftp(folder, monkeypatch):
     """The URL of the working directory, and how many more listings of each folder will fail."""
-    monkeypatch.setattr("selector.corpus.retrying.FIRST_WAIT", 0)
+    monkeypatch.setattr("selector.files.retrying.FIRST_WAIT", 0)
     failures = Counter()
 
     def refuses(path):
@@ -315,7 +315,7 @@ def test_load_dataset_finds_the_chosen_records_and_nothing_else(cli, folder):
 
 
 def test_a_schedule_may_have_more_epochs_than_there_may_be_open_files(cli, monkeypatch):
-    monkeypatch.setattr("selector.corpus.spool.MEMORY_BYTES", 1)
+    monkeypatch.setattr("selector.files.spool.MEMORY_BYTES", 1)
     limits = resource.getrlimit(resource.RLIMIT_NOFILE)
     free = [os.open(os.devnull, os.O_RDONLY) for _ in range(20)]
     for descriptor in free:

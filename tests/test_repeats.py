@@ -15,10 +15,10 @@ from hypothesis import strategies as st
 from samples import POOL
 
 from selector import Selector
-from selector.corpus.formats.fields import text_of
-from selector.corpus.objects import write_objects
-from selector.corpus.strings import Strings
-from selector.selection.spelling import respelt
+from selector.filters.spelling import respelt
+from selector.formats.fields import text_of
+from selector.formats.objects import write_objects
+from selector.formats.strings import Strings
 
 RULES = " ".join(f"Rule {n} says that you must be kind about matter {n * n}." for n in range(40))
 PICTURES = [base64.b64encode(random.Random(seed).randbytes(300)).decode() for seed in range(2)]

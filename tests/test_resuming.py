@@ -10,7 +10,7 @@ import pytest
 from samples import COURT, KITCHEN, POOL, SELECTOR, TARGET, sentences, write_lines, write_objects
 
 from selector import DataError, Selector
-from selector.runners.scan import Scan
+from selector.scan.piece import Scan
 
 SELECT = "select --method ce-diff --target target.txt --pool pool.txt"
 
@@ -30,7 +30,7 @@ def scored(monkeypatch, tiny_blocks):
 
     sizes = Sizes()
     monkeypatch.setattr(Scan, "__call__", counting)
-    monkeypatch.setattr("selector.runners.resuming.SAVE_RECORDS", 20)
+    monkeypatch.setattr("selector.scan.resuming.SAVE_RECORDS", 20)
     return sizes
 
 

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from samples import POOL
 
-from selector.corpus.strings import as_array
-from selector.ngrams.sentence_pieces import SPACES, PieceTokenizer
-from selector.ngrams.text import Text
+from selector.formats.strings import as_array
+from selector.text.sentence_pieces import SPACES, PieceTokenizer
+from selector.text.text import Text
 
 SETTINGS = [{}, {"model_type": "bpe", "byte_fallback": True}, {"normalization_rule_name": "identity"}]
 SETTINGS += [{"split_by_whitespace": False}, {"add_dummy_prefix": False}, {"remove_extra_whitespaces": False}]

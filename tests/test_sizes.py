@@ -11,8 +11,8 @@ from samples import COURT, KITCHEN, POOL, TARGET, read_lines, sentences, write_l
 import selector
 from selector import Selector, Summary, UsageError
 from selector.evaluation.measures import Yardstick
-from selector.ngrams.kneser_ney import estimate
-from selector.ngrams.text import Text
+from selector.text.kneser_ney import estimate
+from selector.text.text import Text
 
 SIZES = "select --target target.txt --pool pool.txt --method ce-diff -o out.txt --summary summary.json --sizes"
 LINES = st.lists(st.lists(st.sampled_from("abcdefg"), min_size=1, max_size=6).map(" ".join), min_size=1, max_size=40)

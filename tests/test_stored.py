@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 from selector import Selector, storage, tune
-from selector.encoders import index
 from selector.encoders.encoder import Encoder
-from selector.runners.scan import Scan
+from selector.index import store as index
+from selector.scan.piece import Scan
 
 
 @pytest.fixture(params=range(1, storage.FORMAT_VERSION + 1), ids=lambda version: f"v{version}")
@@ -49,7 +49,7 @@ def test_a_model_of_format_1_keeps_its_tokeniser():
 @pytest.mark.parametrize("version", range(1, index.FORMAT_VERSION + 1))
 @pytest.mark.parametrize("kind", ["exact", "compressed", "embedded"])
 def test_an_index_gives_the_records_that_it_gave(folder, monkeypatch, version, kind):
-    monkeypatch.setattr("selector.pipeline.index_scores.SPARE_CANDIDATES", 20)
+    monkeypatch.setattr("selector.index.scores.SPARE_CANDIDATES", 20)
     with tarfile.open(Path(__file__).parent / f"stored/index-{version}.tar.xz") as archive:
         archive.extractall(filter="data")
     pool = "pool.txt" if kind == "embedded" else "pool.jsonl"
@@ -73,6 +73,6 @@ def test_a_cache_spares_all_embedding(stored, monkeypatch):
 
 def test_a_work_directory_spares_fitting_and_scoring(stored, monkeypatch):
     monkeypatch.setattr(Scan, "__call__", None)
-    monkeypatch.setattr("selector.fitting.fit.fit_excerpts", None)
+    monkeypatch.setattr("selector.model.fit.fit_excerpts", None)
     with Selector("ce-diff", work_dir="work").fit("target.txt", "pool.txt") as selector:
         assert (selector.score("pool.txt") == np.load("ce-diff.npy")[0]).all()

@@ -19,13 +19,13 @@ from samples import POOL, TARGET, write_lines
 
 from selector import Corpus, DataError, Selector
 from selector.corpus.sampling import Reservoir
-from selector.corpus.sources import File
-from selector.corpus.strings import Strings
-from selector.corpus.unicode import normalize
-from selector.ngrams.tokens import WORDS
-from selector.runners import streams
-from selector.runners.runner import Runner
-from selector.runners.streams import map_streams
+from selector.files.sources import File
+from selector.formats.strings import Strings
+from selector.formats.unicode import normalize
+from selector.scan import streams
+from selector.scan.runner import Runner
+from selector.scan.streams import map_streams
+from selector.text.tokens import WORDS
 
 
 def dawdling(items, rng):
@@ -109,7 +109,7 @@ def test_the_pool_is_read_again_if_too_little_was_put_aside(folder, tiny_blocks,
     chooser = Selector("ce-diff", workers=2).fit(TARGET, POOL)
     best = POOL[int(np.argmax(chooser.score(POOL)))]
     pool = [best] * 300 + POOL if cause == "a wrong guess" else POOL
-    monkeypatch.setattr("selector.runners.stash.SHARE_OF_SPACE", 1e-12 if cause == "a full disk" else 0.25)
+    monkeypatch.setattr("selector.scan.stash.SHARE_OF_SPACE", 1e-12 if cause == "a full disk" else 0.25)
     expected = chooser.select(pool, k=20, dedup=True).indices
     chooser.select(Corpus(shards(pool, 5)), k=20, dedup=True).write("subset.jsonl")
     assert [json.loads(line)["text"] for line in open("subset.jsonl")] == [pool[index] for index in expected]
@@ -144,9 +144,9 @@ def test_junk_is_kept_out_although_only_records_above_the_floor_are_checked(fold
 
 @pytest.mark.parametrize(("count", "is_whole"), [(2, True), (40, False)])
 def test_only_many_compressed_files_are_sampled_from_their_starts(folder, tiny_blocks, monkeypatch, count, is_whole):
-    monkeypatch.setattr("selector.runners.runner.WHOLE_PASS_BYTES", 1000)
-    monkeypatch.setattr("selector.runners.runner.WINDOWS_BYTES", 4000)
-    monkeypatch.setattr("selector.runners.runner.OVERSAMPLING", 0)
+    monkeypatch.setattr("selector.scan.runner.WHOLE_PASS_BYTES", 1000)
+    monkeypatch.setattr("selector.scan.runner.WINDOWS_BYTES", 4000)
+    monkeypatch.setattr("selector.scan.runner.OVERSAMPLING", 0)
     lines = [str(number) for number in range(20_000)]
     sources = Corpus(shards(lines, count)), Corpus.of(lines)
     stored, listed = (Runner(2).sample(each, Reservoir(0, 200, 10**9), "").sides()[0].texts() for each in sources)
@@ -155,9 +155,9 @@ def test_only_many_compressed_files_are_sampled_from_their_starts(folder, tiny_b
 
 
 def test_windows_widen_until_long_records_fill_the_sample(folder, monkeypatch):
-    monkeypatch.setattr("selector.runners.runner.WHOLE_PASS_BYTES", 1000)
-    monkeypatch.setattr("selector.runners.runner.WINDOWS_BYTES", 4000)
-    monkeypatch.setattr("selector.runners.runner.OVERSAMPLING", 0)
+    monkeypatch.setattr("selector.scan.runner.WHOLE_PASS_BYTES", 1000)
+    monkeypatch.setattr("selector.scan.runner.WINDOWS_BYTES", 4000)
+    monkeypatch.setattr("selector.scan.runner.OVERSAMPLING", 0)
     pool = Corpus(write_lines("long.txt", [f"{number} " + "x" * 1000 for number in range(3000)]))
     assert len(Runner().sample(pool, Reservoir(0, 100, 10**9), "").sides()[0]) == 100
 

@@ -13,8 +13,8 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 
 from selector import DataError, Selector, UsageError
 from selector.encoders.static import load_static_model
-from selector.ngrams.frames import without_frames
-from selector.ngrams.text import Text
+from selector.text.frames import without_frames
+from selector.text.text import Text
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 

@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 from samples import POOL, TARGET
 
 from selector import Selector
-from selector.corpus.strings import Strings
-from selector.ngrams import sweeping
-from selector.ngrams.text import Text
-from selector.ngrams.tokens import FORMAT_1_WORDS, WORDS
+from selector.formats.strings import Strings
+from selector.text import sweeping
+from selector.text.text import Text
+from selector.text.tokens import FORMAT_1_WORDS, WORDS
 
 PARTS = [b"\xe9", b"\x80", b"\xe2\x82", b"\r", b" ", *map(str.encode, ["e\u0301", "É", "กินข้าว", "中文", *POOL[:9]])]
 RECORDS = st.lists(st.lists(st.sampled_from(PARTS), max_size=6).map(b"".join), min_size=1, max_size=8)

@@ -13,8 +13,8 @@ from published import objects_of, read, texts_of, written
 from samples import POOL, TARGET, write_lines
 
 from selector import DataError, UsageError
-from selector.corpus.detect import read_chunks
-from selector.corpus.reading import Reading
+from selector.formats.detect import read_chunks
+from selector.formats.reading import Reading
 
 
 def unit(attribute="xml:lang", **texts):
@@ -100,7 +100,7 @@ def test_unclear_languages_are_refused(units, options, message):
 
 
 def test_a_language_may_first_come_late(monkeypatch):
-    monkeypatch.setattr("selector.corpus.formats.tmx.HEAD_BYTES", 10)
+    monkeypatch.setattr("selector.formats.tmx.HEAD_BYTES", 10)
     assert sides(tmx(PAIR, THREE), field="fr") == [["", "thé"]]
     with pytest.raises(DataError, match="line 6: the languages are de, en, en-us, fr"):
         sides(tmx(PAIR, THREE))

@@ -5,12 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from selector.corpus.strings import Strings
-from selector.corpus.unicode import normalize
-from selector.ngrams.counting import distinct
-from selector.ngrams.table import Table
-from selector.ngrams.text import Text
-from selector.ngrams.tokens import CHARACTERS, END, FORMAT_1_WORDS, WHITESPACE, WORDS, hash_words
+from selector.formats.strings import Strings
+from selector.formats.unicode import normalize
+from selector.text.counting import distinct
+from selector.text.table import Table
+from selector.text.text import Text
+from selector.text.tokens import CHARACTERS, END, FORMAT_1_WORDS, WHITESPACE, WORDS, hash_words
 
 ALPHABET = "abcXYZ019_ \t\r\n\0\x1c.,'-<>éÉßΩжЖ٣\u0301\u0323\u00a0\u2028€日本かカ한😀𐐀ⅫⒶ"
 texts = st.lists(st.text(ALPHABET, max_size=150) | st.text("abcdefghij", max_size=70), max_size=8)

@@ -27,7 +27,7 @@ import selector
 from selector import DataError, Selector
 from selector.adaptation.tuning.objectives import number_in
 from selector.methods.diversity import MEASURES, Diversity
-from selector.ngrams.text import Text
+from selector.text.text import Text
 
 FILES = {"target": "target.txt", "pool": "pool.txt", "output": "tuned.model"}
 TUNE = "tune --target target.txt --pool pool.txt -o tuned.model"

@@ -15,13 +15,13 @@ from selector.adaptation.heuristics import AUTO, Heuristics
 from selector.adaptation.labelled import ADDED, Columns, Labelled, class_name, classes_of
 from selector.adaptation.objective import ORIGINS
 from selector.corpus.corpus import Corpus, Data, input_files
-from selector.corpus.objects import Object, kind_for_objects, write_objects
-from selector.corpus.outputs import Destination, Outputs
 from selector.encoders.featurizer import Featurizer
 from selector.errors import DataError, UsageError
-from selector.fitting.inputs import Inputs
+from selector.files.outputs import Destination, Outputs
+from selector.formats.objects import Object, kind_for_objects, write_objects
 from selector.keywords import Options, checked, pick
-from selector.ngrams.text import Text
+from selector.model.flattening import MILD, warn_if_concentrated
+from selector.model.inputs import Inputs
 from selector.options import AdaptCommand, HeuristicOptions
 from selector.pipeline.engine import Engine
 from selector.pipeline.job import named_files
@@ -29,7 +29,7 @@ from selector.pipeline.plan import Plan
 from selector.pipeline.run import Run
 from selector.pipeline.weighing import weigh
 from selector.progress import log
-from selector.weighting.flattening import MILD, warn_if_concentrated
+from selector.text.text import Text
 
 
 @dataclass(frozen=True, repr=False)

@@ -13,8 +13,8 @@ from selector import __version__
 from selector.cli import adapt, cluster, compare, divergence, evaluate, explain, jobs, mix, predict_drop, tune
 from selector.cli.streams import guard_standard_streams
 from selector.cli.tables import printable
-from selector.corpus.urls import without_secrets
 from selector.errors import SelectorError, UsageError
+from selector.files.urls import without_secrets
 from selector.progress import log
 
 

@@ -57,6 +57,6 @@ def _for_trainers(entries: list[dict[str, Any]]) -> str:
 def _rounded(shares: list[float]) -> list[float]:
     import numpy as np
 
-    from selector.selection.strata import apportion
+    from selector.strategies.strata import apportion
 
     return (apportion(PARTS, np.array(shares)) / PARTS).tolist()

@@ -38,7 +38,7 @@ def as_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 
 
 def show(text: str) -> None:
-    from selector.corpus.outputs import STDOUT, Outputs
+    from selector.files.outputs import STDOUT, Outputs
 
     with Outputs() as outputs:
         outputs.open(STDOUT).write(text.encode(errors="backslashreplace") + b"\n")
@@ -46,6 +46,6 @@ def show(text: str) -> None:
 
 def command_line() -> str:
     """This run's command, quoted for a shell and without the secrets of its URLs."""
-    from selector.corpus.urls import without_secrets
+    from selector.files.urls import without_secrets
 
     return shlex.join(["selector", *map(without_secrets, click.get_current_context().find_root().obj)])

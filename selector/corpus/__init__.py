@@ -1,1 +1,1 @@
-"""Files to batches and back."""
+"""A corpus as batches of records, and samples of it."""

@@ -10,16 +10,17 @@ from typing import Any, Unpack
 import numpy as np
 
 from selector.corpus import pairing
-from selector.corpus.batch import Batch, Format, check_same_languages
-from selector.corpus.compression import codec_named
-from selector.corpus.extents import Extent, piece_bytes, windows
-from selector.corpus.reading import Reading
+from selector.corpus.batch import Batch
 from selector.corpus.side import Data as Data
 from selector.corpus.side import Part, Side, is_columnar
-from selector.corpus.signatures import kind_named
-from selector.corpus.sources import STDIN, Pipe, Source
-from selector.corpus.urls import is_remote
 from selector.errors import DataError, UsageError, flag
+from selector.files.compression import codec_named
+from selector.files.extents import Extent, piece_bytes, windows
+from selector.files.signatures import kind_named
+from selector.files.sources import STDIN, Pipe, Source
+from selector.files.urls import is_remote
+from selector.formats.chunk import Format, check_same_languages
+from selector.formats.reading import Reading
 from selector.keywords import Options, checked, pick
 from selector.options import ReadingOptions
 from selector.progress import progress

@@ -3,7 +3,7 @@
 import numpy as np
 
 from selector.corpus.corpus import Corpus
-from selector.corpus.formats.lines import Lines
+from selector.formats.lines import Lines
 
 
 class Origins:

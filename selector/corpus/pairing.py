@@ -10,11 +10,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from selector.corpus.batch import Chunk
-from selector.corpus.compression import without_codec
-from selector.corpus.reading import Reading
 from selector.corpus.side import Side
 from selector.errors import DataError
+from selector.files.compression import without_codec
+from selector.formats.chunk import Chunk
+from selector.formats.reading import Reading
 
 Stream = Iterator[tuple[int, Chunk]]
 Chunks = Iterator[tuple[int, tuple[Chunk, ...]]]

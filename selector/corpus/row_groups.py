@@ -10,11 +10,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from selector.corpus.corpus import Corpus
-from selector.corpus.extents import Extent
 from selector.corpus.sampling import Reservoir
-from selector.corpus.signatures import kind_named
-from selector.corpus.urls import is_remote
 from selector.errors import import_extra
+from selector.files.extents import Extent
+from selector.files.signatures import kind_named
+from selector.files.urls import is_remote
 from selector.native import random_keys
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from selector.corpus.batch import Batch
-from selector.corpus.strings import CR, LF, Strings
+from selector.formats.strings import CR, LF, Strings
 from selector.native import random_keys
 
 ALL = 2**62

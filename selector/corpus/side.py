@@ -7,20 +7,20 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, TypeGuard
 
-from selector.corpus.batch import Chunk, Format
-from selector.corpus.compression import codec_named
-from selector.corpus.detect import COLUMNAR, read_chunks
-from selector.corpus.extents import Extent, cut
-from selector.corpus.formats.memory import InMemory
-from selector.corpus.partitions import Partition, partitions_of
-from selector.corpus.paths import find_sources
-from selector.corpus.reading import Reading
-from selector.corpus.sources import STDIN, File, Pipe, Source
-from selector.corpus.urls import without_secrets
 from selector.errors import UsageError
+from selector.files.compression import codec_named
+from selector.files.extents import Extent, cut
+from selector.files.partitions import Partition, partitions_of
+from selector.files.paths import find_sources
+from selector.files.sources import STDIN, File, Pipe, Source
+from selector.files.urls import without_secrets
+from selector.formats.chunk import Chunk, Format
+from selector.formats.detect import COLUMNAR, read_chunks
+from selector.formats.memory import InMemory
+from selector.formats.reading import Reading
 
 if TYPE_CHECKING:
-    from selector.corpus.formats.columnar import Columnar
+    from selector.formats.columnar import Columnar
 
 Data = str | os.PathLike[str] | Iterable[Any]
 

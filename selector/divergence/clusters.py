@@ -6,8 +6,6 @@ from typing import Any, SupportsIndex, Unpack
 
 import numpy as np
 
-from selector.corpus.outputs import Outputs
-from selector.corpus.strings import Strings
 from selector.divergence.members import Membership, write_members
 from selector.divergence.pictures import Picture
 from selector.divergence.samples import Sample, name_of, named
@@ -16,11 +14,13 @@ from selector.divergence.study import TOKENS_PER_VECTOR
 from selector.divergence.vectors import cosine
 from selector.encoders.encoder import unit
 from selector.errors import DataError, UsageError, check_range
+from selector.files.outputs import Outputs
+from selector.formats.strings import Strings
 from selector.keywords import Options, checked
-from selector.ngrams.bags import word_counts
-from selector.ngrams.counting import distinct
-from selector.ngrams.text import Text
 from selector.options import ClusterCommand
+from selector.text.bags import word_counts
+from selector.text.counting import distinct
+from selector.text.text import Text
 
 DIMENSIONS = 50
 MOST_CLUSTERS = 12  # of those tried when no number is given

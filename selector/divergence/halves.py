@@ -9,9 +9,9 @@ import numpy as np
 from selector.divergence import models, vectors
 from selector.divergence.samples import Sample, exactly, shuffled
 from selector.errors import DataError
-from selector.ngrams.counting import most_frequent_first, vocabulary_of
-from selector.ngrams.table import Table
-from selector.ngrams.tokens import END, Tokens, hash_words
+from selector.text.counting import most_frequent_first, vocabulary_of
+from selector.text.table import Table
+from selector.text.tokens import END, Tokens, hash_words
 
 
 class WordSpace:

@@ -9,14 +9,14 @@ import numpy as np
 from selector.corpus.corpus import Corpus
 from selector.divergence.samples import first_pieces
 from selector.methods.ranker import Ranking, has_tokens
-from selector.ngrams.text import Text
-from selector.ngrams.tokens import WORDS, Rules
+from selector.pipeline.records import write_records
 from selector.progress import log
-from selector.runners.runner import Runner
-from selector.runners.scan import Scan
-from selector.runners.tally import Tally
-from selector.runners.writing import write_records
-from selector.selection.rows import Rows
+from selector.scan.counts import Tally
+from selector.scan.piece import Scan
+from selector.scan.rows import Rows
+from selector.scan.runner import Runner
+from selector.text.text import Text
+from selector.text.tokens import WORDS, Rules
 
 
 @dataclass(frozen=True)

@@ -6,18 +6,18 @@ from typing import Any, Unpack
 
 from selector.amounts import read_count
 from selector.corpus.corpus import Corpus, Data, input_files
-from selector.corpus.manifests import MIXTURE
-from selector.corpus.outputs import Outputs
+from selector.corpus.excerpt import Excerpt, Limits
 from selector.corpus.sampling import ALL
 from selector.divergence.mix_writing import Part, write_parts
 from selector.divergence.mixture import find_shares
 from selector.divergence.samples import named
 from selector.errors import UsageError, check_range, flag
+from selector.files.manifests import MIXTURE
+from selector.files.outputs import Outputs
 from selector.keywords import Options, checked, pick
 from selector.options import MethodChoice, MixCommand, RunningOptions
 from selector.pipeline.engine import Engine
 from selector.pipeline.job import named_files
-from selector.runners.excerpt import Excerpt, Limits
 from selector.summary import as_json
 
 FOR_LENGTHS = Limits(records=5000, nbytes=16 << 20, bytes_of_each=ALL)

@@ -10,19 +10,19 @@ from typing import Any
 import numpy as np
 
 from selector.corpus.corpus import Corpus
-from selector.corpus.output_folders import OutputFolder
-from selector.corpus.outputs import Outputs
-from selector.fitting.inputs import Inputs
-from selector.fitting.targets import about
+from selector.files.output_folders import OutputFolder
+from selector.files.outputs import Outputs
+from selector.model.inputs import Inputs
+from selector.model.targets import about
 from selector.pipeline.engine import Engine
 from selector.pipeline.plan import Plan
+from selector.pipeline.records import write_records
 from selector.pipeline.run import Run
 from selector.pipeline.select import select
 from selector.pipeline.subset import Subset
 from selector.progress import log
-from selector.runners.writing import write_records
-from selector.selection.rows import Rows
-from selector.selection.strata import apportion
+from selector.scan.rows import Rows
+from selector.strategies.strata import apportion
 
 MOST_OF = 0.8  # a quota; less is warned of
 

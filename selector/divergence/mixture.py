@@ -7,11 +7,11 @@ import numpy as np
 from selector.corpus.corpus import Corpus
 from selector.divergence.samples import Sample
 from selector.errors import DataError
-from selector.ngrams.counting import distinct, frequent, is_among, vocabulary_of
-from selector.ngrams.kneser_ney import estimate
-from selector.ngrams.tokens import Tokens
 from selector.progress import log
-from selector.runners.tally import MIN_COPY_TOKENS
+from selector.scan.counts import MIN_COPY_TOKENS
+from selector.text.counting import distinct, frequent, is_among, vocabulary_of
+from selector.text.kneser_ney import estimate
+from selector.text.tokens import Tokens
 from selector.threads import one_blas_thread, ordered_map
 
 ORDER = 2

@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 
 from selector.corpus.corpus import Corpus
+from selector.corpus.excerpt import Excerpt, Limits
 from selector.corpus.sampling import ALL
 from selector.corpus.side import as_paths, name_of_paths
-from selector.corpus.strings import Strings
 from selector.errors import DataError, UsageError
-from selector.ngrams.counting import distinct
-from selector.ngrams.text import Text
-from selector.ngrams.tokens import END, Tokens
-from selector.runners.excerpt import Excerpt, Limits
-from selector.runners.tally import MIN_COPY_TOKENS
+from selector.formats.strings import Strings
+from selector.scan.counts import MIN_COPY_TOKENS
+from selector.text.counting import distinct
+from selector.text.text import Text
+from selector.text.tokens import END, Tokens
 
 PIECE_TOKENS = 200
 BYTES_PER_TOKEN = 8

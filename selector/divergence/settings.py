@@ -13,8 +13,8 @@ from selector.divergence.samples import MIN_PIECES, Sample, is_numbers
 from selector.encoders.encoder import DEFAULT_ENCODER, Encoder
 from selector.errors import UsageError, check_range
 from selector.keywords import Options, pick
-from selector.ngrams.text import Text
 from selector.options import TargetReadingOptions
+from selector.text.text import Text
 from selector.threads import ordered_map, usable_cores
 
 

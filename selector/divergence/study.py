@@ -13,7 +13,6 @@ from typing import Any, Unpack
 import numpy as np
 from scipy.special import stdtrit
 
-from selector.corpus.outputs import Outputs
 from selector.divergence.halves import VectorSpace, WordSpace
 from selector.divergence.measures import DEFAULT, MEASURES
 from selector.divergence.pictures import Picture
@@ -21,8 +20,9 @@ from selector.divergence.samples import MIN_PIECES, is_numbers, name_of, named
 from selector.divergence.settings import Settings, files_of
 from selector.divergence.vectors import as_vectors
 from selector.errors import UsageError, check_choice
-from selector.fitting.targets import about, each_target
+from selector.files.outputs import Outputs
 from selector.keywords import Options, checked
+from selector.model.targets import about, each_target
 from selector.options import DivergenceCommand, DivergenceTableCommand
 from selector.progress import log, progress
 from selector.threads import ordered_map

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
-from selector.corpus.urls import local_folder
 from selector.errors import DataError
+from selector.files.urls import local_folder
 
 MEMORY_VECTORS = 40_000  # without a folder, enough to spare the sample a second embedding
 

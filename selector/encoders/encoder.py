@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from selector import storage
-from selector.corpus.urls import local_folder
 from selector.encoders.cache import VectorCache
 from selector.encoders.definition import prompt_of
 from selector.encoders.network import RUNNING, Network
 from selector.errors import UsageError, import_extra
+from selector.files.urls import local_folder
 from selector.keywords import Options
-from selector.ngrams.text import Text
 from selector.storage import added, storable
+from selector.text.text import Text
 
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 LAST_LAYER = 0.5  # the length of its vector, beside that of the other layers together

@@ -6,9 +6,9 @@ import numpy as np
 from scipy.sparse import csr_matrix
 from sklearn.feature_extraction.text import TfidfTransformer
 
-from selector.ngrams.counting import bigrams, most_frequent_first
-from selector.ngrams.table import Table
-from selector.ngrams.tokens import END, Tokens
+from selector.text.counting import bigrams, most_frequent_first
+from selector.text.table import Table
+from selector.text.tokens import END, Tokens
 
 MAX_FEATURES = 50_000
 

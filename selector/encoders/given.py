@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from selector.corpus.batch import Chunk
-from selector.corpus.formats.memory import InMemory
 from selector.encoders.encoder import VectorSource, unit
 from selector.errors import UsageError
-from selector.ngrams.text import Text
+from selector.formats.chunk import Chunk
+from selector.formats.memory import InMemory
 from selector.storage import storable
+from selector.text.text import Text
 
 
 @storable

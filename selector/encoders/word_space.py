@@ -9,10 +9,10 @@ from numba import uint64
 
 from selector.encoders.static import StaticModel
 from selector.native import kernel, prefetch
-from selector.ngrams.counting import Distinct, highest_first
-from selector.ngrams.damping import AMOUNTS, repeats_of
-from selector.ngrams.text import Text
-from selector.ngrams.tokens import Tokens
+from selector.text.counting import Distinct, highest_first
+from selector.text.damping import AMOUNTS, repeats_of
+from selector.text.text import Text
+from selector.text.tokens import Tokens
 from selector.threads import ordered_map
 
 if TYPE_CHECKING:

@@ -6,19 +6,19 @@ from typing import Any, Unpack
 
 from selector.amounts import read_count
 from selector.corpus.corpus import Corpus, Data, input_files
-from selector.corpus.outputs import Outputs
+from selector.corpus.excerpt import Excerpt
+from selector.corpus.passages import as_for_fitting, with_passages
 from selector.errors import UsageError, check_range
 from selector.evaluation.evaluate import measured
 from selector.evaluation.report import open_report
 from selector.evaluation.trial import CURVE_TOKENS, Trial, best_point, curve_of
+from selector.files.outputs import Outputs
 from selector.keywords import Options, checked, pick
 from selector.methods.registry import make_methods, name_of, options_of
 from selector.options import AnyMethod, CompareCommand, MethodOptions
 from selector.pipeline.engine import Engine
 from selector.pipeline.job import named_files
 from selector.progress import log
-from selector.runners.excerpt import Excerpt
-from selector.runners.passages import as_for_fitting, with_passages
 
 
 @checked

@@ -8,19 +8,19 @@ from typing import Any, Unpack
 import numpy as np
 
 from selector.corpus.corpus import Corpus, Data
+from selector.corpus.excerpt import WHOLE_BYTES, Excerpt, Limits
 from selector.corpus.sampling import ALL
 from selector.corpus.side import as_paths
-from selector.corpus.signatures import kind_named
 from selector.errors import UsageError
 from selector.evaluation.leaks import find_leak
 from selector.evaluation.measures import Yardstick
+from selector.files.signatures import kind_named
 from selector.keywords import Options, checked
 from selector.native import random_keys
-from selector.ngrams.tokens import Tokens
 from selector.options import EvaluateCommand
+from selector.pipeline.records import CONVERTED
 from selector.progress import log
-from selector.runners.excerpt import WHOLE_BYTES, Excerpt, Limits
-from selector.runners.writing import CONVERTED
+from selector.text.tokens import Tokens
 
 REFERENCE = Limits(50_000, 8 << 20)  # the pool sample behind the vocabulary
 BASELINE = Limits(ALL, WHOLE_BYTES, ALL)

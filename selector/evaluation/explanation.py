@@ -4,15 +4,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from selector.corpus.strings import Strings
 from selector.errors import UsageError, check_range
+from selector.formats.strings import Strings
 from selector.methods.base import Scorer
 from selector.methods.fitting import Routed
-from selector.ngrams.counting import bigrams, distinct, previous
-from selector.ngrams.text import Text
-from selector.ngrams.tokenizers import RuleTokenizer
-from selector.ngrams.tokens import END
 from selector.pipeline.engine import Engine
+from selector.text.counting import bigrams, distinct, previous
+from selector.text.text import Text
+from selector.text.tokenizers import RuleTokenizer
+from selector.text.tokens import END
 
 TOP = 20
 MIN_COUNT = 3

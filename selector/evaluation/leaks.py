@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from selector.native import chain_arrays
-from selector.ngrams.counting import distinct
-from selector.ngrams.table import Table
-from selector.ngrams.tokens import END, Tokens
+from selector.text.counting import distinct
+from selector.text.table import Table
+from selector.text.tokens import END, Tokens
 
 RUN = 8  # tokens; a power of two
 LONG_STRETCH = 50  # tokens; a shorter part of a record may well be a stock phrase

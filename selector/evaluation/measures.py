@@ -7,10 +7,10 @@ import numpy as np
 
 from selector.evaluation.trigrams import probabilities
 from selector.methods.dsir import bucket_shares
-from selector.ngrams.bags import frequencies
-from selector.ngrams.counting import vocabulary_of
-from selector.ngrams.table import Table
-from selector.ngrams.tokens import Tokens
+from selector.text.bags import frequencies
+from selector.text.counting import vocabulary_of
+from selector.text.table import Table
+from selector.text.tokens import Tokens
 
 BLOCKS = 10
 PSEUDO_COUNT = 0.1

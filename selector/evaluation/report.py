@@ -5,7 +5,7 @@ from typing import IO, Any
 import numpy as np
 
 from selector import size_table
-from selector.corpus.outputs import Outputs
+from selector.corpus.excerpt import Excerpt, Limits
 from selector.errors import UsageError
 from selector.evaluation.accounts import add_accounts
 from selector.evaluation.explanation import explain, explain_model
@@ -13,11 +13,11 @@ from selector.evaluation.page import CHOSEN, POOL, TARGET, Page
 from selector.evaluation.sizes import Sizes
 from selector.evaluation.tables import comparison_rows, verdict
 from selector.evaluation.trial import Curve, best_point
+from selector.files.outputs import Outputs
 from selector.keywords import Options
 from selector.pipeline.run import Run
 from selector.pipeline.subset import Subset
-from selector.runners.excerpt import Excerpt, Limits
-from selector.selection.rows import Rows, column
+from selector.scan.rows import Rows, column
 from selector.summary import Summary
 
 SHOWN = 8

@@ -13,26 +13,26 @@ from typing import Any
 import numpy as np
 
 from selector.corpus.batch import Batch
-from selector.corpus.spool import Spool
-from selector.corpus.strings import offsets_of
 from selector.errors import DataError, UsageError
 from selector.evaluation.evaluate import read_reference, shuffled
 from selector.evaluation.measures import Yardstick
 from selector.evaluation.trial import CURVE_POINTS, CURVE_TOKENS, Curve, curve_of, split_target
-from selector.fitting.model import Model
-from selector.fitting.preparing import as_plain_as, without_repeats
+from selector.files.spool import Spool
+from selector.formats.strings import offsets_of
 from selector.keywords import Options
 from selector.memory import release_freed
-from selector.ngrams.text import Text
-from selector.ngrams.tokens import take_runs
+from selector.model.model import Model
+from selector.model.preparing import as_plain_as, without_repeats
 from selector.pipeline.run import Run
 from selector.pipeline.select import select
 from selector.pipeline.subset import Subset
 from selector.progress import log
-from selector.selection.budget import Budget, tokens_of
-from selector.selection.rows import Rows, column, regroup
-from selector.selection.top import Top
+from selector.scan.budget import Budget, tokens_of
+from selector.scan.rows import Rows, column, regroup
 from selector.size_table import BEST, CUTOFF, OWN
+from selector.strategies.top import Top
+from selector.text.text import Text
+from selector.text.tokens import take_runs
 from selector.threads import ordered_map
 
 ONE_RANKING = "--sizes is for one target, a method and the whole pool: no --share, --shard or --use-scores"

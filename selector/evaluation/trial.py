@@ -6,19 +6,19 @@ from typing import Any
 import numpy as np
 
 from selector.corpus.corpus import Corpus
+from selector.corpus.excerpt import Excerpt
 from selector.errors import DataError
 from selector.evaluation.evaluate import yardstick_of
 from selector.evaluation.measures import Yardstick
-from selector.fitting.fit import fit_excerpts
-from selector.fitting.preparing import within_bounds
-from selector.ngrams.text import Text
-from selector.ngrams.tokens import Tokens
+from selector.model.fit import fit_excerpts
+from selector.model.preparing import within_bounds
 from selector.pipeline.engine import Engine
 from selector.pipeline.plan import Plan
 from selector.pipeline.run import Run
 from selector.pipeline.select import select
 from selector.pipeline.subset import Subset
-from selector.runners.excerpt import Excerpt
+from selector.text.text import Text
+from selector.text.tokens import Tokens
 
 CURVE_TOKENS = 10_000_000
 CURVE_POINTS = 11

@@ -5,10 +5,10 @@ from typing import Any, Unpack
 
 from selector.api import ScoresAndWeights, Selector
 from selector.errors import UsageError
-from selector.fitting.model import ONE_TARGET
 from selector.keywords import checked
+from selector.model.model import ONE_TARGET
 from selector.options import Amount, Fields, SelectOptions
-from selector.runners.annotations import checked_names
+from selector.pipeline.annotations import checked_names
 
 
 def add_scores(

@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 
 from selector.corpus.corpus import Corpus
-from selector.corpus.urls import is_remote, local_path, without_secrets
+from selector.corpus.passages import with_passages
 from selector.errors import DataError, UsageError, import_extra
-from selector.fitting.model import ONE_TARGET, Mixture
+from selector.files.urls import is_remote, local_path, without_secrets
 from selector.methods.ranker import Ranker, Reranker
+from selector.model.flattening import Scale
+from selector.model.model import ONE_TARGET, Mixture
 from selector.pipeline.engine import Engine
 from selector.pipeline.plan import Plan
 from selector.pipeline.run import Run
 from selector.progress import log
-from selector.runners.passages import with_passages
-from selector.selection.budget import Budget
-from selector.selection.rows import Rows, column
-from selector.weighting.flattening import Scale
+from selector.scan.budget import Budget
+from selector.scan.rows import Rows, column
 
 base_filter: Any = import_extra("datatrove.pipeline.filters.base_filter", "datatrove")
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from selector.adaptation.objective import checked_weights
-from selector.corpus.score_files import read_numbers
 from selector.errors import UsageError, import_extra
+from selector.formats.score_files import read_numbers
 
 torch: Any = import_extra("torch", "train")
 

@@ -11,10 +11,10 @@ import numpy as np
 from selector.methods.base import Scorer
 from selector.methods.fitting import Fitted
 from selector.methods.logistic import rising_logistic
-from selector.ngrams.counting import distinct
-from selector.ngrams.table import Table
-from selector.ngrams.text import Text
 from selector.storage import require, require_array, storable
+from selector.text.counting import distinct
+from selector.text.table import Table
+from selector.text.text import Text
 
 LOG_ODDS = (-1.0, 2.5)  # of being unwanted, at which a record starts to sink, and at which it has sunk all the way
 SUNK_TO = 0.25  # the quantile of the pool's scores

@@ -6,7 +6,7 @@ from typing import ClassVar, Protocol
 
 import numpy as np
 
-from selector.ngrams.text import Text
+from selector.text.text import Text
 from selector.threads import ordered_map
 
 MOST_BYTES = 8 << 20  # of a target, with which a linear model is fitted in a gigabyte

@@ -11,8 +11,8 @@ from selector.encoders.whitening import check_whitening, directions, whitening_o
 from selector.errors import check_range
 from selector.methods.base import Scorer, Split
 from selector.methods.neural import EmbeddingMethod, mean_vector
-from selector.ngrams.text import Text
 from selector.storage import added, require_array, storable
+from selector.text.text import Text
 
 
 @storable

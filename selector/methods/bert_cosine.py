@@ -10,8 +10,8 @@ from selector.encoders.whitening import check_whitening, directions, whitening_o
 from selector.errors import UsageError, check_range
 from selector.methods.base import Scorer, Split, spread
 from selector.methods.neural import EmbeddingMethod, mean_vector
-from selector.ngrams.text import Text
 from selector.storage import added, require, require_array, storable
+from selector.text.text import Text
 
 ENOUGH = 100  # target records, at which their neighbourhoods count half
 ANCHORS = 32

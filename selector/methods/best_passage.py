@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from selector.corpus.strings import Strings
 from selector.errors import UsageError
+from selector.formats.strings import Strings
 from selector.methods.ranker import Ranking
-from selector.ngrams.cutting import Cuts, cut
-from selector.ngrams.text import Text
-from selector.ngrams.tokens import Rules
 from selector.storage import storable
+from selector.text.cutting import Cuts, cut
+from selector.text.text import Text
+from selector.text.tokens import Rules
 
 Columns = dict[str, np.ndarray]
 BYTES_AT_ONCE = 4 << 20

@@ -15,7 +15,7 @@ from selector.methods.expert_mix import HeldOut, best_mix
 from selector.methods.experts import Experts, School
 from selector.methods.fair_shares import names_of, subjects_of
 from selector.methods.linear import in_steps, placed
-from selector.ngrams.text import Text
+from selector.text.text import Text
 from selector.threads import one_blas_thread, ordered_map
 
 FOLD_POOL = 4000  # records, which are enough to scale a fold's experts

@@ -12,15 +12,15 @@ from selector.methods.folds import folds_of
 from selector.methods.mixing import lowness
 from selector.methods.own_models import score_with_own_models
 from selector.native import chain_arrays
-from selector.ngrams.backoff import BackoffModel
-from selector.ngrams.counting import distinct, frequent, vocabulary_of
-from selector.ngrams.kneser_ney import MAX_ORDER, estimate
-from selector.ngrams.sweeping import Sweeper
-from selector.ngrams.table import UNKNOWN, Table
-from selector.ngrams.text import Text
-from selector.ngrams.tokenizers import RuleTokenizer, Tokenizer, check_tokenizer, make_tokenizer
-from selector.ngrams.tokens import Tokens
 from selector.storage import require, storable
+from selector.text.backoff import BackoffModel
+from selector.text.counting import distinct, frequent, vocabulary_of
+from selector.text.kneser_ney import MAX_ORDER, estimate
+from selector.text.sweeping import Sweeper
+from selector.text.table import UNKNOWN, Table
+from selector.text.text import Text
+from selector.text.tokenizers import RuleTokenizer, Tokenizer, check_tokenizer, make_tokenizer
+from selector.text.tokens import Tokens
 
 CONTEXTS = (0.3, 0.65, 0.1, 0.02)  # how much the words before may count; the first is for small targets
 MIN_TRIAL_RECORDS = 40

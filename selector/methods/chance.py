@@ -7,8 +7,8 @@ import numpy as np
 
 from selector.methods.base import Method, Scorer, Split
 from selector.native import random_uniform
-from selector.ngrams.text import Text
 from selector.storage import storable
+from selector.text.text import Text
 
 
 @storable

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 from selector.methods.base import MOST_BYTES, Method, Scorer, Split
 from selector.methods.examples import Examples, Layout
 from selector.methods.linear import learn, linear_scorer
-from selector.ngrams.text import Text
+from selector.text.text import Text
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ import numpy as np
 
 from selector.methods.mixing import rescaled
 from selector.methods.wanted import Wanted
-from selector.ngrams.damping import AMOUNTS, WORD_SLOTS, damped_sums, norms_of, repeats_of
-from selector.ngrams.features import SIZE, Features
-from selector.ngrams.text import Text
 from selector.storage import require, require_array, storable
+from selector.text.damping import AMOUNTS, WORD_SLOTS, damped_sums, norms_of, repeats_of
+from selector.text.features import SIZE, Features
+from selector.text.text import Text
 
 DEPTHS = np.geomspace(1e-4, 1, 200)  # the shares of the pool that reach each point of a curve
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from selector.ngrams.bags import frequencies, sum_distinct, word_counts
-from selector.ngrams.table import Table
-from selector.ngrams.text import Text
 from selector.storage import require, storable
+from selector.text.bags import frequencies, sum_distinct, word_counts
+from selector.text.table import Table
+from selector.text.text import Text
 
 ALPHA = 0.99
 

@@ -9,10 +9,10 @@ from numba import uint64
 from selector.errors import check_range
 from selector.methods.base import Method, Scorer, Split
 from selector.native import chain, inline, kernel
-from selector.ngrams.table import HALF, sum_runs
-from selector.ngrams.text import Text
-from selector.ngrams.tokens import END, Tokens
 from selector.storage import require_array, storable
+from selector.text.table import HALF, sum_runs
+from selector.text.text import Text
+from selector.text.tokens import END, Tokens
 
 BUCKETS = 10_000
 

@@ -5,15 +5,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numba import float32, uint64
 
-from selector.corpus.strings import LF, Strings
+from selector.formats.strings import LF, Strings
 from selector.methods.base import Split, spread
 from selector.native import kernel, prefetch
-from selector.ngrams.counting import Distinct, distinct, is_among
-from selector.ngrams.damping import AMOUNTS, RARITY_STEPS, WORD_SLOTS, norms_of, repeats_of
-from selector.ngrams.features import BASES, SIZE, TEMPLATES, WORD, Features
-from selector.ngrams.frames import without_frames
-from selector.ngrams.text import Text
-from selector.ngrams.tokens import Tokens
+from selector.text.counting import Distinct, distinct, is_among
+from selector.text.damping import AMOUNTS, RARITY_STEPS, WORD_SLOTS, norms_of, repeats_of
+from selector.text.features import BASES, SIZE, TEMPLATES, WORD, Features
+from selector.text.frames import without_frames
+from selector.text.text import Text
+from selector.text.tokens import Tokens
 
 RARE = 0  # the number of all the features that are too rare to learn; it weighs nothing
 MIN_HELD_RECORDS, FEW_ROWS = 10, 50

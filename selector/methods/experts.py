@@ -15,10 +15,10 @@ from selector.methods.meaning import Meaning, nearness
 from selector.methods.subjects import find_subjects
 from selector.methods.wording import Wording
 from selector.native import random_keys
-from selector.ngrams.counting import Distinct, distinct, previous
-from selector.ngrams.features import PAIR, PREFIX, SUFFIX, WORD
-from selector.ngrams.text import Text
-from selector.ngrams.tokens import END
+from selector.text.counting import Distinct, distinct, previous
+from selector.text.features import PAIR, PREFIX, SUFFIX, WORD
+from selector.text.text import Text
+from selector.text.tokens import END
 from selector.threads import side_by_side
 
 LENGTH_CHARGE = 0.75  # a long record's word vectors add up to more than its tf-idf norm allows for

@@ -9,9 +9,9 @@ import numpy as np
 from selector.methods.damped import DEPTHS, Subject
 from selector.methods.expert_mix import HeldOut
 from selector.methods.wanted import HALF_SURE, estimate_wanted
-from selector.ngrams.counting import distinct, highest_first
-from selector.ngrams.damping import repeats_of, slots_of
-from selector.ngrams.text import Text
+from selector.text.counting import distinct, highest_first
+from selector.text.damping import repeats_of, slots_of
+from selector.text.text import Text
 
 NAME_WORDS = 4
 

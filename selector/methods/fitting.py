@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from selector.corpus.strings import Strings
+from selector.formats.strings import Strings
 from selector.memory import release_freed
 from selector.methods.base import Method, Scorer, Split, spread
 from selector.methods.damped import Subject
@@ -22,11 +22,11 @@ from selector.methods.old_junk import JunkGuard
 from selector.methods.two_step import TwoStep
 from selector.methods.wanted import wanted_by_parts
 from selector.native import random_keys
-from selector.ngrams.counting import distinct, is_among
-from selector.ngrams.sweeping import Sweeper
-from selector.ngrams.table import Table
-from selector.ngrams.text import Text
 from selector.storage import added, require, storable, within
+from selector.text.counting import distinct, is_among
+from selector.text.sweeping import Sweeper
+from selector.text.table import Table
+from selector.text.text import Text
 from selector.threads import side_by_side
 
 HELD_POOL_RECORDS = 15_000

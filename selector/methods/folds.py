@@ -9,9 +9,9 @@ import numpy as np
 
 from selector.encoders.word_space import add_rows
 from selector.native import random_keys
-from selector.ngrams.counting import distinct
-from selector.ngrams.damping import repeats_of
-from selector.ngrams.text import Text
+from selector.text.counting import distinct
+from selector.text.damping import repeats_of
+from selector.text.text import Text
 
 FOLDS = 4
 GROUPS = (8, 64)  # the fewest and the most

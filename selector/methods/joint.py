@@ -12,10 +12,10 @@ from selector.methods.best_passage import BestPassage, Columns
 from selector.methods.fitting import Routed
 from selector.methods.linear import LinearScorer
 from selector.methods.ranker import Ranker, Ranking
-from selector.ngrams.features import joint_record_weights, side_by_side
-from selector.ngrams.text import Text
-from selector.ngrams.tokens import Rules
 from selector.storage import storable
+from selector.text.features import joint_record_weights, side_by_side
+from selector.text.text import Text
+from selector.text.tokens import Rules
 
 # What a ranking may give. Here each is followed by its target's number.
 OWN_COLUMNS = ("score", "scored_tokens", "part")

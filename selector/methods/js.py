@@ -7,10 +7,10 @@ import numpy as np
 
 from selector.methods.base import Method, Scorer, Split
 from selector.native import kernel
-from selector.ngrams.bags import frequencies, word_counts
-from selector.ngrams.table import Table
-from selector.ngrams.text import Text
 from selector.storage import storable
+from selector.text.bags import frequencies, word_counts
+from selector.text.table import Table
+from selector.text.text import Text
 
 
 @storable

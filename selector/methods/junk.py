@@ -21,12 +21,12 @@ import numpy as np
 from numba import uint64
 
 from selector.native import chain, empty, kernel, zeros
-from selector.ngrams.counting import bigrams, distinct, is_among, most_frequent_first
-from selector.ngrams.screening import ECHO_BITS, SCREEN_CELLS, cells_of
-from selector.ngrams.table import Table
-from selector.ngrams.text import Text
-from selector.ngrams.tokens import ALONE, DIGIT, LOWER
 from selector.storage import added, require, require_array, storable
+from selector.text.counting import bigrams, distinct, is_among, most_frequent_first
+from selector.text.screening import ECHO_BITS, SCREEN_CELLS, cells_of
+from selector.text.table import Table
+from selector.text.text import Text
+from selector.text.tokens import ALONE, DIGIT, LOWER
 
 SIGNS = ("repetition", "stuffing", "strangeness", "brevity", "disorder")
 LIMIT, WIDTH = 0.5, 0.15  # where a sign starts to count, and how much further it takes to count in full

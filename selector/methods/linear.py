@@ -9,11 +9,11 @@ from numba import float32, uint64
 from selector.methods.base import shrunk_mean
 from selector.methods.examples import RARE, Examples
 from selector.native import adagrad_pair, inline, kernel, prefetch
-from selector.ngrams.damping import AMOUNTS
-from selector.ngrams.features import SIZE, TEMPLATES, Features, feature_sweeper, record_weights
-from selector.ngrams.sweeping import Sweeper
-from selector.ngrams.text import Text
 from selector.storage import added, require_array, storable
+from selector.text.damping import AMOUNTS
+from selector.text.features import SIZE, TEMPLATES, Features, feature_sweeper, record_weights
+from selector.text.sweeping import Sweeper
+from selector.text.text import Text
 
 EPOCHS = 3
 RATE = 0.05

@@ -8,7 +8,7 @@ import numpy as np
 
 from selector.encoders.encoder import DEFAULT_ENCODER, Encoder
 from selector.methods.base import Method
-from selector.ngrams.text import Text
+from selector.text.text import Text
 
 
 @dataclass(frozen=True)

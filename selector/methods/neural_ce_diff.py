@@ -11,8 +11,8 @@ from selector.encoders.finetuning import finetune
 from selector.encoders.network import Network
 from selector.errors import check_range
 from selector.methods.base import Method, Scorer, Split, shrunk_mean
-from selector.ngrams.text import Text
 from selector.storage import storable
+from selector.text.text import Text
 
 MOST_LOGITS = {"cpu": 1 << 25, "cuda": 1 << 28}
 

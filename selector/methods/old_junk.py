@@ -6,11 +6,11 @@ import numpy as np
 from numba import uint64
 
 from selector.native import GOLDEN, SCRAMBLE, kernel
-from selector.ngrams.counting import bigrams
-from selector.ngrams.table import Table, sum_runs
-from selector.ngrams.text import Text
-from selector.ngrams.tokens import ALONE, DIGIT, END, Tokens
 from selector.storage import require_array, storable
+from selector.text.counting import bigrams
+from selector.text.table import Table, sum_runs
+from selector.text.text import Text
+from selector.text.tokens import ALONE, DIGIT, END, Tokens
 
 WIDTHS = np.array([0.15, 0.15, 0.3, 0.15, 2.0])  # of repetition, disorder, stuffing, strangeness and brevity
 ECHO_TOKENS = 64

@@ -9,9 +9,9 @@ import numpy as np
 
 from selector.errors import UsageError
 from selector.methods.base import Method, Scorer, Split
-from selector.ngrams.text import Text
 from selector.options import OwnMethod, ScoringFunction
 from selector.storage import storable
+from selector.text.text import Text
 
 
 def own_method(given: Any, name: str) -> Method:

@@ -7,14 +7,14 @@ import numpy as np
 
 from selector.errors import UsageError
 from selector.methods.base import Scorer, Split, shrunk_mean
-from selector.ngrams.arpa import KenLM, arpa_word
-from selector.ngrams.counting import distinct, vocabulary_of
-from selector.ngrams.kneser_ney import MAX_ORDER, estimate
-from selector.ngrams.table import UNKNOWN, Table
-from selector.ngrams.text import Text
-from selector.ngrams.tokenizers import Tokenizer
-from selector.ngrams.tokens import END, Tokens
 from selector.storage import require, storable
+from selector.text.arpa import KenLM, arpa_word
+from selector.text.counting import distinct, vocabulary_of
+from selector.text.kneser_ney import MAX_ORDER, estimate
+from selector.text.table import UNKNOWN, Table
+from selector.text.text import Text
+from selector.text.tokenizers import Tokenizer
+from selector.text.tokens import END, Tokens
 
 if TYPE_CHECKING:
     from selector.methods.ce_diff import CrossEntropy

@@ -12,10 +12,10 @@ from selector.methods.base import Scorer
 from selector.methods.damped import DampedScorer
 from selector.methods.fitting import Routed
 from selector.methods.mixing import best_mix
-from selector.ngrams.sweeping import Sweeper
-from selector.ngrams.text import Text
-from selector.ngrams.tokens import FORMAT_1_WORDS, WORDS, Rules
 from selector.storage import added, require, require_array, storable, within
+from selector.text.sweeping import Sweeper
+from selector.text.text import Text
+from selector.text.tokens import FORMAT_1_WORDS, WORDS, Rules
 
 SECOND_SHARES = (0.3, 0.2, 0.4, 0.5, 0.7)
 

@@ -13,14 +13,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from selector.corpus.strings import Strings
 from selector.encoders.static import StaticModel
 from selector.encoders.word_space import Half, pretrained_half
+from selector.formats.strings import Strings
 from selector.methods.examples import RARE, Examples, Layout
 from selector.methods.linear import LinearScorer, linear_scorer, standardise
 from selector.native import random_keys
-from selector.ngrams.counting import distinct
-from selector.ngrams.text import Text
+from selector.text.counting import distinct
+from selector.text.text import Text
 from selector.threads import one_blas_thread, ordered_map
 
 FOLDS = 5

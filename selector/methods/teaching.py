@@ -16,10 +16,10 @@ from selector.methods.linear import LinearScorer
 from selector.methods.regression import Regression, Setting, rank_correlation
 from selector.methods.two_step import Explainable
 from selector.native import random_keys
-from selector.ngrams.counting import distinct, highest_first
-from selector.ngrams.text import Text
 from selector.progress import log
 from selector.storage import storable
+from selector.text.counting import distinct, highest_first
+from selector.text.text import Text
 
 DEFAULT_BUDGET = 10_000
 RANDOM_SHARE = 0.4  # of the budget; a teacher that learns is fitted on these records

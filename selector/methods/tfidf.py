@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from selector.methods.base import Method, Scorer, Split
-from selector.ngrams.bags import frequencies, word_counts
-from selector.ngrams.table import Table, sum_runs
-from selector.ngrams.text import Text
 from selector.storage import storable
+from selector.text.bags import frequencies, word_counts
+from selector.text.table import Table, sum_runs
+from selector.text.text import Text
 
 
 @storable

@@ -6,9 +6,9 @@ import numpy as np
 
 from selector.methods.base import Scorer
 from selector.methods.fitting import Routed
-from selector.ngrams.sweeping import Sweeper
-from selector.ngrams.text import Text
 from selector.storage import require_array, storable
+from selector.text.sweeping import Sweeper
+from selector.text.text import Text
 
 
 @storable

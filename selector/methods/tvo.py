@@ -7,10 +7,10 @@ import numpy as np
 
 from selector.errors import check_range
 from selector.methods.base import Method, Scorer, Split, shrunk_mean
-from selector.ngrams.bags import frequencies, sum_distinct, word_counts
-from selector.ngrams.table import Table
-from selector.ngrams.text import Text
 from selector.storage import storable
+from selector.text.bags import frequencies, sum_distinct, word_counts
+from selector.text.table import Table
+from selector.text.text import Text
 
 SHRINK = 2
 

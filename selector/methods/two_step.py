@@ -5,11 +5,11 @@ from typing import Protocol
 
 import numpy as np
 
-from selector.ngrams.counting import distinct, highest_first
-from selector.ngrams.sweeping import Sweeper
-from selector.ngrams.table import UNKNOWN, Table
-from selector.ngrams.text import Text
 from selector.storage import storable
+from selector.text.counting import distinct, highest_first
+from selector.text.sweeping import Sweeper
+from selector.text.table import UNKNOWN, Table
+from selector.text.text import Text
 
 LEAST_SHARE, FEWEST = 0.03, 60  # of the sample count as its best, however few are wanted
 KEPT = 0.99  # of the best pass the threshold,

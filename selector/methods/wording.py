@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from selector.corpus.strings import offsets_of
 from selector.encoders.word_space import main_axes
+from selector.formats.strings import offsets_of
 from selector.methods.examples import Examples
-from selector.ngrams.counting import highest_first
-from selector.ngrams.damping import AMOUNTS
-from selector.ngrams.features import TEMPLATES
+from selector.text.counting import highest_first
+from selector.text.damping import AMOUNTS
+from selector.text.features import TEMPLATES
 
 AXES, COMMON_FEATURES, AXES_TOKENS = 32, 20_000, 200_000
 RECORDS_PER_AXIS = 50

@@ -7,8 +7,8 @@ import numpy as np
 
 from selector.methods.base import Method, Scorer, Split
 from selector.methods.tvo import SHRINK, TypeMean
-from selector.ngrams.table import Table
-from selector.ngrams.word2vec import vector_shifts
+from selector.text.table import Table
+from selector.text.word2vec import vector_shifts
 
 
 @dataclass(frozen=True)

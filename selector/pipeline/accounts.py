@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from selector.corpus.origins import Origins
-from selector.corpus.spool import Spool
+from selector.files.spool import Spool
 from selector.pipeline.run import Run
-from selector.runners.ledger import READ, Entry, Ledger
-from selector.selection.budget import tokens_of
-from selector.selection.rows import Rows, each_once, in_pool_order, regroup
+from selector.scan.budget import tokens_of
+from selector.scan.ledger import READ, Entry, Ledger
+from selector.scan.rows import Rows, each_once, in_pool_order, regroup
 
 SELECTED = "selected"
 

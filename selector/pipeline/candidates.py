@@ -7,14 +7,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from selector.corpus.batch import Batch
-from selector.corpus.spool import Spool
-from selector.ngrams.tokens import WORDS
+from selector.files.spool import Spool
 from selector.pipeline.plan import Plan
 from selector.pipeline.run import Run
-from selector.selection.budget import Budget, costs, eligible
-from selector.selection.rows import Rows, regroup, with_those_of, without_rows
-from selector.selection.stages import CandidateFilter, Context, Records
-from selector.selection.supply import Supply
+from selector.scan.budget import Budget, costs, eligible
+from selector.scan.candidates import Supply
+from selector.scan.rows import Rows, regroup, with_those_of, without_rows
+from selector.scan.stages import CandidateFilter, Records
+from selector.strategies.base import Context
+from selector.text.tokens import WORDS
 
 MARGIN = 1.25  # how many more candidates are judged than seem to be needed
 MIN_GROWTH, MAX_GROWTH = 2, 64  # from one round to the next

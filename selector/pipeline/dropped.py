@@ -7,15 +7,15 @@ from typing import IO, Any
 import numpy as np
 
 from selector.corpus.batch import Batch
-from selector.corpus.objects import as_json
 from selector.corpus.origins import Origins
-from selector.corpus.spool import Spool
-from selector.ngrams.tokens import WORDS
+from selector.files.spool import Spool
+from selector.formats.objects import as_json
 from selector.pipeline.run import Run
-from selector.runners.ledger import Cause
-from selector.runners.scan import with_places
-from selector.selection.rows import Rows, in_pool_order
-from selector.selection.stages import RecordFilter, Records
+from selector.scan.ledger import Cause
+from selector.scan.piece import with_places
+from selector.scan.rows import Rows, in_pool_order
+from selector.scan.stages import RecordFilter, Records
+from selector.text.tokens import WORDS
 
 SHOWN_BYTES = 200  # of each record's text
 

@@ -4,11 +4,11 @@ import shutil
 from typing import IO, Any
 
 from selector import storage
-from selector.corpus.outputs import Destination
-from selector.corpus.score_files import write_numbers
-from selector.corpus.temporary import temporary_file
 from selector.errors import UsageError
-from selector.fitting.targets import about
+from selector.files.outputs import Destination
+from selector.files.temporary import temporary_file
+from selector.formats.score_files import write_numbers
+from selector.model.targets import about
 from selector.pipeline.each_files import EachFiles
 from selector.pipeline.job import Job
 from selector.pipeline.joint_run import JointRun

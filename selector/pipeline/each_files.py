@@ -3,18 +3,18 @@
 import functools
 import os
 
-from selector.corpus.compression import codec_named
 from selector.corpus.corpus import Corpus
-from selector.corpus.output_names import format_named
-from selector.corpus.outputs import STDOUT, Destination, Outputs
-from selector.corpus.places import is_folder_now
+from selector.corpus.passages import Passages
 from selector.errors import UsageError, flag
+from selector.files.compression import codec_named
+from selector.files.output_names import format_named
+from selector.files.outputs import STDOUT, Destination, Outputs
+from selector.files.places import is_folder_now
 from selector.keywords import Options
+from selector.pipeline.annotations import Annotations
 from selector.pipeline.plan import Plan
+from selector.pipeline.records import WITHOUT_FIELDS
 from selector.pipeline.writing import SubsetWriter
-from selector.runners.annotations import Annotations
-from selector.runners.passages import Passages
-from selector.runners.writing import WITHOUT_FIELDS
 
 FOLDERS = ("output", "output_pair", "weights", "scores")
 FOR_ONE_TARGET = ("report", "sizes", "dropped")

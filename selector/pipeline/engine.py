@@ -5,22 +5,22 @@ from dataclasses import dataclass, replace
 
 from selector.compiling.crew import compiling_ahead
 from selector.corpus.corpus import Corpus
-from selector.corpus.urls import without_secrets
 from selector.errors import UsageError, flag
-from selector.fitting.each import fit_each
-from selector.fitting.fit import Fit, fit
-from selector.fitting.inputs import Inputs
-from selector.fitting.mistakes import check_field_is_read
-from selector.fitting.model import Model, Panel
-from selector.fitting.recipe import Recipe
+from selector.files.urls import without_secrets
+from selector.index.pool import IndexedPool
 from selector.keywords import Options, pick
 from selector.memory import release_freed
 from selector.methods.registry import name_of
+from selector.model.each import fit_each
+from selector.model.fit import Fit, fit
+from selector.model.flattening import Flattening
+from selector.model.inputs import Inputs
+from selector.model.mistakes import check_field_is_read
+from selector.model.model import Model, Panel
+from selector.model.recipe import Recipe
 from selector.options import FlatteningOptions, LoadOptions, MethodChoice
-from selector.runners.indexed import IndexedPool
-from selector.runners.runner import Runner
-from selector.runners.running import Running
-from selector.weighting.flattening import Flattening
+from selector.scan.runner import Runner
+from selector.scan.running import Running
 
 RUNNING = ("workers", "ray", "work_dir", "shard")
 

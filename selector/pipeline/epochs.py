@@ -2,17 +2,17 @@
 
 from collections.abc import Iterator
 
-from selector.corpus.output_folders import OutputFolder
-from selector.corpus.outputs import Outputs
-from selector.corpus.spool import Spool
+from selector.corpus.passages import Passages
+from selector.files.output_folders import OutputFolder
+from selector.files.outputs import Outputs
+from selector.files.spool import Spool
+from selector.pipeline.annotations import Annotations
+from selector.pipeline.records import write_records
 from selector.pipeline.run import Run
 from selector.pipeline.select import select
 from selector.pipeline.subset import Subset
-from selector.runners.annotations import Annotations
-from selector.runners.passages import Passages
-from selector.runners.writing import write_records
-from selector.selection.rows import Rows, regroup
-from selector.selection.schedule import Schedule
+from selector.scan.rows import Rows, regroup
+from selector.strategies.schedule import Schedule
 
 
 def select_epochs(run: Run, schedule: Schedule) -> Iterator[Iterator[Rows]]:

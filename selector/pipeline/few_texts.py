@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from selector.corpus.formats.memory import refuse_names
-from selector.corpus.strings import Strings
-from selector.ngrams.text import Text
+from selector.formats.memory import refuse_names
+from selector.formats.strings import Strings
 from selector.pipeline.engine import Engine
+from selector.text.text import Text
 
 FEW = 8  # too few to warn of anything about a pool, which is most of what a run would cost
 

@@ -9,26 +9,26 @@ from typing import Any, TypeGuard
 
 import numpy as np
 
-from selector.corpus.batch import Format
-from selector.corpus.compression import codec_named
 from selector.corpus.corpus import Corpus
-from selector.corpus.formats.json_documents import JsonUnderKey
-from selector.corpus.manifests import CARD, SHARDS
-from selector.corpus.outputs import Outputs, open_reserved
-from selector.corpus.places import is_folder_now
 from selector.corpus.side import Part
-from selector.corpus.signatures import kind_named
-from selector.corpus.sources import is_data
-from selector.corpus.spool import Spool
-from selector.corpus.urls import is_remote
 from selector.errors import UsageError
-from selector.runners.annotations import Annotations
-from selector.runners.runner import Runner
-from selector.runners.scan import revisit, with_records
-from selector.runners.writing import WITHOUT_FIELDS, write_records
-from selector.selection.budget import tokens_of
-from selector.selection.order import Order
-from selector.selection.rows import Rows, split_at
+from selector.files.compression import codec_named
+from selector.files.manifests import CARD, SHARDS
+from selector.files.outputs import Outputs, open_reserved
+from selector.files.places import is_folder_now
+from selector.files.signatures import kind_named
+from selector.files.sources import is_data
+from selector.files.spool import Spool
+from selector.files.urls import is_remote
+from selector.formats.chunk import Format
+from selector.formats.json_documents import JsonUnderKey
+from selector.pipeline.annotations import Annotations
+from selector.pipeline.records import WITHOUT_FIELDS, write_records
+from selector.scan.budget import tokens_of
+from selector.scan.piece import revisit, with_records
+from selector.scan.rows import Rows, split_at
+from selector.scan.runner import Runner
+from selector.strategies.order import Order
 from selector.summary import as_json
 
 

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from selector.corpus.strings import Strings
-from selector.ngrams.counting import highest_first
-from selector.ngrams.text import Text
+from selector.formats.strings import Strings
 from selector.pipeline.run import Run
-from selector.selection.rows import Rows
+from selector.scan.rows import Rows
+from selector.text.counting import highest_first
+from selector.text.text import Text
 
 EXAMPLES, EXAMPLE_BYTES = 3, 1000
 

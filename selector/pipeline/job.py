@@ -7,19 +7,19 @@ from pathlib import Path
 from typing import Any, Self
 
 from selector.corpus.corpus import Corpus
-from selector.corpus.outputs import Outputs
-from selector.corpus.remote import input_status
-from selector.corpus.signatures import kind_named
+from selector.corpus.passages import Documents, with_passages
 from selector.errors import UsageError
-from selector.fitting.inputs import Inputs
-from selector.fitting.model import Model
-from selector.fitting.recipe import FILE_OPTIONS
+from selector.files.outputs import Outputs
+from selector.files.remote import input_status
+from selector.files.signatures import kind_named
+from selector.index.pool import IndexedPool
 from selector.keywords import Options
+from selector.model.inputs import Inputs
+from selector.model.model import Model
+from selector.model.recipe import FILE_OPTIONS
 from selector.pipeline.engine import Engine
 from selector.pipeline.plan import open_corpora
 from selector.progress import log
-from selector.runners.indexed import IndexedPool
-from selector.runners.passages import Documents, with_passages
 from selector.summary import Summary, as_json
 
 

@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 
 from selector.corpus.corpus import Corpus
-from selector.corpus.spool import Spool
 from selector.errors import UsageError
-from selector.fitting.fit import Fit
-from selector.fitting.targets import about
+from selector.files.spool import Spool
 from selector.methods.joint import OWN_COLUMNS, Joint
+from selector.model.fit import Fit
+from selector.model.flattening import Scale, Standing
+from selector.model.targets import about
 from selector.pipeline.engine import Engine
 from selector.pipeline.plan import Plan
 from selector.pipeline.run import Run
-from selector.runners.scan import Scan
-from selector.runners.tally import Tally
-from selector.selection.rows import Rows
-from selector.weighting.flattening import Scale, Standing
+from selector.scan.counts import Tally
+from selector.scan.piece import Scan
+from selector.scan.rows import Rows
 
 
 class _Part(Run):

@@ -9,19 +9,19 @@ from typing import Any
 import numpy as np
 
 from selector.corpus.corpus import Corpus
-from selector.corpus.outputs import STDOUT, Outputs
 from selector.corpus.side import as_paths
-from selector.corpus.urls import is_remote, local_folder, local_path, without_secrets
 from selector.encoders.encoder import Encoder, VectorSource
 from selector.encoders.given import GivenVectors, read_vectors
-from selector.encoders.index import Index
 from selector.errors import DataError, UsageError, flag
+from selector.files.outputs import STDOUT, Outputs
+from selector.files.urls import is_remote, local_folder, local_path, without_secrets
+from selector.index.build import Embedding, build, text_of
+from selector.index.store import Index
 from selector.keywords import Options, pick
-from selector.ngrams.markup import warn_of_markup
 from selector.options import EncoderOptions
-from selector.runners.indexing import Embedding, build, text_of
-from selector.runners.running import Running
+from selector.scan.running import Running
 from selector.summary import Summary, as_json
+from selector.text.markup import warn_of_markup
 
 PART_RECORDS, PART_RECORDS_ON_CPU = 1 << 16, 1 << 12  # some seconds of work
 COMPARED_RECORDS = 16

@@ -7,26 +7,27 @@ from typing import Any
 import numpy as np
 
 from selector.corpus.corpus import Corpus
-from selector.encoders.index import Index
 from selector.errors import UsageError, flag
-from selector.fitting.model import Model
+from selector.filters import FILTERS
+from selector.filters.length_limits import LengthLimits
+from selector.filters.test_sets import TestSets
+from selector.index.scores import IndexScores
+from selector.index.store import Index
 from selector.keywords import CORPUS, Options, declared
+from selector.model.model import Model
 from selector.options import SelectOptions
-from selector.pipeline.index_scores import IndexScores
-from selector.pipeline.per_example import PerExample
 from selector.pipeline.sources import ModelScores, SavedScores, ScoreSource
-from selector.selection import FILTERS
-from selector.selection.budget import Budget
-from selector.selection.cover import Cover
-from selector.selection.draws import Sample
-from selector.selection.length_limits import LengthLimits
-from selector.selection.order import Order
-from selector.selection.redraws import Resample
-from selector.selection.shares import Shares
-from selector.selection.stages import Filter, Needs, Strategy
-from selector.selection.strata import Strata
-from selector.selection.test_sets import TestSets
-from selector.selection.top import Top
+from selector.scan.budget import Budget
+from selector.scan.stages import Filter, Needs
+from selector.strategies.base import Strategy
+from selector.strategies.cover import Cover
+from selector.strategies.draws import Sample
+from selector.strategies.order import Order
+from selector.strategies.per_example import PerExample
+from selector.strategies.redraws import Resample
+from selector.strategies.shares import Shares
+from selector.strategies.strata import Strata
+from selector.strategies.top import Top
 
 CONFLICTS = [
     ("cover", "sample"),

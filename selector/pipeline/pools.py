@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from selector.corpus.corpus import Corpus
-from selector.fitting.model import Model
+from selector.corpus.passages import with_passages
+from selector.index.pool import IndexedPool
 from selector.keywords import Options, pick
+from selector.model.model import Model
 from selector.options import PassageOptions, PoolOptions, TargetReadingOptions
 from selector.pipeline.plan import open_corpora
-from selector.runners.indexed import IndexedPool
-from selector.runners.passages import with_passages
 
 FIELDS = ("field", "pair_field")
 SHAPING = ("pair_field", "passages", "keep")

@@ -7,29 +7,30 @@ from typing import Any
 
 import numpy as np
 
+from selector.corpus.all_fields import AllFields
 from selector.corpus.batch import Batch
 from selector.corpus.corpus import Corpus
+from selector.corpus.excerpt import Excerpt, Limits
+from selector.corpus.passages import Documents, as_kind
 from selector.errors import DataError, UsageError
-from selector.fitting.languages import check_model_on
-from selector.fitting.model import ONE_TARGET, Model
+from selector.index.pool import IndexedPool
 from selector.methods.best_passage import BestPassage
 from selector.methods.ranker import Ranking, Reranker
-from selector.ngrams.text import Text
-from selector.ngrams.tokens import Rules
+from selector.model.cutoff import Cutoff
+from selector.model.flattening import Scale
+from selector.model.languages import check_model_on
+from selector.model.model import ONE_TARGET, Model
 from selector.pipeline.engine import Engine
 from selector.pipeline.plan import Plan
-from selector.runners.all_fields import AllFields
-from selector.runners.excerpt import Excerpt, Limits
-from selector.runners.indexed import IndexedPool
-from selector.runners.passages import Documents, as_kind
-from selector.runners.scan import Scan
-from selector.runners.tally import Findings, Tally
-from selector.selection.budget import Budget, eligible
-from selector.selection.cutoff import Cutoff
-from selector.selection.rows import Rows
-from selector.selection.stages import CandidateFilter, Context, PoolFilter, RecordFilter
-from selector.selection.supply import Supply, cut
-from selector.weighting.flattening import Scale
+from selector.scan.budget import Budget, eligible
+from selector.scan.candidates import Supply, cut
+from selector.scan.counts import Findings, Tally
+from selector.scan.piece import Scan
+from selector.scan.rows import Rows
+from selector.scan.stages import CandidateFilter, PoolFilter, RecordFilter
+from selector.strategies.base import Context
+from selector.text.text import Text
+from selector.text.tokens import Rules
 
 
 class Run:

@@ -5,18 +5,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from selector.corpus.spool import Spool
+from selector.corpus.passages import Passages
 from selector.errors import DataError
-from selector.fitting.model import Mixture
+from selector.files.spool import Spool
 from selector.methods.wanted import FEW_RECORDS, FEW_SHARE
+from selector.model.model import Mixture
 from selector.pipeline.candidates import with_candidates_judged
 from selector.pipeline.plan import Plan
 from selector.pipeline.run import Run
 from selector.progress import log
-from selector.runners.passages import Passages
-from selector.runners.scan import Scan, with_records
-from selector.selection.budget import Budget
-from selector.selection.rows import Rows, regroup
+from selector.scan.budget import Budget
+from selector.scan.piece import Scan, with_records
+from selector.scan.rows import Rows, regroup
 
 # How many times the budget is put aside during the scan.
 SPARE_FOR_FILTERS, SPARE_FOR_CHANCE = 3, 1.25

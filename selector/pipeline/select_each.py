@@ -6,19 +6,19 @@ from dataclasses import replace
 import numpy as np
 
 from selector.corpus.corpus import Corpus
-from selector.corpus.spool import Spool
-from selector.fitting.targets import about
+from selector.files.spool import Spool
 from selector.methods.joint import OWN_COLUMNS
+from selector.model.targets import about
 from selector.pipeline.joint_run import JointRun, own_columns
 from selector.pipeline.run import Run
 from selector.pipeline.select import carries_records, select, settled
 from selector.pipeline.sources import ScoreSource
-from selector.runners.joint_scan import COPIES, JointScan, JointTally
-from selector.runners.runner import Runner
-from selector.runners.scan import Scan, with_records
-from selector.runners.tally import Tally
-from selector.selection.budget import Budget, Floor, at_least, eligible
-from selector.selection.rows import Rows, in_pool_order, regroup
+from selector.scan.budget import Budget, Floor, at_least, eligible
+from selector.scan.counts import Tally
+from selector.scan.joint_scan import COPIES, JointScan, JointTally
+from selector.scan.piece import Scan, with_records
+from selector.scan.rows import Rows, in_pool_order, regroup
+from selector.scan.runner import Runner
 
 
 def select_each(joint: JointRun) -> dict[str, Iterable[Rows]]:

@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 
 from selector.corpus.corpus import Corpus
-from selector.corpus.score_files import read_numbers
-from selector.corpus.urls import without_secrets
 from selector.errors import DataError
-from selector.runners.runner import Runner
-from selector.runners.scan import Scan
-from selector.runners.tally import Tally
-from selector.selection.budget import Budget
-from selector.selection.rows import Rows
-from selector.selection.supply import Supply
+from selector.files.urls import without_secrets
+from selector.formats.score_files import read_numbers
+from selector.scan.budget import Budget
+from selector.scan.candidates import Supply
+from selector.scan.counts import Tally
+from selector.scan.piece import Scan
+from selector.scan.rows import Rows
+from selector.scan.runner import Runner
 
 
 class ScoreSource(ABC):

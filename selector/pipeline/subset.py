@@ -7,21 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from selector.corpus.batch import Chunk
 from selector.corpus.corpus import Corpus
 from selector.corpus.origins import Origins
-from selector.corpus.spool import Spool
-from selector.corpus.strings import Strings
 from selector.errors import UsageError
+from selector.files.spool import Spool
+from selector.filters.duplicates import repeated_share
+from selector.formats.chunk import Chunk
+from selector.formats.strings import Strings
+from selector.model.flattening import Flattening, Scale
 from selector.pipeline.accounts import accounts
+from selector.pipeline.annotations import origins_of
 from selector.pipeline.glance import Glance
 from selector.pipeline.run import Run
-from selector.runners.annotations import origins_of
-from selector.runners.scan import RECORD_COLUMNS
-from selector.selection.budget import tokens_of
-from selector.selection.duplicates import repeated_share
-from selector.selection.rows import Rows, regroup
-from selector.weighting.flattening import Flattening, Scale
+from selector.scan.budget import tokens_of
+from selector.scan.piece import RECORD_COLUMNS
+from selector.scan.rows import Rows, regroup
 
 MANY_REPEATS = 0.1
 NO_BETA = "--use-scores gives no β, which is calibrated on a method's own scores; leave out --weights and --annotate"

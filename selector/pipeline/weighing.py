@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from selector.corpus.spool import Spool
+from selector.files.spool import Spool
+from selector.model.flattening import Scale, Standing
 from selector.pipeline.run import Run
-from selector.selection.rows import Rows
-from selector.weighting.flattening import Scale, Standing
+from selector.scan.rows import Rows
 
 
 class Weighed(NamedTuple):

@@ -3,21 +3,21 @@
 from collections.abc import Iterable
 
 from selector.corpus.corpus import Corpus
-from selector.corpus.output_names import name_of
-from selector.corpus.outputs import Destination, Outputs
-from selector.corpus.score_files import open_numbers, write_numbers
-from selector.corpus.spool import Spool
+from selector.corpus.passages import Passages
 from selector.errors import UsageError
+from selector.files.output_names import name_of
+from selector.files.outputs import Destination, Outputs
+from selector.files.spool import Spool
+from selector.formats.score_files import open_numbers, write_numbers
 from selector.keywords import Options
+from selector.pipeline.annotations import Annotations
 from selector.pipeline.dropped import write_dropped
 from selector.pipeline.folder import Folder, is_folder
 from selector.pipeline.plan import Plan
+from selector.pipeline.records import try_writing, write_records
 from selector.pipeline.subset import NO_BETA, Subset
-from selector.runners.annotations import Annotations
-from selector.runners.passages import Passages
-from selector.runners.writing import try_writing, write_records
-from selector.selection.order import Order
-from selector.selection.rows import Rows, sort
+from selector.scan.rows import Rows, sort
+from selector.strategies.order import Order
 
 
 class SubsetWriter:

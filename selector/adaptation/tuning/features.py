@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from selector.corpus.excerpt import Excerpt
 from selector.errors import UsageError, nearest
-from selector.fitting.model import Model
-from selector.fitting.training import Trained, sample_rows_for
 from selector.methods import DEFAULT_METHOD, METHODS
 from selector.methods.base import Scorer
 from selector.methods.diversity import MEASURES, Diversity
@@ -15,8 +14,9 @@ from selector.methods.fitting import Routed, fit
 from selector.methods.ranker import Ranker
 from selector.methods.registry import make_methods
 from selector.methods.tuned import Tuned
-from selector.runners.excerpt import Excerpt
-from selector.weighting.lengths import Scored
+from selector.model.lengths import Scored
+from selector.model.model import Model
+from selector.model.training import Trained, sample_rows_for
 
 DEFAULT_FEATURES = ("ce-diff", "ce", "tvo", "js", "tfidf-cosine", *MEASURES)
 

@@ -15,18 +15,18 @@ import numpy as np
 
 from selector.adaptation.classifier import classifier
 from selector.adaptation.labelled import Labelled, class_name, classes_of, label_of
-from selector.corpus.batch import Chunk
 from selector.corpus.corpus import Corpus
-from selector.corpus.formats.fields import BadField
 from selector.encoders.featurizer import Featurizer
 from selector.errors import DataError
 from selector.evaluation.evaluate import check_leak
 from selector.evaluation.measures import Yardstick, jackknife_views
-from selector.ngrams.counting import distinct
-from selector.ngrams.text import Text
-from selector.ngrams.tokens import Tokens
-from selector.runners.writing import write_records
-from selector.selection.rows import Rows, best_first
+from selector.formats.chunk import Chunk
+from selector.formats.fields import BadField
+from selector.pipeline.records import write_records
+from selector.scan.rows import Rows, best_first
+from selector.text.counting import distinct
+from selector.text.text import Text
+from selector.text.tokens import Tokens
 
 MIN_LABELLED = 40
 SOFTNESS = 0.15  # of the typical margin

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from selector.corpus.outputs import Outputs
 from selector.errors import DataError, import_extra
+from selector.files.outputs import Outputs
 from selector.progress import log, progress
-from selector.runners.workdir import Facts, WorkDir
+from selector.scan.work_dir import Facts, WorkDir
 
 RANDOM_TRIALS = 20  # before the first that is guided by the others
 AVERAGED_SHARE = 0.1  # of the trials

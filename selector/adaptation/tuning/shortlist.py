@@ -6,23 +6,23 @@ import numpy as np
 
 from selector.adaptation.tuning.features import Features
 from selector.corpus.corpus import Corpus
+from selector.corpus.excerpt import Excerpt
 from selector.errors import DataError, UsageError
-from selector.fitting.fit import Fit
-from selector.fitting.model import Model
 from selector.methods.tuned import Tuned
-from selector.ngrams.text import Text
+from selector.model.fit import Fit
+from selector.model.model import Model
 from selector.pipeline.engine import Engine
 from selector.pipeline.plan import Plan
 from selector.pipeline.run import Run
 from selector.pipeline.select import select
 from selector.pipeline.subset import Subset, texts_of
-from selector.runners.excerpt import Excerpt
-from selector.selection.budget import Budget, Limit
-from selector.selection.rows import Rows, column
-from selector.selection.stages import Strategy
-from selector.selection.strata import Strata, best_of_each
-from selector.selection.supply import Supply
-from selector.selection.top import Top
+from selector.scan.budget import Budget, Limit
+from selector.scan.candidates import Supply
+from selector.scan.rows import Rows, column
+from selector.strategies.base import Strategy
+from selector.strategies.strata import Strata, best_of_each
+from selector.strategies.top import Top
+from selector.text.text import Text
 
 MAX_BYTES = 256 << 20
 NOTHING_FITS = "no record was selected; loosen the budget or the filters"

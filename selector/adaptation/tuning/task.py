@@ -11,12 +11,12 @@ from selector.adaptation.tuning.features import DEFAULT_FEATURES, feature_names
 from selector.adaptation.tuning.objectives import Accuracy, Objective, OwnCommand
 from selector.amounts import read_count
 from selector.corpus.corpus import Corpus
+from selector.corpus.excerpt import Excerpt
 from selector.errors import DataError, UsageError, check_range, flag
 from selector.keywords import Options, pick
 from selector.methods.registry import name_of
 from selector.options import FilterOptions, StrataOptions
 from selector.pipeline.plan import Plan, open_corpora
-from selector.runners.excerpt import Excerpt
 
 REQUIRES = {"test_command": "command", "minimize": "command", "label_field": "target_labelled"}
 ALSO_DEFINING = ("minimize", "label_field", "shortlist")  # of a search, beside its filters and strata

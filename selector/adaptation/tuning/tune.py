@@ -14,24 +14,24 @@ from selector.adaptation.tuning.shortlist import NOTHING_FITS, Chooser, Shortlis
 from selector.adaptation.tuning.task import Task
 from selector.amounts import read_count
 from selector.corpus.corpus import Corpus, input_files
-from selector.corpus.outputs import Outputs
-from selector.corpus.urls import local_folder
+from selector.corpus.excerpt import Excerpt
 from selector.errors import DataError, UsageError, import_extra
 from selector.evaluation.evaluate import read_reference
 from selector.evaluation.measures import Yardstick, jackknife
 from selector.evaluation.trial import split_target
-from selector.fitting.fit import Fit, fit_excerpts
-from selector.fitting.model import Model
-from selector.fitting.preparing import within_bounds
-from selector.fitting.training import Trained
+from selector.files.outputs import Outputs
+from selector.files.urls import local_folder
 from selector.keywords import checked, pick
+from selector.model.fit import Fit, fit_excerpts
+from selector.model.model import Model
+from selector.model.preparing import within_bounds
+from selector.model.training import Trained
 from selector.options import Output, RunningOptions, TuneCommand
 from selector.pipeline.engine import Engine
 from selector.pipeline.job import named_files
 from selector.progress import log
-from selector.runners.excerpt import Excerpt
-from selector.runners.workdir import WorkDir
-from selector.selection.budget import Budget
+from selector.scan.budget import Budget
+from selector.scan.work_dir import WorkDir
 
 TRIALS = 200
 SHORTLIST_FACTOR = 10  # times the budget

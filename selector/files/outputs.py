@@ -1,0 +1,293 @@
+"""Outputs that appear together and whole, or not at all."""
+
+import contextlib
+import hashlib
+import io
+import os
+import secrets
+import shutil
+import stat
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from types import TracebackType
+from typing import IO, TYPE_CHECKING, Any, Self
+
+from selector.errors import UsageError
+from selector.files.compression import Codec, codec_named
+from selector.files.manifests import LISTING, MANIFESTS, PARTIAL, UNFINISHED, listing_of
+from selector.files.output_folders import OutputFolder
+from selector.files.output_names import check_name, name_of
+from selector.files.places import Step, address_of, place_of, remove, status_of
+from selector.files.reach import Reach
+from selector.files.urls import is_remote, local_path, without_secrets
+
+if TYPE_CHECKING:
+    from selector.corpus.corpus import Corpus
+    from selector.files.uploads import Uploads
+
+Destination = str | os.PathLike[str] | IO[bytes]
+STDOUT = "-"
+
+
+class Outputs:
+    """Files are written under hidden names, and renamed when the `with` block ends without an error.
+
+    Those that go to a URL are written to temporary files, and uploaded then.
+    """
+
+    def __init__(self, inputs: Iterable[os.stat_result] = (), run: str | None = None, workers: int = 1) -> None:
+        """A `run` has the same hidden names each time, and so replaces those that it left when it was killed.
+
+        Each file is compressed on up to `workers` threads.
+        """
+        self._workers = workers
+        self._run = run or secrets.token_hex()
+        self._inputs = {_identity(status) for status in inputs if stat.S_ISREG(status.st_mode)}
+        self._claimed: set[object] = set()
+        self._open = contextlib.ExitStack()
+        self._held = contextlib.ExitStack()
+        self._folders: dict[str, OutputFolder] = {}  # by their addresses
+        self._pools: list[Reach] = []
+        self._paths: list[str] = []  # of the outputs that wait for their names
+        self._renames: dict[str, tuple[str, str]] = {}  # for those on disk, the hidden name and the real one
+        self._uploads: Uploads | None = None
+
+    def open(self, destination: Destination) -> IO[bytes]:
+        """The suffix chooses the compression. A file that is already open is used as it is."""
+        if isinstance(destination, io.TextIOBase):
+            raise UsageError("an output must be open for bytes, not text; use the mode 'wb', or sys.stdout.buffer")
+        if not isinstance(destination, str | os.PathLike):
+            return destination
+        return self._open.enter_context(self.open_briefly(os.fspath(destination)))
+
+    def open_as(self, destination: Destination, what: str, *formats: str) -> IO[bytes]:
+        """Open an output that can be in these formats, unless its name says another."""
+        file = self.open(destination)
+        check_name(name_of(file), what, *formats)
+        return file
+
+    def open_summary(self, destination: Destination) -> IO[bytes]:
+        return self.open_as(destination, "a summary", "json", "text")
+
+    def open_model(self, destination: Destination) -> IO[bytes]:
+        return self.open_as(destination, "a model", "model", "zip")
+
+    def open_briefly(self, path: str) -> contextlib.AbstractContextManager[IO[bytes]]:
+        """Open an output that is closed after a `with` block of its own. It still appears with the others."""
+        name = "standard output" if path == STDOUT else without_secrets(path)
+        if path.endswith("/"):
+            raise UsageError(f"{name} names a folder, but this output is one file")
+        if is_remote(path):
+            return open_reserved(self._stage(path), name, self._workers)
+        path = local_path(path)
+        with _naming(name):
+            return _writer(self._create(path, name), name, self._workers)
+
+    def reserve(self, path: str) -> str:
+        """The hidden name of an output that `open_reserved` will write, perhaps in another process."""
+        if is_remote(path):
+            return self._stage(path)
+        path = local_path(path)
+        with _naming(path):
+            os.close(self._create(path, path))
+        if path not in self._renames:
+            raise UsageError(f"{path} is not a regular file; remove it")
+        return self._renames[path][0]
+
+    def claim_folder(self, path: str | os.PathLike[str]) -> OutputFolder:
+        """Take a folder, before any output in it is opened. What an earlier run wrote there goes when those appear."""
+        path = os.fspath(path)
+        if path == STDOUT:
+            raise UsageError("this output is a folder, and cannot go to standard output")
+        address = address_of(path)
+        if address not in self._folders:
+            held = OutputFolder(path).held(lambda file: self._is_input(status_of(file)))
+            self._folders[address] = self._held.enter_context(held)
+        return self._folders[address]
+
+    def keep_out_of(self, pool: "Corpus") -> None:
+        """Refuse the outputs that would become more of the pool. Those in a folder of their own are passed over."""
+        self._pools += [Reach(side.searched, side.sources) for side in pool.whole.sides if side.searched]
+
+    def _note(self, path: str) -> None:
+        folder = self._folders.get(address_of(os.path.dirname(path))) if self._folders else None
+        if folder:
+            folder.add(path)
+        for pool in self._pools:
+            if pool.takes_in(path) and (not folder or pool.has_only_outputs):
+                raise UsageError(
+                    f"{without_secrets(path)} would be read as part of the pool next time; write it elsewhere"
+                )
+        self._paths.append(path)
+
+    def _hidden_name(self, path: str) -> str:
+        return PARTIAL.format(hashlib.sha256(os.fsencode(self._run + path)).hexdigest()[:16])
+
+    def _is_input(self, status: os.stat_result | None) -> bool:
+        return status is not None and _identity(status) in self._inputs
+
+    def _check_not_input(self, status: os.stat_result | None, name: str) -> None:
+        if self._is_input(status):
+            raise UsageError(f"{name} is an input, so it cannot be an output; choose another name")
+
+    def _claim(self, key: object, name: str) -> None:
+        if key in self._claimed and key != os.devnull:
+            raise UsageError(f"two outputs go to {name}; give each its own file")
+        self._claimed.add(key)
+
+    def _stage(self, url: str) -> str:
+        """Return the local file that will be uploaded to the URL."""
+        from selector.files.uploads import Uploads
+
+        place = place_of(url)
+        status = place.status(place.path)
+        self._check_not_input(status, place.name)
+        self._claim(status, place.name)
+        self._note(url)
+        self._uploads = self._uploads or Uploads()
+        return self._uploads.add(place, self._hidden_name(url))
+
+    def _create(self, path: str, name: str) -> int:
+        status = os.fstat(sys.stdout.fileno()) if path == STDOUT else status_of(path)
+        self._check_not_input(status, name)
+        real = path if path == STDOUT else os.path.realpath(path)
+        self._claim(real, name)
+        if path == STDOUT:
+            sys.stdout.flush()
+            return os.dup(sys.stdout.fileno())
+        if status and (not stat.S_ISREG(status.st_mode) or path.startswith(("/dev/std", "/dev/fd/", "/proc/"))):
+            return os.open(path, os.O_WRONLY | os.O_APPEND)
+        partial = os.path.join(os.path.dirname(real), self._hidden_name(real))
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(partial)
+        self._note(path)
+        self._renames[path] = partial, real
+        descriptor = os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0), 0o666)
+        if status:
+            shutil.copymode(real, partial)
+        return descriptor
+
+    def commit(self) -> None:
+        for folder in self._folders.values():
+            if not folder.written.keys() & MANIFESTS:
+                self._write(folder.path_of(LISTING), listing_of(folder.written))
+            self._write(folder.path_of(UNFINISHED), listing_of(folder.all_names()))
+        self._open.close()
+        steps = self._steps()
+        if self._uploads:  # first, as the likelier to fail
+            self._uploads.commit([step for step in steps if is_remote(step.path)], self._check_folders)
+        for path, removes in (step for step in steps if not is_remote(step.path)):
+            if removes:
+                remove(path)
+            else:
+                os.replace(*self._renames[path])
+                del self._renames[path]
+
+    def _check_folders(self) -> None:
+        for folder in self._folders.values():
+            folder.check_unchanged()
+
+    def _write(self, path: str, data: bytes) -> None:
+        with self.open_briefly(path) as file:
+            file.write(data)
+
+    def _steps(self) -> list[Step]:
+        first = [step for folder in self._folders.values() for step in folder.first_steps()]
+        last = [step for folder in self._folders.values() for step in folder.last_steps()]
+        placed = {*first, *last}
+        return [*first, *(step for step in map(Step, self._paths) if step not in placed), *last]
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:
+        with self._held:
+            try:
+                if not error:
+                    self.commit()
+            finally:
+                self._remove_partials()  # before closing, which may wait for a pipe
+                with contextlib.suppress(OSError):  # the first error is the one to report
+                    self._open.__exit__(kind, error, traceback)
+                self._remove_partials()  # Windows could not while they were open
+                if self._uploads:
+                    self._uploads.close()
+
+    def _remove_partials(self) -> None:
+        for partial, _ in self._renames.values():
+            with contextlib.suppress(OSError):
+                os.unlink(partial)
+
+
+def remove_partial_files(folder: Path) -> None:
+    """Remove what a killed run was writing, at any depth. No other run may be using the folder."""
+    for litter in folder.rglob(PARTIAL.format("*")):
+        litter.unlink()
+
+
+def open_reserved(partial: str, name: str, workers: int = 1) -> contextlib.AbstractContextManager[IO[bytes]]:
+    return _writer(os.open(partial, os.O_WRONLY | os.O_TRUNC), name, workers)
+
+
+@contextlib.contextmanager
+def _writer(descriptor: int, name: str, workers: int) -> Iterator[IO[bytes]]:
+    with io.BufferedWriter(_Named(descriptor, name), 1 << 16) as file:
+        if codec := codec_named(name):
+            compressed: Any = _Compressed(codec, file, name, workers)
+            yield compressed
+            compressed.finish()  # but not after an error, which should not wait for that
+        else:
+            yield file
+
+
+@contextlib.contextmanager
+def _naming(name: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, name) from None
+
+
+class _Named(io.FileIO):
+    """Says which file a failed write was for."""
+
+    def __init__(self, descriptor: int, name: str) -> None:
+        super().__init__(descriptor, "w")
+        self.name = self._shown = name
+        if is_remote(name):
+            self._shown = f"the temporary copy of {name} in {tempfile.gettempdir()} (TMPDIR moves it)"
+
+    def write(self, data: Any) -> int:
+        with _naming(self._shown):
+            return super().write(data)
+
+
+class _Compressed(io.BufferedIOBase):
+    """Keeps flushes from the compressor, whose output would otherwise depend on the size of the batches."""
+
+    def __init__(self, codec: Codec, file: IO[bytes], name: str, workers: int) -> None:
+        self._codec, self.name = codec, name
+        self._compressor = codec.writer(file, workers)
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        self._compressor.write(data)
+        return memoryview(data).nbytes
+
+    def write_member(self, data: bytes) -> None:
+        """Write the data as a member of its own, if the output is gzip."""
+        if self._codec.name == "gzip":
+            self._compressor.write_member(data)
+        else:
+            self.write(data)
+
+    def finish(self) -> None:
+        self._compressor.finish()
+
+
+def _identity(status: os.stat_result) -> tuple[int, int]:
+    return status.st_dev, status.st_ino

@@ -1,0 +1,117 @@
+"""What a file is, by its name and by its first bytes."""
+
+import functools
+import os
+import re
+from typing import NamedTuple
+
+from selector.files.compression import CODECS, without_codec
+
+SUFFIXES = {
+    ".txt": "text",
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+    ".json": "json",
+    ".csv": "csv",
+    ".tsv": "tsv",
+    ".tab": "tsv",
+    ".parquet": "parquet",
+    ".pq": "parquet",
+    ".arrow": "arrow",
+    ".feather": "arrow",
+    ".wet": "wet",
+    ".warc": "wet",
+    ".tmx": "tmx",
+    ".conllu": "conllu",
+}
+PACKED = [suffix for codec in CODECS for suffix in codec.suffixes]
+DATA_SUFFIX = f"(?:{'|'.join(map(re.escape, [*SUFFIXES, *PACKED]))})"
+
+
+class Signature(NamedTuple):
+    """A start that tells a file's format, whatever its name, or else why it cannot be read."""
+
+    start: bytes
+    kind: str | None = None
+    refusal: str | None = None
+    may_be_text: bool = True  # if --format says so
+    suffixes: tuple[str, ...] = ()  # for a format whose start does not always tell
+
+
+XML = rb"(?is)\s*(<\?xml[^>]*>\s*)?(?>(<!--.*?-->\s*))*+"
+PATH = rb"[\w./:=%%+@~\\-]+%b" % DATA_SUFFIX.encode()
+EXPORT = "export its records as Parquet or JSON Lines"
+SIGNATURES = [
+    Signature(rb"PAR1[\x00-\x1f](?<![\t\n\r])", "parquet"),
+    Signature(rb"(?s)ARROW1\0\0|\xff\xff\xff\xff..\0\0", "arrow"),
+    Signature(rb"\s*WARC/\d\.\d+\r?\n", "wet"),
+    Signature(XML + rb"<(!DOCTYPE\s+)?tmx[\s>]", "tmx"),
+    Signature(rb"\s*<doc[ \t]+[\w:.-]+ ?=(?![^\r\n]*</doc>)[^\r\n]*(?<!/)>[ \t]*[\r\n]", "wiki"),
+    Signature(rb"\s*(#[^\r\n]*[\r\n]+)*+1(-\d+)?(\t[^\t\r\n]+){9}(\r\n?+|\n)(#|[\d.-]+\t|[\r\n])", "conllu"),
+    Signature(
+        rb"version https://git-lfs\.github\.com/spec/",
+        refusal="a Git LFS pointer, and not the file that it stands for; run `git lfs pull`",
+        may_be_text=False,
+    ),
+    Signature(
+        XML + rb"(<(!DOCTYPE\s+html|html|head|body)[\s>]|(<(title|h1|center)>\s*)+(error\s*)?[45]\d\d\b)",
+        refusal="an HTML page, such as a server sends in place of a download; "
+        "get the file again, or to score its lines pass --format text",
+    ),
+    Signature(
+        XML + rb"<(\w+:)?Error(Response)?(\s[^>]*)?>\s*<",
+        refusal="an XML error page, which a server sent in place of the download; get the file again",
+        may_be_text=False,
+    ),
+    Signature(rb"\s*<\?xml\s", refusal="an XML document; extract its text first"),
+    Signature(
+        rb"PK\x03\x04|\xd0\xcf\x11\xe0",
+        refusal="a binary file, a zip archive or an Office file; unpack it, or export it as CSV or text",
+    ),
+    Signature(rb"(?s).{257}ustar(\0|  \0)", refusal="a binary file, a tar archive; unpack it and give the folder"),
+    Signature(rb"%PDF-\d", refusal="a binary file, a PDF; extract its text first"),
+    Signature(rb"(?s)ORC.{0,8}[\0-\x08]", refusal=f"a binary file, in ORC; {EXPORT}", suffixes=(".orc",)),
+    Signature(rb"Obj\x01", refusal=f"a binary file, in Avro; {EXPORT}"),
+    Signature(
+        rb"\x80[\x02-\x05]|[]}]q[\0\x01]|\(+[ld]p[01]\r?\n|ccopy_reg\r?\n",
+        refusal=f"a Python pickle, which is not loaded since it can run code; {EXPORT}",
+        suffixes=(".pkl", ".pickle"),
+    ),
+    Signature(rb"(?s)SQLite format 3\0|.{8}DUCK.\0", refusal=f"a binary file, a SQLite or DuckDB database; {EXPORT}"),
+    Signature(
+        rb"\x93NUMPY|\x89HDF|SEQ\x06|(RDX\d\n)?X\n\0\0\0|<stata_dta>|\$FL[23]@",
+        refusal=f"a binary file, of arrays or serialised records; {EXPORT}",
+        suffixes=(".tfrecord", ".tfrecords", ".msgpack", ".bson", ".cbor", ".mds", ".lance", ".dta", ".sas7bdat"),
+    ),
+    Signature(
+        rb"\x04\x22\x4d\x18|\xff\x06\0\0sNaPpY|7z\xbc\xaf|Rar!\x1a|\x89LZO|LZIP\x01|\x1f\x9d",
+        refusal="a binary file, packed otherwise than with gzip, zstd, xz or bzip2; unpack it",
+        suffixes=(".snappy", ".lz4", ".deflate"),
+    ),
+    Signature(
+        rb"\s*((%b\r?\n){10}|(%b(\s+|\Z))++\Z)" % (PATH, PATH),
+        refusal="a list of files' paths, and not their text; give those files, "
+        "or to score the paths themselves pass --format text",
+        suffixes=(".paths",),
+    ),
+]
+PATTERNS = [re.compile(each.start) for each in SIGNATURES]
+
+
+@functools.lru_cache
+def kind_named(name: str) -> str | None:
+    return SUFFIXES.get(suffix_of(name))
+
+
+def signature_of(head: bytes) -> Signature | None:
+    return next((each for each, pattern in zip(SIGNATURES, PATTERNS) if pattern.match(head)), None)
+
+
+def signature_named(name: str) -> Signature | None:
+    suffix = suffix_of(name)
+    return next((each for each in SIGNATURES if suffix in each.suffixes), None)
+
+
+def suffix_of(name: str) -> str:
+    """In lower case, and before any compression's."""
+    return os.path.splitext(without_codec(name))[1].lower()

@@ -1,0 +1,61 @@
+"""A list of blocks that moves to disk when it grows."""
+
+import contextlib
+import pickle
+import tempfile
+import threading
+import weakref
+from collections.abc import Iterable, Iterator
+from typing import Any, Generic, TypeVar
+
+from selector.files.temporary import naming_temporary_space
+
+Block = TypeVar("Block", bound=Any)
+MEMORY_BYTES = 1 << 20
+
+
+class Spool(Generic[Block]):
+    """The file has no name, so nothing else can read it or leave it behind, and pickle is safe to use."""
+
+    def __init__(self, blocks: Iterable[Block] = ()) -> None:
+        self._file = tempfile.SpooledTemporaryFile(MEMORY_BYTES)
+        weakref.finalize(self, _discard, self._file)
+        self._lock = threading.Lock()  # threads share the file's position
+        self.nbytes = 0
+        self.length = 0  # of all blocks together
+        for block in blocks:
+            self.append(block)
+
+    def append(self, block: Block) -> int:
+        """Return the position `at` which the block can be found."""
+        with self._lock, naming_temporary_space():
+            if getattr(block, "nbytes", 0) > MEMORY_BYTES:
+                self._file.rollover()  # or it would be copied in memory first
+            position = self._file.seek(self.nbytes)
+            pickle.dump(block, self._file, protocol=5)
+            self._file.flush()
+            self.nbytes = self._file.tell()
+            self.length += len(block)
+        return position
+
+    def at(self, position: int) -> Block:
+        return self._read(position)[0]
+
+    def __reduce__(self) -> tuple[type, tuple[list[Block]]]:
+        return Spool, (list(self),)
+
+    def __iter__(self) -> Iterator[Block]:
+        position = 0
+        while position < self.nbytes:
+            block, position = self._read(position)
+            yield block
+
+    def _read(self, position: int) -> tuple[Block, int]:
+        with self._lock:
+            self._file.seek(position)
+            return pickle.load(self._file), self._file.tell()
+
+
+def _discard(file: Any) -> None:
+    with contextlib.suppress(OSError):  # on a full disk, closing tries the failed write again
+        file.close()

@@ -1,0 +1,210 @@
+"""Which stretches of a test set give an item away, and which are boilerplate that clean records have too."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from selector.filters.finder import Finder, Lookup, Sought
+from selector.filters.letters import Letters
+from selector.filters.test_sets import Items, Part
+from selector.filters.wording import SENTENCE_ENDS, Owners, Ranges, Wording
+from selector.formats.strings import Strings
+from selector.memory import release_freed
+from selector.text.counting import distinct
+
+QUESTION_MARKS, FULL_STOPS, COLONS = "?？؟", ".!。！", ":："
+PHRASE_WORDS = 5  # the unit of boilerplate
+OWN_SHARE = 2 / 3  # of a run must not be boilerplate
+LEAKED_SHARE = 3 / 4  # a field with this much of it common in the pool has leaked, and is not stock
+OWN, SHARED = 0, 1
+SAMPLE_PART_BYTES = 1 << 20
+
+# What a whole item or field must be worth, in words.
+FEWEST_WORDS = 3  # with fewer, only its copies are dropped
+TINY_WORDS = 5  # with fewer, it may well be a stock phrase
+ANSWER_WORDS = 6  # with fewer, the pool may mention an answer freely
+SURE_WORDS = 8  # with so many, it counts however common it is
+PASSAGE_WORDS = 13  # with fewer, sentences that many items share are a template
+INSTRUCTION_WORDS = 25  # with fewer they may well be one, or with twice as many if they ask something
+FEWEST_BYTES = 10
+
+
+@dataclass(frozen=True)
+class Giveaways:
+    """All are labelled with their item's number."""
+
+    finder: Finder  # of the stretches that a record must not contain
+    copies: Lookup  # the keys of shorter ones, which its text must not equal
+    question_copies: Lookup  # those of them that its other fields, which may be labels or answers, must not equal
+    longest_copy: int  # in bytes of letters
+
+    @classmethod
+    def of(cls, items: Items, length: int, sample: Strings) -> "Giveaways":
+        """`length` is that of a run. The test set is gone through a part at a time, which bounds the memory."""
+        phrase = min(length, PHRASE_WORDS)
+        shared = _Shared.among(map(_TestWords, items.parts), phrase, items.places.files)
+        pool = _Common.in_sample(sample, _finder_of_wholes(map(_TestWords, items.parts), shared), phrase)
+        release_freed()
+        sought, unsought = Sought(len(items.places.lines)), []
+        for part in map(_TestWords, items.parts):
+            unsought.append(part.add_giveaways(sought, length, shared, pool))
+        keys, labels, sizes, asks = map(np.concatenate, zip(*unsought))
+        return cls(sought.finder(), Lookup(keys, labels), Lookup(keys[asks], labels[asks]), int(sizes.max(initial=0)))
+
+
+@dataclass(frozen=True)
+class _Shared:
+    """What several items have, labelled with their number."""
+
+    texts: Lookup  # whole fields and sentences, that two or more have
+    phrases: Lookup  # that many have
+    many: int
+    phrase_words: int
+    peers: np.ndarray  # for each item, how many its file has
+
+    @classmethod
+    def among(cls, parts: Iterable["_TestWords"], phrase_words: int, files: np.ndarray) -> "_Shared":
+        texts, phrases = Owners(), Owners()
+        for part in parts:
+            wholes, runs = Ranges.concat(part.fields, part.sentences), part.words.runs(phrase_words)
+            texts.add(part.words.keys(wholes), part.owners[wholes.firsts])
+            phrases.add(part.words.phrase_keys(runs), part.owners[runs.firsts])
+        many = int(np.clip(len(files) // 20, 3, 12))
+        return cls(texts.at_least(2), phrases.at_least(many), many, phrase_words, np.bincount(files)[files])
+
+
+@dataclass(frozen=True)
+class _Common:
+    """What is common in a sample of the pool. A record that holds a whole test item has no say in what is stock."""
+
+    wholes: Lookup  # that many different records hold
+    phrases: Lookup  # likewise
+    pairs: Lookup  # of words, that any has
+
+    @classmethod
+    def in_sample(cls, sample: Strings, finder: Finder, phrase_words: int) -> "_Common":
+        many = max(8, len(sample) // 5000)
+        sample = sample.take(distinct(Letters.of(sample).record_keys()).firsts)
+        wholes, phrases, pairs = Owners(), Owners(), [np.empty(0, np.uint64)]
+        for rows in np.array_split(np.arange(len(sample)), len(sample.data) // SAMPLE_PART_BYTES + 1):
+            part = sample.take(rows)
+            letters = Letters.of(part)
+            hits = finder.hits(letters)
+            wholes.add(letters.keys(hits.firsts, hits.ends), hits.records)
+            words = Wording(part.take(np.setdiff1d(np.arange(len(part)), hits.records[hits.labels == OWN])))
+            runs = words.runs(phrase_words)
+            phrases.add(words.phrase_keys(runs), words.records[runs.firsts])
+            pairs.append(words.phrase_keys(words.runs(2)))
+        return cls(wholes.at_least(many), phrases.at_least(many), Lookup(np.concatenate(pairs)))
+
+
+def _finder_of_wholes(parts: Iterable["_TestWords"], shared: _Shared) -> Finder:
+    sought = Sought(SHARED)
+    for part in parts:
+        wholes = part.own_wholes(shared)
+        for label, ranges in ((OWN, wholes[part.are_long_enough(wholes)]), (SHARED, part.shared_wholes(shared)[0])):
+            sought.add(part.words.letters, ranges.firsts, ranges.ends, label)
+    return sought.finder()
+
+
+class _TestWords:
+    def __init__(self, part: Part) -> None:
+        self.words = Wording(part.fields)
+        self._items, self._in_answer = part.items[self.words.records], part.is_answer[self.words.records]  # by word
+        self._in_passage = part.is_passage[self.words.records]
+        self._opens_field = np.diff(self.words.records, prepend=-1) > 0
+        self.fields = Ranges.opened_by(self._opens_field)
+        self._whole_items = Ranges.opened_by(np.diff(self._items, prepend=-1) > 0)
+        self.owners = np.repeat(self.words.keys(self._whole_items), self._whole_items.lengths)
+        is_label = self.words.before(COLONS)  # as in `Answer:`, which may follow an unfinished sentence
+        self.sentences = Ranges.opened_by(self.words.after(SENTENCE_ENDS) | is_label)
+
+    def add_giveaways(self, sought: Sought, length: int, shared: _Shared, pool: _Common) -> tuple[np.ndarray, ...]:
+        """Return the wholes that count only as copies: their keys, items and sizes, and whether they ask something."""
+        phrases = self.words.runs(shared.phrase_words)
+        keys = self.words.phrase_keys(phrases)
+
+        def covered_by(known: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+            return phrases[known(keys) >= 0].covered(len(self.words))
+
+        is_stock = covered_by(pool.phrases)
+        passages = self._passages(shared, pool, is_stock)
+        in_template = covered_by(shared.phrases) & ~passages.covered(len(self.words))
+        has_leaked = np.repeat(self.fields.sums(is_stock) >= LEAKED_SHARE * self.fields.lengths, self.fields.lengths)
+        runs = self._runs(length, is_own=~in_template & (has_leaked | ~is_stock))
+
+        wholes = self.own_wholes(shared)
+        is_sought = self.are_long_enough(wholes) & ~self._are_stock(wholes, pool)
+        for ranges in (wholes[is_sought], passages, runs):
+            sought.add(self.words.letters, ranges.firsts, ranges.ends, self._items[ranges.firsts])
+        rest = wholes[~is_sought]
+        sizes = self.words.sizes(rest)
+        asks = ~self._in_answer[rest.firsts] & (self.words.worth(rest) >= 2) & (sizes >= FEWEST_BYTES)
+        return self.words.keys(rest), self._items[rest.firsts], sizes, asks
+
+    def own_wholes(self, shared: _Shared) -> Ranges:
+        """Return each item and field, also without the instructions around it, and each question's first own line."""
+        counts = self._counts(shared)
+        fields = self.fields[shared.texts(self.words.keys(self.fields)) < shared.many]
+        leads = self._leads(counts < shared.many)
+        trimmed = fields.trimmed_to(counts < shared.many)
+        wholes = Ranges.concat(self._whole_items, fields, trimmed, leads[leads.sums(counts < 0) > 0])
+        return wholes[np.unique(wholes.firsts << 32 | wholes.ends, return_index=True)[1]]
+
+    def shared_wholes(self, shared: _Shared) -> tuple[Ranges, np.ndarray]:
+        """Return the fields and passages that many items have, and first lines that a few have; and how many do."""
+        counts = self._counts(shared)
+        rows = Ranges.opened_by(self._opens_field | (np.diff(counts, prepend=0) != 0))
+        rows = rows[(counts[rows.firsts] >= shared.many) & (self.words.worth(rows) >= PASSAGE_WORDS)]
+        leads = self._leads(counts < shared.many)
+        wholes = Ranges.concat(rows, leads[leads.sums(counts < 0) == 0])
+        field_counts = shared.texts(self.words.keys(self.fields))
+        counts = np.append(counts[wholes.firsts], field_counts[field_counts >= shared.many])
+        wholes = Ranges.concat(wholes, self.fields[field_counts >= shared.many])
+        is_wanted = self.are_long_enough(wholes)
+        return wholes[is_wanted], counts[is_wanted]
+
+    def _counts(self, shared: _Shared) -> np.ndarray:
+        """Return for each word how many items have its sentence, or -1 if only one does."""
+        return np.repeat(shared.texts(self.words.keys(self.sentences)), self.sentences.lengths)
+
+    def _leads(self, is_own: np.ndarray) -> Ranges:
+        """A short line that is no sentence, such as an import, says nothing of what follows it."""
+        lines = Ranges.opened_by(self.words.after(QUESTION_MARKS + "\n")).trimmed_to(is_own & ~self._in_answer)
+        leads = lines[np.diff(self.words.records[lines.firsts], prepend=-1) > 0]
+        is_sentence = self.words.before(QUESTION_MARKS + FULL_STOPS)[leads.ends - 1]
+        return leads[is_sentence | (self.words.worth(leads) >= ANSWER_WORDS)]
+
+    def are_long_enough(self, wholes: Ranges) -> np.ndarray:
+        """Return a mask of those to look for inside records."""
+        asks = self.words.before(QUESTION_MARKS)[wholes.ends - 1]
+        least = np.where(self._in_answer[wholes.firsts] & ~asks, ANSWER_WORDS, FEWEST_WORDS)
+        return (self.words.worth(wholes) >= least) & (self.words.sizes(wholes) >= FEWEST_BYTES)
+
+    def _passages(self, shared: _Shared, pool: _Common, is_stock: np.ndarray) -> Ranges:
+        """Return what items share that is test text. An instruction shows two of three signs, and a passage one."""
+        wholes, counts = self.shared_wholes(shared)
+        asks = self.words.before(QUESTION_MARKS + COLONS)[wholes.ends - 1]
+        is_short = self.words.worth(wholes) < INSTRUCTION_WORDS * (1 + asks)
+        is_in_most = counts > shared.peers[self._items[wholes.firsts]] / 2
+        is_common = (pool.wholes(self.words.keys(wholes)) >= 0) | (wholes.sums(is_stock) >= wholes.lengths / 2)
+        return wholes[(np.sum([is_short, is_in_most, is_common], axis=0) < 2) | self._in_passage[wholes.firsts]]
+
+    def _are_stock(self, wholes: Ranges, pool: _Common) -> np.ndarray:
+        """Tell stock phrases by two of three signs, since a leaked item may show any one of them."""
+        pairs = self.words.runs(2)
+        is_new = pool.pairs(self.words.phrase_keys(pairs)) < 0
+        new_pairs = pairs[is_new]
+        first_new = np.searchsorted(new_pairs.firsts, wholes.firsts)
+        is_ordinary = np.append(new_pairs.ends, len(self.words) + 1)[first_new] > wholes.ends
+        worth = self.words.worth(wholes)
+        signs = np.sum([worth < TINY_WORDS, is_ordinary, pool.wholes(self.words.keys(wholes)) >= 0], axis=0)
+        return (signs >= 2) & (worth < SURE_WORDS)
+
+    def _runs(self, length: int, is_own: np.ndarray) -> Ranges:
+        """Return the runs of so many words that are mostly neither boilerplate nor formulas."""
+        runs, quarters = self.words.runs(length, self._items), self.words.quarters
+        is_mostly_own = runs.sums(quarters * is_own) >= OWN_SHARE * runs.sums(quarters)
+        is_symbolic = self.words.is_number | (np.diff(self.words.letters.starts) == 1)
+        return runs[is_mostly_own & (runs.sums(is_symbolic) <= length / 2)]

@@ -1,0 +1,184 @@
+"""Records that are blocks of lines: paragraphs, CoNLL-U sentences and WikiExtractor's documents."""
+
+import re
+from abc import abstractmethod
+from collections.abc import Iterable
+from typing import IO, Any
+
+import numpy as np
+
+from selector.errors import DataError
+from selector.formats.chunk import NOTHING, Added, Chunk
+from selector.formats.conllu import parse_sentence
+from selector.formats.fields import BadField, plain_name
+from selector.formats.framed import Framed, Split, decoded, recoded
+from selector.formats.lines import find_lines
+from selector.formats.reading import Reading
+from selector.formats.strings import CR, LF, Strings
+from selector.formats.unicode import decode
+from selector.native import kernel
+
+SPACE, TAB = 32, 9
+COMMENT_NAME = re.compile(rb"[\r\n]#([^=\r\n]{1,80})=")
+TAG_LINE = re.compile(rb"<doc[ \t]+[\w:.-]+ ?=|(?P<closing></doc>\s*\Z)")
+DOCUMENT = re.compile(r"(?s)<doc(?P<attributes>[ \t][^\n]*)>[ \t]*\n(?P<text>.*)(?<=\n)</doc>\s*")
+# WikiExtractor may leave the quotes in a title as they are, so a value ends only before the next attribute.
+ATTRIBUTE = re.compile(r"""([\w:.-]+) ?= ?(["']?)(.*?)\2(?=\s+[\w:.-]+ ?=|\s*$)""")
+
+
+class Blocks(Framed):
+    """A stored record is its lines, each with its line end. Blank lines between records are not stored."""
+
+    def __init__(self, name: str, reading: Reading, newline: int = LF, encoding: str | None = None) -> None:
+        super().__init__(name, reading)
+        self.newline, self.encoding = newline, encoding
+
+    @property
+    def layout(self) -> object:
+        return self.kind, self.newline, self.encoding
+
+    @property
+    def suffix(self) -> str:
+        return ".txt"
+
+    @abstractmethod
+    def edges(self, lines: Strings, solid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the line on which each block starts, and the line after each block that has ended.
+
+        `solid` marks the lines that are not blank.
+        """
+
+    def split(self, data: np.ndarray, first_line: int, is_last: bool) -> Split:
+        if is_last and len(data) and data[-1] != self.newline:
+            data = np.append(data, np.uint8(self.newline))
+        offsets = find_lines(data, self.newline)
+        lines = Strings(data[: offsets[-1]], offsets)
+        starts, ends = self.edges(lines, _solid(lines.data, offsets))
+        done = len(lines)
+        if len(starts) > len(ends):
+            if is_last:
+                ends = np.append(ends, len(lines))
+            else:
+                starts, done = starts[:-1], int(starts[-1])
+        records = Strings.from_spans(data, offsets[starts], offsets[ends] - 1)
+        records.data[records.offsets[1:] - 1] = self.newline
+        return Split(Chunk(self, records, starts + first_line), offsets[done], done)
+
+    def as_text(self, record: bytes) -> str:
+        """Decode a stored record, with LF between its lines and none after the last."""
+        text = decoded(record, self.encoding) if self.encoding else decode(record)
+        return text.replace("\r" if self.newline == CR else "\r\n", "\n")[:-1]
+
+
+class SetApart(Blocks):
+    """Blocks that blank lines set apart."""
+
+    def edges(self, lines: Strings, solid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        changes = np.flatnonzero(np.diff(solid, prepend=False))
+        return changes[::2], changes[1::2]
+
+    def write(self, blocks: Iterable[Strings], file: IO[bytes], added: Added = NOTHING) -> None:
+        """A blank line follows the last record too, so that outputs can be joined with `cat`."""
+        for records in blocks:
+            for record in records:
+                blank_line = b"\r\n" if record.endswith(b"\r\n") else record[-1:]
+                file.write(record + blank_line)
+            file.flush()
+
+
+class Paragraphs(SetApart):
+    """Plain documents, as cc_net and CC-100 store them."""
+
+    kind = "paragraphs"
+
+    def parse(self, record: bytes) -> dict[str, Any]:
+        return {"text": self.as_text(record)}
+
+    def column(self, chunk: Chunk, name: str) -> Strings:
+        if plain_name(name) != "text":
+            raise DataError(
+                f"{self.name} is read as paragraphs, which have no field '{name}'; "
+                "leave the option out, or give another --format"
+            )
+        texts = recoded(chunk, chunk.records, self.encoding)
+        if CR in texts.data:
+            return Strings(*_with_line_feeds(texts.data, texts.offsets, self.newline))
+        return texts
+
+
+class Conllu(SetApart):
+    """The sentences of a treebank."""
+
+    kind = "conllu"
+
+    @property
+    def suffix(self) -> str:
+        return ".conllu"
+
+    def names_in(self, head: bytes) -> list[str]:
+        return [decode(name).strip() for name in dict.fromkeys(COMMENT_NAME.findall(b"\n" + head))]
+
+    def parse(self, record: bytes) -> dict[str, Any]:
+        return parse_sentence(self.as_text(record))
+
+
+class WikiDocuments(Blocks):
+    """Articles, each between a `<doc>` line and a `</doc>` line."""
+
+    kind = "wiki"
+
+    def edges(self, lines: Strings, solid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Text outside the tags makes a block too, so that `parse` reports it."""
+        opens, closes = np.zeros((2, len(lines)), bool)
+        candidates = np.flatnonzero(lines.data[lines.offsets[:-1]] == ord("<"))
+        for row, line in zip(candidates, lines.take(candidates)):
+            tag = TAG_LINE.match(line)
+            if tag:
+                (closes if tag["closing"] else opens)[row] = True
+        rows = np.flatnonzero(solid)
+        is_first = opens[rows] | np.append(True, closes[rows[:-1]])
+        is_final = closes[rows] | np.append(opens[rows[1:]], False)
+        return rows[is_first], rows[is_final] + 1
+
+    def parse(self, record: bytes) -> dict[str, Any]:
+        block = self.as_text(record)
+        if not block.startswith(("<doc ", "<doc\t")):
+            raise BadField("the text is outside WikiExtractor's <doc> blocks; remove it")
+        document = DOCUMENT.fullmatch(block)
+        if not document:
+            raise BadField("the <doc> block is cut short or its tags are damaged; get a new copy")
+        attributes = {name: value for name, _, value in ATTRIBUTE.findall(document["attributes"])}
+        if "text" in attributes:
+            attributes["doc:text"] = attributes.pop("text")
+        return {"text": document["text"].strip("\n"), **attributes}
+
+    def write(self, blocks: Iterable[Strings], file: IO[bytes], added: Added = NOTHING) -> None:
+        for records in blocks:
+            file.write(records.data.data)
+            file.flush()
+
+
+@kernel
+def _solid(data: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """Mark the lines that hold more than ASCII white space."""
+    found = np.zeros(len(offsets) - 1, np.bool_)
+    for row in range(len(found)):
+        at = offsets[row]
+        while at < offsets[row + 1] and (data[at] == SPACE or TAB <= data[at] <= CR):
+            at += 1
+        found[row] = at < offsets[row + 1]
+    return found
+
+
+@kernel
+def _with_line_feeds(data: np.ndarray, offsets: np.ndarray, newline: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the data and offsets of the same strings, with LF for each line end."""
+    out, new_offsets, size = np.empty(len(data), np.uint8), np.zeros(len(offsets), np.int64), 0
+    for row in range(len(offsets) - 1):
+        for at in range(offsets[row], offsets[row + 1]):
+            if newline == LF and data[at] == CR and data[at + 1] == LF:
+                continue
+            out[size] = LF if data[at] == newline else data[at]
+            size += 1
+        new_offsets[row + 1] = size
+    return out[:size], new_offsets

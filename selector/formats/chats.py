@@ -1,0 +1,174 @@
+"""The text of chat messages, however trainers and APIs store them."""
+
+import ast
+import contextlib
+import json
+import re
+from collections.abc import Iterator
+from contextvars import ContextVar
+from typing import Any
+
+import numpy as np
+
+from selector.formats.contents import is_list
+from selector.formats.media import is_media_name, is_media_part, without_media
+from selector.formats.strings import Strings
+
+SPEAKER_KEYS = ("role", "from")
+TOOLS = ("tool", "function", "function_call", "observation", "ipython")  # speakers whose content may be JSON
+# The speakers, and the fields beside the messages, that set a chat up and are no part of its dialogue.
+PROMPT_KEYS = (
+    *("system", "developer", "system_prompt", "system_message", "system_instruction", "systeminstruction"),
+    *("tools", "available_tools", "functions"),
+)
+SPEAKERS = (*TOOLS, "system", "developer", "user", "human", "prompter", "assistant", "gpt", "chatgpt", "model", "bot")
+CONTENT_KEYS = ("content", "value", "text")  # a message has one of these
+REASONING_KEYS = ("reasoning_content", "reasoning", "thinking", "summary")
+NESTED_KEYS = ("parts", "refusal", "tool_calls", "function_call", "function", "functionCall", "functionResponse")
+ARGUMENT_KEYS = ("arguments", "args", "input", "output", "response")  # of a tool's call or answer: any JSON
+TEXT_KEYS = (*REASONING_KEYS, *CONTENT_KEYS, *NESTED_KEYS, *ARGUMENT_KEYS)
+PACKED = re.compile(r"""\s*(\[\s*)?\{\s*(?=["'])(?s:.*?)["'](role|from)["']\s*:""")
+CHAT_START = re.compile(r"""\s*\[\s*\{\s*["'](role|from|content)["']\s*:""")
+# A system prompt that a template wrote into the text: from a mark that names the system, up to one that names the user.
+RENDERED_PROMPT = re.compile(
+    r"\A(?:<[^<>]{1,30}>|[\s#\[])*?(?:<\|)?system[:<|\]\n].*?(?=(?:<\||\|>|\n[ #\[]*)(?:user|human)[:<|\]\n])"
+    r"|<<SYS>>.*?<</SYS>>|\[SYSTEM_PROMPT\].*?\[/SYSTEM_PROMPT\]",
+    re.DOTALL | re.IGNORECASE,
+)
+_keeps_prompts = ContextVar("keeps_prompts", default=False)
+MAX_PADDING = 8
+IS_PADDING = np.isin(np.arange(256), list(" \t\xa0".encode()))
+IS_BRACKET = np.isin(np.arange(256), list(b"[{"))
+MISSING_COMMA = re.compile(r"\}\s+\{'")  # NumPy prints arrays without
+
+
+class NotAMessage(Exception):
+    """The text would be lost, since it is under none of the known keys."""
+
+
+def is_message(value: Any) -> bool:
+    return isinstance(value, dict) and any(key in value for key in SPEAKER_KEYS) and _has_text_key(value)
+
+
+def is_chat(value: Any) -> bool:
+    """Whether a value is plainly one or more messages, and not other JSON that has keys such as `from` and `value`."""
+    messages = value if isinstance(value, list) else [value]
+    if not all(map(is_message, messages)):
+        return False
+    return any(speaker_of(message) in SPEAKERS or {"role", "content"} <= message.keys() for message in messages)
+
+
+def is_prompt(value: Any) -> bool:
+    """Whether a value is a message with a system prompt or a list of tools."""
+    if not isinstance(value, dict):
+        return False
+    speaker = value.get("role") or value.get("from") or value.get("speaker") or value.get("type")
+    return str(speaker).lower() in PROMPT_KEYS
+
+
+def dialogue(messages: Any) -> list[Any]:
+    """Return the messages without their prompts, which many chats share, unless there is nothing else."""
+    return [message for message in messages if _keeps_prompts.get() or not is_prompt(message)] or list(messages)
+
+
+@contextlib.contextmanager
+def with_prompts() -> Iterator[None]:
+    """Read chats on this thread as 0.1.0 did, to know a text again by the digest that it stored."""
+    token = _keeps_prompts.set(True)
+    try:
+        yield
+    finally:
+        _keeps_prompts.reset(token)
+
+
+def _has_text_key(value: dict[str, Any]) -> bool:
+    return any(key in value for key in TEXT_KEYS)
+
+
+def lines_of(message: dict[str, Any]) -> Iterator[str]:
+    """Yield what a message or a typed part says, in the order of writing: reasoning, content, and calls of tools."""
+    if is_media_part(message):
+        return
+    if not _has_text_key(message) and "type" not in message:
+        unread = [key for key in message if key not in (*SPEAKER_KEYS, "name") and not is_media_name(key)]
+        unread = [key for key in unread if message[key]]
+        if unread or not any(key in message for key in SPEAKER_KEYS):
+            raise NotAMessage(", ".join(map(str, message))[:200])
+    reasoning = next((message[key] for key in REASONING_KEYS if _is_given(message.get(key))), None)
+    content = next((message[key] for key in CONTENT_KEYS if _is_given(message.get(key))), None)
+    is_a_tools = speaker_of(message) in TOOLS or message.get("type") == "tool_result"
+    yield from _prose(reasoning)
+    yield from _leaves(parsed(content)) if is_a_tools and isinstance(content, str) else _prose(content)
+    for value in (parsed(message.get(key)) for key in NESTED_KEYS):
+        yield from _prose(value)
+    for key in ARGUMENT_KEYS:
+        yield from _leaves(parsed(message.get(key)))
+
+
+def speaker_of(message: dict[str, Any]) -> str:
+    return str(message.get("role") or message.get("from")).lower()
+
+
+def _is_given(value: Any) -> bool:
+    """A table gives every message all the keys, and leaves those that it lacks null or empty."""
+    return value is not None and not (isinstance(value, str) and not value)
+
+
+def _prose(value: Any) -> Iterator[str]:
+    if isinstance(value, dict) and (_has_text_key(value) or "type" in value):
+        yield from lines_of(value)
+    elif is_list(value):
+        for item in value:
+            yield from _prose(item)
+    else:
+        yield from _leaves(value)
+
+
+def _leaves(value: Any) -> Iterator[str]:
+    """Yield the strings and numbers in any JSON value, without its keys, syntax and media."""
+    if isinstance(value, str):
+        yield without_media(value)
+    elif isinstance(value, dict) and not (is_media_part(value) and value.keys() & {"source", "data", "url"}):
+        yield from _leaves([item for key, item in value.items() if not is_media_name(key)])
+    elif is_list(value):
+        for item in value:
+            yield from _leaves(item)
+    elif isinstance(value, int | float) and value == value:
+        yield str(value)
+
+
+def parsed(value: Any) -> Any:
+    """Return what a string holds as JSON, or else the value."""
+    if isinstance(value, str):
+        with contextlib.suppress(ValueError, RecursionError):
+            return json.loads(value, parse_int=str, parse_float=str)
+    return value
+
+
+def rows_that_may_be_packed(cells: Strings) -> np.ndarray:
+    """Rule out, without a look at each, the cells that do not start with a bracket after a little padding."""
+    starts = cells.offsets[:-1]
+    for _ in range(MAX_PADDING):
+        is_padding = IS_PADDING[cells.data[starts]]  # never a cell's last byte, which ends its line
+        if not is_padding.any():
+            break
+        starts = starts + is_padding
+    return np.flatnonzero(IS_BRACKET[cells.data[starts]])
+
+
+def unpacked(cell: str) -> Any:
+    """Return the messages that a cell holds as JSON, or as pandas writes them to CSV; or else the cell."""
+    if not PACKED.match(cell):
+        return cell
+    value = parsed(cell.strip())
+    if isinstance(value, str):
+        with contextlib.suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+            value = ast.literal_eval(_WithoutArrays().visit(ast.parse(MISSING_COMMA.sub("}, {'", value), mode="eval")))
+    return value if is_chat(value) else cell
+
+
+class _WithoutArrays(ast.NodeTransformer):
+    """Turns NumPy's `array([...], dtype=object)` into the list. Nothing is ever called."""
+
+    def visit_Call(self, call: ast.Call) -> ast.AST:
+        return self.visit(call.args[0]) if getattr(call.func, "id", None) == "array" and call.args else call

@@ -1,0 +1,264 @@
+"""Records on their way from a file to the scan. Splitting happens in order; decoding can happen on any thread."""
+
+import contextlib
+import copy
+import functools
+import itertools
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+
+from selector.errors import DataError, UsageError
+from selector.files.sources import Source
+from selector.formats.chats import CHAT_START, rows_that_may_be_packed, unpacked
+from selector.formats.contents import Contents
+from selector.formats.fields import TEXT_OPTIONS, BadField, field_of, text_of, with_text
+from selector.formats.objects import as_json
+from selector.formats.reading import Reading
+from selector.formats.strings import Strings
+from selector.formats.unicode import decode, normalize
+
+Records = Any  # as stored, for output: Strings, or an Arrow table. Either has take, nbytes and a length.
+Added = Mapping[str, type]  # fields that records have gained, and the types of their values
+NOTHING: Added = {}
+
+
+class Format(ABC):
+    """How the records of one file are laid out."""
+
+    kind: str
+    unit = "line"
+    first_byte = 0  # from which the lines are numbered
+    openings: float = 1  # about how many places of the file reading can start at
+    source: Source | None = None  # in which the lines before that can be counted
+    implied_languages: Sequence[str] = ()  # the sides of a file that chose them itself, as no option named any
+
+    def __init__(self, name: str, reading: Reading) -> None:
+        self.name, self.reading = name, reading
+
+    @property
+    def sides(self) -> list[list[str]]:
+        """The fields that make up the text, and then its pair if there is one."""
+        return self.reading.sides
+
+    @property
+    def suffix(self) -> str:
+        return ".txt" if self.kind == "text" else f".{self.kind}"
+
+    @property
+    def layout(self) -> object:
+        """Equal for files whose records can share an output."""
+        return self.kind
+
+    @abstractmethod
+    def column(self, chunk: "Chunk", name: str) -> Strings:
+        """One field of each record, as text. Records that cannot be read go to `chunk.reject`."""
+
+    def columns(self, chunk: "Chunk", names: list[str]) -> list[Strings]:
+        return [self.column(chunk, name) for name in names]
+
+    @abstractmethod
+    def write(self, blocks: Iterable[Records], file: IO[bytes], added: Added = NOTHING) -> None:
+        """`added` are the fields that `annotate` has added."""
+
+    def objects(self, chunk: "Chunk") -> list[dict[str, Any]]:
+        """Every field of each record; none of one that is bad or has no fields."""
+        return [{} for _ in range(len(chunk))]
+
+    def parsed(self, chunk: "Chunk") -> list[Any]:
+        """The same, but a record that is a bare string or list is that."""
+        return self.objects(chunk)
+
+    def contents(self, chunk: "Chunk") -> Contents:
+        return Contents.of_values(self.parsed(chunk))
+
+    def values(self, chunk: "Chunk", name: str) -> list[Any]:
+        """One field of each record, as it is stored. A bad record's is None."""
+        found: list[Any] = [None] * len(chunk)
+        for row, record in enumerate(self.objects(chunk)):
+            try:
+                found[row] = None if row in chunk.skipped else field_of(record, name)
+            except BadField as problem:
+                chunk.reject(row, str(problem))
+        return found
+
+    def annotate(self, records: Records, values: dict[str, np.ndarray]) -> Records:
+        raise UsageError(
+            f"--annotate and --origin need records with fields, but {self.name} is plain text; "
+            "name the output .jsonl, or use --scores and --weights"
+        )
+
+    @functools.cached_property
+    def for_passages(self) -> "Format":
+        """The format of what `with_passages` returns. Those that can hold a passage give themselves."""
+        from selector.formats.json_lines import JsonLines
+
+        return JsonLines(self.name, self.reading)
+
+    def with_passages(self, chunk: "Chunk", owners: np.ndarray, passages: list[str]) -> Records:
+        """Return a record for each passage: row `owners[i]` of the chunk, with `passages[i]` as its text."""
+        objects, field = self.objects(chunk), self.sides[0][0]
+        edited = chunk.with_field(objects, owners, field, passages)
+        return Strings.from_texts(map(as_json, edited))
+
+    def place(self, line: int) -> str:
+        """Return how to name a line in a message."""
+        return f"{self.name}, {self.unit} {line}"
+
+    def too_long(self, line: int) -> DataError:
+        return DataError(
+            f"{self.place(line)}: the record is longer than {self.reading.max_record_size:,} bytes; "
+            "split it, or raise --max-record-size"
+        )
+
+    def taken(self, name: str) -> DataError:
+        if name.startswith("origin_"):
+            return DataError(f"{self.name} already has a field '{name}', which would be overwritten; rename it")
+        return DataError(
+            f"{self.name} already has a field '{name}', which --annotate would overwrite; "
+            "give other names with --score-field and --weight-field"
+        )
+
+
+def check_same_languages(formats: Sequence[Format]) -> None:
+    """Refuse to match a pair whose sides were implied with any that are not known to be the same."""
+    for pair, other in itertools.permutations(formats, 2):
+        if len(pair.implied_languages) == 2 and pair.implied_languages != other.implied_languages:
+            raise DataError(
+                f"{pair.name} is read as {' and '.join(pair.implied_languages)}, in that order, but {other.name} "
+                "may differ; name the languages with --field and --pair-field"
+            )
+
+
+class Stretches(NamedTuple):
+    """Passage i is texts.data[starts[i] : ends[i]], within the text of document owners[i]."""
+
+    texts: Strings
+    owners: np.ndarray
+    starts: np.ndarray
+    ends: np.ndarray
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Some records of one file, and the line on which each starts."""
+
+    format: Format
+    records: Records
+    lines: np.ndarray
+    skipped: set[int] = field(default_factory=set)  # rows found bad so far
+    stretches: Stretches | None = None  # if the records are passages
+    given: np.ndarray | None = None  # the Python objects that the records were made from, unless all are strings
+    field_option: str = TEXT_OPTIONS  # that names the field which is being read
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    @property
+    def nbytes(self) -> int:
+        return self.records.nbytes
+
+    def take(self, rows: np.ndarray) -> "Chunk":
+        given = None if self.given is None else self.given[rows]
+        return Chunk(self.format, self.records.take(rows), self.lines[rows], given=given)
+
+    def documents(self) -> tuple["Chunk", np.ndarray]:
+        """Return the records as they are stored, and each row's among them. Those differ where rows are passages."""
+        return self, np.arange(len(self))
+
+    def parsed(self) -> list[Any]:
+        return self.format.parsed(self)
+
+    def contents(self) -> Contents:
+        return self.format.contents(self)
+
+    def places(self) -> dict[str, np.ndarray]:
+        """Return the columns from which `Origins` tells where the records are in their file."""
+        return {"line": self.lines.astype(np.int64), "first_byte": np.full(len(self), self.format.first_byte)}
+
+    def where(self, row: int | np.integer) -> str:
+        return self.format.place(self.lines[row])
+
+    def warn_once(self, kind: str, row: int | np.integer, before: str, after: str) -> None:
+        """Name the row between two texts. Finding its line may take a while, so that is done only for the first."""
+        if kind not in self.format.reading.warned:
+            self.format.reading.warn_once(kind, before + self.where(row) + after)
+
+    @contextlib.contextmanager
+    def reading_for(self, option: str) -> Iterator["Chunk"]:
+        """Yield the chunk for reading another field than the text, whose options would be the wrong remedy."""
+        own = copy.copy(self)  # it shares the skipped rows
+        vars(own).update(field_option=option)
+        try:
+            yield own
+        except DataError as error:
+            raise DataError(str(error).replace(TEXT_OPTIONS, option)) from None
+
+    def reject(self, row: int | np.integer, problem: str) -> None:
+        problem = problem.replace(TEXT_OPTIONS, self.field_option)
+        if self.format.reading.on_error == "stop":
+            raise DataError(f"{self.where(row)}: {problem}, or pass --on-error skip")
+        self.warn_once("skip", row, "skipping bad records, such as ", f": {problem}")
+        self.skipped.add(int(row))
+
+    def with_field(self, values: list[Any], owners: np.ndarray, path: str, texts: list[str]) -> list[Any]:
+        """Return a copy of `values[owners[i]]`, which is of that row, with `texts[i]` at the path."""
+        edited = []
+        for row, text in zip(owners.tolist(), texts):
+            try:
+                edited.append(with_text(values[row], path, text))
+            except BadField as problem:
+                raise DataError(f"{self.where(row)}: {problem}") from None
+        return edited
+
+    def stored_text(self, fields: list[str]) -> Strings:
+        """The fields, one line after another. They may be neither valid UTF-8 nor in NFC."""
+        columns = self.format.columns(self, fields)
+        if self.format.kind != "text":
+            columns = list(map(self._with_chats_unpacked, columns))
+        strings = columns[0]
+        if len(columns) > 1:
+            woven = Strings.concat(columns).take(
+                np.arange(len(columns) * len(self)).reshape(len(columns), -1).T.ravel()
+            )
+            strings = Strings(woven.data, woven.offsets[:: len(columns)].copy())
+        if self.skipped:
+            strings = strings.replace(np.array(list(self.skipped)), Strings.from_texts([""] * len(self.skipped)))
+        return strings
+
+    def text(self, fields: list[str]) -> Strings:
+        """The same as UTF-8 in NFC."""
+        strings, not_utf8 = normalize(self.stored_text(fields))
+        self.warn_of_encoding(not_utf8)
+        return strings
+
+    def warn_of_encoding(self, not_utf8: np.ndarray) -> None:
+        if len(not_utf8):
+            self.warn_once(
+                "encoding",
+                not_utf8[0],
+                "",
+                " is not UTF-8; such bytes are scored as Windows-1252 and written back "
+                "unchanged (--encoding names another encoding)",
+            )
+
+    def _with_chats_unpacked(self, cells: Strings) -> Strings:
+        rows = rows_that_may_be_packed(cells)
+        if not len(rows):
+            return cells
+        chats = {}
+        for row, cell in zip(rows.tolist(), cells.take(rows)):
+            messages = unpacked(decode(cell[:-1]))
+            try:
+                if not isinstance(messages, str):
+                    chats[row] = text_of(messages)
+                elif CHAT_START.match(messages):
+                    self.warn_once(
+                        "chat", row, "", " starts as a chat in JSON but is not one, and is scored as it stands"
+                    )
+            except BadField as problem:
+                self.reject(row, str(problem))
+        return cells.replace(np.array(list(chats)), Strings.from_texts(chats.values())) if chats else cells

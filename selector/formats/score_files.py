@@ -1,0 +1,149 @@
+"""Files of scores or weights, in the format that their name says. Those that are read may be another program's."""
+
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from pkgutil import resolve_name
+from typing import IO, Any
+
+import numpy as np
+
+from selector.errors import DataError, import_extra
+from selector.files.compression import Decompressed, codec_named
+from selector.files.output_names import format_named, name_of
+from selector.files.outputs import Destination, Outputs
+from selector.files.remote import open_file
+from selector.files.spool import Spool
+from selector.files.temporary import naming_temporary_space
+from selector.files.urls import is_remote, local_path, without_secrets
+from selector.formats.chunk import Chunk
+from selector.formats.detect import COLUMNAR, read_chunks
+from selector.formats.numbers import as_cells, format_numbers
+from selector.formats.objects import as_json
+from selector.formats.reading import Reading
+
+BLOCK = 1 << 18
+LARGEST = np.finfo(np.float32).max
+FORMATS = ("text", "npy", "csv", "tsv", "jsonl", "parquet", "arrow")
+TABLES = {"parquet": "selector.formats.parquet:Parquet", "arrow": "selector.formats.arrow:Arrow"}
+
+
+def open_numbers(destination: Destination, outputs: Outputs) -> IO[bytes]:
+    """Refuse before the long work what `write_numbers` could not write."""
+    file = outputs.open_as(destination, "scores and weights", *FORMATS)
+    if format_named(name_of(file)) in TABLES:
+        import_extra("pyarrow", "parquet")
+    return file
+
+
+def write_numbers(blocks: Iterable[np.ndarray], file: IO[bytes], columns: str | Sequence[str]) -> None:
+    """`columns` names the numbers, for the formats that have fields. With a list, the blocks have two dimensions."""
+    kind, names = format_named(name_of(file)), [columns] if isinstance(columns, str) else list(columns)
+    tables = (block.astype("<f4", copy=False).reshape(-1, len(names)) for block in blocks)
+    if kind == "npy":
+        _write_npy(tables, file, () if isinstance(columns, str) else (len(names),))
+    elif kind in TABLES:
+        _write_columns(tables, file, names, kind)
+    else:
+        for table in tables:
+            file.write(
+                _as_objects(table, names) if kind == "jsonl" else _as_lines(table, "," if kind == "csv" else "\t")
+            )
+            file.flush()
+
+
+def _write_npy(tables: Iterable[np.ndarray], file: IO[bytes], width: tuple[int, ...]) -> None:
+    spool = Spool(tables)  # the header holds the length
+    np.lib.format.write_array_header_1_0(
+        file, {"descr": "<f4", "fortran_order": False, "shape": (spool.length, *width)}
+    )
+    file.writelines(table.tobytes() for table in spool)
+
+
+def _write_columns(tables: Iterable[np.ndarray], file: IO[bytes], names: list[str], kind: str) -> None:
+    pa = import_extra("pyarrow", "parquet")
+    schema = pa.schema([(name, pa.float32()) for name in names])
+    format = resolve_name(TABLES[kind])(name_of(file), Reading(), schema)
+    format.write((pa.table(list(table.T), schema=schema) for table in tables), file)
+
+
+def _as_lines(table: np.ndarray, separator: str) -> memoryview:
+    lines = format_numbers(table.ravel())
+    lines.data[lines.offsets[1:].reshape(table.shape)[:, :-1] - 1] = ord(separator)
+    return lines.data.data
+
+
+def _as_objects(table: np.ndarray, names: list[str]) -> bytes:
+    """JSON has no infinity, so that is null."""
+    keys = [as_json(name).encode(errors="backslashreplace") + b": " for name in names]
+    fields = (
+        [key + (cell if cell[-1:].isdigit() else b"null") for cell in as_cells(column, str.encode)]
+        for key, column in zip(keys, table.T)
+    )
+    return b"".join(b"{%b}\n" % b", ".join(row) for row in zip(*fields))
+
+
+def read_numbers(path: str | os.PathLike[str], field: str = "score") -> Iterator[np.ndarray]:
+    """As float32, in blocks. Of records with several fields, this one is taken. A null is -inf."""
+    name = without_secrets(os.fspath(path))
+    with open_file(path) as file:
+        if format_named(name) != "npy":
+            for chunk in read_chunks(name, file, Reading(format="text")):  # which a columnar file's start outranks
+                yield _narrow(_in_columns(chunk, field) if chunk.format.kind in COLUMNAR else _in_lines(chunk, field))
+        elif (codec := codec_named(name)) or is_remote(path):
+            yield from _read_copy(Decompressed(file, codec, name) if codec else file, name)
+        else:
+            yield from _read_npy(local_path(path), name)
+
+
+def _field_among(names: Sequence[str], field: str, where: str) -> str:
+    if len(names) != 1 and field not in names:
+        raise DataError(f"{where} has no field '{field}'; give a file with that, or with only one field")
+    return field if field in names else names[0]
+
+
+def _in_columns(chunk: Chunk, field: str) -> np.ndarray:
+    pa = import_extra("pyarrow", "parquet")
+    name = _field_among(chunk.records.column_names, field, chunk.format.name)
+    column = chunk.records[name]
+    if not (pa.types.is_floating(column.type) or pa.types.is_integer(column.type)):
+        raise DataError(f"{chunk.format.name}: the column '{name}' holds {column.type}; give a column of numbers")
+    return column.cast(pa.float64(), safe=False).fill_null(-np.inf).to_numpy()
+
+
+def _in_lines(chunk: Chunk, field: str) -> np.ndarray:
+    values = []
+    for row, text in enumerate(chunk.records.texts()):
+        try:
+            values.append(float(_in_object(text, field, chunk.format.name) if text.startswith("{") else text))
+        except (ValueError, TypeError, OverflowError, RecursionError):
+            raise DataError(f"{chunk.where(row)}: '{text[:30]}' is not a number; give one per line") from None
+    return np.array(values)
+
+
+def _in_object(text: str, field: str, where: str) -> Any:
+    record = json.loads(text)
+    value = record[_field_among(list(record), field, where)]
+    return -np.inf if value is None else value
+
+
+def _read_copy(stream: Any, name: str) -> Iterator[np.ndarray]:
+    with tempfile.TemporaryDirectory(prefix="selector-") as folder:  # Windows cannot open a temporary file twice
+        path = os.path.join(folder, "copy.npy")
+        with naming_temporary_space(), open(path, "wb") as copy:
+            shutil.copyfileobj(stream, copy)
+        yield from _read_npy(path, name)
+
+
+def _read_npy(path: str, name: str) -> Iterator[np.ndarray]:
+    try:
+        for start in range(0, len(np.load(path, mmap_mode="r")), BLOCK):
+            yield _narrow(np.load(path, mmap_mode="r")[start : start + BLOCK].astype(float))  # unmapped each time
+    except (ValueError, EOFError, TypeError) as error:
+        raise DataError(f"{name} is not an array of numbers; save it again with numpy.save") from error
+
+
+def _narrow(values: np.ndarray) -> np.ndarray:
+    return np.where(values == -np.inf, values, np.clip(values, -LARGEST, LARGEST)).astype(np.float32)

@@ -1,0 +1,229 @@
+"""CSV and TSV."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import IO, Any
+
+import numpy as np
+
+from selector.errors import DataError
+from selector.formats.chunk import NOTHING, Added, Chunk
+from selector.formats.contents import Contents
+from selector.formats.fields import BadField, find_column, plain_name
+from selector.formats.header import Header
+from selector.formats.lines import Lines, without_blanks
+from selector.formats.numbers import as_cells
+from selector.formats.reading import Reading
+from selector.formats.strings import CR, LF, Strings
+from selector.formats.unicode import decode
+from selector.native import BLOCK, copy_bytes, inline, kernel, lowest_bit, match
+
+QUOTE, SPACE, TAB, BACKSLASH = b'" \t\\'
+UNFINISHED, RUNAWAY = -1, -2
+BACKSLASHED_CELL = re.compile(rb'"(?:[^"\\]|\\.)*+"\n')
+BACKSLASHED = (
+    'a quote is escaped with a backslash (\\"), where CSV doubles it; '
+    "save the table with doubled quotes (in Spark, set the option escape to a quote) or as Parquet"
+)
+
+
+class Delimited(Lines):
+    def __init__(self, name: str, reading: Reading, header: Header, encoding: str | None = None) -> None:
+        super().__init__(name, reading, header.newline, encoding)
+        self.header, self.kind = header, "tsv" if header.separator == TAB else "csv"
+        # With one column there is no telling which separator the writer quoted, so none splits the row.
+        self._dialect = header.separator if len(header.names) > 1 else header.newline, header.newline, header.quoted
+
+    @property
+    def layout(self) -> object:
+        return super().layout, self.header.separator, bool(self.header.line), tuple(map(plain_name, self.header.names))
+
+    def chunks(self, stream: Any, line: int = 1) -> Iterator[Chunk]:
+        stream.read(self.header.end)
+        return super().chunks(stream, self.header.next_line)
+
+    def split(self, data: np.ndarray, first_line: int) -> tuple[Chunk, int, int]:
+        chunk, used, lines = super().split(data, first_line)
+        if self.header.quoted:
+            starts = _find_rows(chunk.records.data, chunk.records.offsets, *self._dialect)
+            offsets = chunk.records.offsets[starts]
+            used, lines = offsets[-1], starts[-1]
+            chunk = Chunk(self, Strings(data[:used], offsets), first_line + starts[:-1])
+        blank = bytes([self.header.separator]) + b" \t\r\n" + b'"' * self.header.quoted
+        return without_blanks(chunk, blank), used, lines
+
+    def column(self, chunk: Chunk, name: str) -> Strings:
+        try:
+            column = find_column(name, self.header.names)
+        except BadField as problem:
+            raise DataError(f"{self.name}: {problem}") from None
+        return self._cells(chunk, column)
+
+    def objects(self, chunk: Chunk) -> list[dict[str, Any]]:
+        names = self.header.names
+        keys = [name if name and names.count(name) == 1 else str(number) for number, name in enumerate(names, 1)]
+        columns = [[decode(cell[:-1]) for cell in self._cells(chunk, column)] for column in range(len(names))]
+        return [dict(zip(keys, cells)) for cells in zip(*columns)]
+
+    def contents(self, chunk: Chunk) -> Contents:
+        columns = (self._cells(chunk, column) for column in range(len(self.header.names)))
+        return Contents.of_columns([(cells, np.arange(len(chunk))) for cells in columns], self.header.names)
+
+    def _cells(self, chunk: Chunk, column: int) -> Strings:
+        records, width = self.as_utf8(chunk), len(self.header.names)
+        data, offsets, cells, filled = _extract(records.data, records.offsets, column, *self._dialect)
+        named = max((n for n, name in enumerate(self.header.names, 1) if name), default=0)
+        found = Strings(data, offsets)
+        is_broken = (cells < named) | (filled > width)
+        is_backslashed = self._backslashed(records, found, is_broken)
+        for row in np.flatnonzero(is_broken | is_backslashed):
+            if is_backslashed[row]:
+                chunk.reject(row, BACKSLASHED)
+            elif cells[row] == RUNAWAY:
+                chunk.reject(row, 'a cell opens a quote and does not close it; write the quote as "" in a quoted cell')
+            else:
+                remedy = "quote the cells that hold separators or line breaks"
+                remedy += "" if self.header.quoted else " and pass --format csv"
+                chunk.reject(row, f"the row has {cells[row]} cells where the first has {width}; {remedy}")
+        return found
+
+    def _backslashed(self, records: Strings, cells: Strings, is_broken: np.ndarray) -> np.ndarray:
+        """Mark the rows that escape a quote so. They are not read, since writers differ in what else they escape."""
+        marked = np.zeros(len(records), bool)
+        after = np.flatnonzero(records.data[:-1] == BACKSLASH) + 1
+        quotes = after[records.data[after] == QUOTE]
+        rows = np.searchsorted(records.offsets, quotes, "right") - 1
+        marked[rows[is_broken[rows]]] = True
+        if self.header.quoted:  # then a backslash that is text comes before a doubled quote or a closing one
+            marked[rows[~np.isin(records.data[quotes + 1], [QUOTE, self.header.separator, CR, LF])]] = True
+        else:
+            rows = np.unique(rows)
+            for row, cell in zip(rows, cells.take(rows)):
+                marked[row] |= b'\\"' in cell and bool(BACKSLASHED_CELL.fullmatch(cell))
+        return marked
+
+    def annotate(self, records: Strings, values: dict[str, np.ndarray]) -> Strings:
+        for name in values:
+            if plain_name(name) in map(plain_name, self.header.names):
+                raise self.taken(name)
+        cells = _extract(records.data, records.offsets, 0, self.header.separator, *self._dialect[1:])[2]
+        if len(self.header.names) == 1 and (cells > 1).any():
+            raise DataError(f"{self.name} has unquoted separators in its one column; quote them, or use --scores")
+        rows = zip(records, cells, *(as_cells(each, self._as_cell) for each in values.values()))
+        return Strings.from_bytes([self._extend(line, count, more) for line, count, *more in rows])
+
+    def with_passages(self, chunk: Chunk, owners: np.ndarray, passages: list[str]) -> Strings:
+        rows = [list(map(self._as_cell, each.values())) for each in self.objects(chunk)]
+        column, separator = find_column(self.sides[0][0], self.header.names), bytes([self.header.separator])
+        edited = (
+            [*rows[row][:column], self._as_cell(text), *rows[row][column + 1 :]] for row, text in zip(owners, passages)
+        )
+        return self.as_records(chunk, owners, map(separator.join, edited))
+
+    def _as_cell(self, text: str) -> bytes:
+        cell = text.encode(self.encoding or "utf-8", "backslashreplace")
+        needs_quotes = any(byte in cell for byte in (self.header.separator, CR, LF))
+        if needs_quotes or (self.header.quoted and QUOTE in cell):
+            return b'"%b"' % cell.replace(b'"', b'""')
+        return cell
+
+    def _extend(self, line: bytes, count: int, more: list[bytes]) -> bytes:
+        """Add cells after the header's last, however many empty ones the row ends in."""
+        separator, spare = bytes([self.header.separator]), count - len(self.header.names)
+        end = len(line) - (2 if line.endswith(b"\r\n") else 1)
+        body = line[:end].rsplit(separator, spare)[0] if spare > 0 else line[:end] + separator * -spare
+        return separator.join([body, *more]) + line[end:]
+
+    def write(self, blocks: Iterable[Strings], file: IO[bytes], added: Added = NOTHING) -> None:
+        if self.header.line:
+            file.write(self._extend(self.header.line, len(self.header.names), [name.encode() for name in added]))
+        super().write(blocks, file)
+
+
+@inline
+def _find(data: np.ndarray, at: int, one: int, other: int) -> int:
+    while at < len(data):
+        found = match(data, at, 0xFF, one) | match(data, at, 0xFF, other)
+        if found:
+            return at + lowest_bit(found)
+        at += BLOCK
+    return len(data)
+
+
+@inline
+def _read_cell(data: np.ndarray, start: int, separator: int, newline: int, quoted: bool) -> tuple[int, int, int]:
+    """Where the cell's text starts and stops, and where the separator or line end after it is.
+
+    A quote counts only if it opens the cell, and its match closes it. Otherwise it is text; but if it would have
+    taken in a line end, that is a RUNAWAY, since what was meant cannot be known.
+    """
+    first = start
+    while quoted and data[first] == SPACE:
+        first += 1
+    if not quoted or data[first] != QUOTE:
+        end = _find(data, start, separator, newline)
+        return start, end - (end > start and data[end] == LF and data[end - 1] == CR), end
+    stop = _find(data, first + 1, QUOTE, QUOTE)
+    while stop < len(data) and data[stop + 1] == QUOTE:
+        stop = _find(data, stop + 2, QUOTE, QUOTE)
+    if stop == len(data):
+        return start, start, UNFINISHED
+    end = stop + 1
+    while data[end] != newline and (data[end] == SPACE or data[end] == CR):
+        end += 1
+    if data[end] == separator or data[end] == newline:
+        return first + 1, stop, end
+    if _find(data, first, newline, newline) < stop:
+        return start, start, RUNAWAY
+    end = _find(data, stop, separator, newline)
+    return start, end, end
+
+
+@kernel
+def _find_rows(data: np.ndarray, lines: np.ndarray, separator: int, newline: int, quoted: bool) -> np.ndarray:
+    """The lines on which rows start, and then the first that belongs to no whole row."""
+    starts = np.zeros(len(lines), np.int64)
+    count = line = 0
+    while line < len(lines) - 1:
+        at = lines[line]
+        end = _read_cell(data, at, separator, newline, quoted)[2]
+        while end >= 0 and data[end] != newline:
+            at = end + 1
+            end = _read_cell(data, at, separator, newline, quoted)[2]
+        if end == UNFINISHED:
+            break
+        while lines[line] <= (at if end == RUNAWAY else end):
+            line += 1
+        count += 1
+        starts[count] = line
+    return starts[: count + 1]
+
+
+@kernel
+def _extract(
+    data: np.ndarray, offsets: np.ndarray, column: int, separator: int, newline: int, quoted: bool
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """The column as Strings' arrays; each row's number of cells; and that up to its last cell that is not empty."""
+    out, out_offsets = np.empty(len(data) + BLOCK, np.uint8), np.zeros(len(offsets), np.int64)
+    cells, filled = np.zeros(len(offsets) - 1, np.int64), np.zeros(len(offsets) - 1, np.int64)
+    written = 0
+    for row in range(len(cells)):
+        at = offsets[row]
+        while at < offsets[row + 1]:
+            start, stop, end = _read_cell(data, at, separator, newline, quoted)
+            if end < 0 or end >= offsets[row + 1]:
+                cells[row] = RUNAWAY
+                break
+            if stop > start:
+                filled[row] = cells[row] + 1
+            if cells[row] == column:
+                quote = _find(data, start, QUOTE, QUOTE) if start > at else stop
+                while quote < stop:  # the first of two
+                    written, start = copy_bytes(data, start, quote + 1, out, written), quote + 2
+                    quote = _find(data, start, QUOTE, QUOTE)
+                written = copy_bytes(data, start, stop, out, written)
+            cells[row] += 1
+            at = end + 1
+        out[written] = LF
+        out_offsets[row + 1] = written = written + 1
+    return out[:written], out_offsets, cells, filled

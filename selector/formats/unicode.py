@@ -1,0 +1,131 @@
+"""Any bytes to valid UTF-8 in NFC, and the character tables that this and the tokeniser use."""
+
+import codecs
+import functools
+import json
+import re
+import unicodedata
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numba import int64, uint8, uint64
+
+from selector.formats.strings import Strings
+from selector.native import BLOCK, inline, kernel, lowest_bit, match, zeros
+
+MAY_CHANGE = 255  # in the "nfc" table; other values are combining classes
+NOT_NFC, NOT_UTF8 = 1, 2
+MENDED_BYTES = 1 << 16  # about so much of a long text is decoded at once
+INERT = re.compile(rb"[ \n]")  # no character combines with these
+
+# As in browsers, the five bytes that Windows-1252 leaves out stand for themselves.
+_WINDOWS_1252 = [bytes([byte]).decode("cp1252", "ignore") or chr(byte) for byte in range(256)]
+
+
+def _as_windows_1252(error: Any) -> tuple[str, int]:
+    return _WINDOWS_1252[error.object[error.start]], error.start + 1
+
+
+codecs.register_error("selector-1252", _as_windows_1252)
+
+
+@functools.cache
+def _runs() -> dict[str, Any]:
+    return json.loads(Path(__file__).with_name("unicode.json").read_bytes())
+
+
+def character_table(name: str, dtype: type, codes: dict[str, int] | None = None) -> np.ndarray:
+    """One value per code point; see scripts/make_unicode_table.py. `codes` turns names into numbers."""
+    values, lengths = zip(*_runs()[name])
+    return np.repeat(np.array([codes[value] for value in values] if codes else values, dtype), lengths)
+
+
+@functools.cache
+def nfc_table() -> np.ndarray:
+    """0 for a character that cannot keep a text from being in NFC."""
+    return character_table("nfc", np.uint8)
+
+
+def decode(data: bytes) -> str:
+    """UTF-8, with Windows-1252 for the bytes that are not."""
+    return data.decode("utf-8", "selector-1252")
+
+
+def normalize(strings: Strings) -> tuple[Strings, np.ndarray]:
+    """The strings as valid UTF-8 in NFC, and the rows that were not UTF-8."""
+    return _mended(strings, NOT_NFC, lambda data: unicodedata.normalize("NFC", decode(data)))
+
+
+def repaired(strings: Strings) -> tuple[Strings, np.ndarray]:
+    """Do as `normalize` does, but leave the characters as they are."""
+    return _mended(strings, NOT_UTF8, decode)
+
+
+def _mended(strings: Strings, least_fault: int, mend: Callable[[bytes], str]) -> tuple[Strings, np.ndarray]:
+    faults = _find_faults(strings.data, strings.offsets, nfc_table())
+    if faults.max(initial=0) < least_fault:
+        return strings, np.empty(0, np.int64)
+    pieces = _in_pieces(strings)
+    of_pieces = faults if pieces is strings else _find_faults(pieces.data, pieces.offsets, nfc_table())
+    rows = np.flatnonzero(of_pieces >= least_fault)
+    mended = pieces.replace(rows, Strings.from_bytes([mend(piece).encode() for piece in pieces.take(rows)]))
+    offsets = mended.offsets[np.searchsorted(pieces.offsets, strings.offsets)]
+    return Strings(mended.data, offsets), np.flatnonzero(faults >= NOT_UTF8)
+
+
+def _in_pieces(strings: Strings) -> Strings:
+    """Cut up long strings, since a `str` may take four times the memory."""
+    starts = range(MENDED_BYTES, strings.offsets[-1] - MENDED_BYTES, MENDED_BYTES)
+    found = (INERT.search(strings.data.data, start, start + MENDED_BYTES) for start in starts)
+    ends = [each.end() for each in found if each]
+    return Strings(strings.data, np.union1d(strings.offsets, ends)) if ends else strings
+
+
+@inline
+def read_character(data: np.ndarray, at: int) -> tuple[int, int]:
+    """The code point and size of the multi-byte character at `at`; (-1, 1) if it is not UTF-8.
+
+    The data must end with an ASCII byte, as Strings do.
+    """
+    lead, second = int64(data[uint64(at)]), int64(data[uint64(at + 1)]) ^ 0x80
+    if lead >= 0xC2 and second < 64:
+        if lead < 0xE0:
+            return (lead & 31) << 6 | second, 2
+        third = int64(data[uint64(at + 2)]) ^ 0x80
+        if third < 64:
+            code = (lead & 15) << 12 | second << 6 | third
+            if lead < 0xF0:
+                if code >= 0x800 and code >> 11 != 0x1B:  # neither overlong nor a surrogate
+                    return code, 3
+            else:
+                fourth = int64(data[uint64(at + 3)]) ^ 0x80
+                code = code << 6 | fourth
+                if fourth < 64 and 0x10000 <= code <= 0x10FFFF:
+                    return code, 4
+    return -1, 1
+
+
+@kernel
+def _find_faults(data: np.ndarray, offsets: np.ndarray, nfc: np.ndarray) -> np.ndarray:
+    """Unicode's NFC quick check, and UTF-8 validation, skipping ASCII a block at a time."""
+    faults = zeros(len(offsets) - 1, np.uint8)
+    row = at = int64(0)
+    while at < len(data):
+        high = match(data, at, uint8(0x80), uint8(0x80))
+        if not high:
+            at += BLOCK
+            continue
+        at += lowest_bit(high)
+        previous = 0
+        while data[uint64(at)] >= 0x80:
+            code, size = read_character(data, at)
+            combining = MAY_CHANGE if code < 0 else int64(nfc[uint64(code)])
+            if combining and (combining == MAY_CHANGE or combining < previous):
+                while offsets[row + 1] <= at:
+                    row += 1
+                faults[row] |= NOT_UTF8 if code < 0 else NOT_NFC
+            previous = combining
+            at += size
+    return faults

@@ -1,0 +1,1 @@
+"""A pool's vectors on disk: how they are made, stored and searched."""

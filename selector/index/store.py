@@ -1,0 +1,186 @@
+"""A pool's vectors on disk, with all else that a selection needs to know of each record.
+
+index.json      the format's version, the pool and how it is read, each piece's records, and checksums
+encoder.model   what makes a target's vectors
+records.npy     a row of RECORD for each record, in the pool's order
+vectors.npy     its unit vector, in half precision; 0 for a record without one
+search.model    what finds the vectors near a query; see `Finder`
+search.faiss
+"""
+
+import contextlib
+import functools
+import json
+import os
+import zlib
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from selector import storage
+from selector.encoders.encoder import VectorSource
+from selector.errors import DataError
+from selector.files.urls import local_folder
+from selector.index.search import Finder
+from selector.keywords import Options
+from selector.text.counting import highest_first
+from selector.text.table import Table
+
+FORMAT_VERSION = 1
+MANIFEST, ENCODER, RECORDS, VECTORS = "index.json", "encoder.model", "records.npy", "vectors.npy"
+SEARCH, CODES = "search.model", "search.faiss"
+RECORD = np.dtype([("file", "<i4"), ("skipped", "?"), ("tokens", "<i4"), ("hash", "<u8"), ("identity", "<u8")])
+VECTOR = np.dtype("<f2")
+BLOCK_RECORDS = 1 << 16
+RESULTS_AT_ONCE = 1 << 21
+
+
+@dataclass(eq=False)
+class Index:
+    name: str
+    path: Path
+    manifest: dict[str, Any]
+
+    @classmethod
+    def open(cls, folder: str | os.PathLike[str]) -> "Index":
+        """It may be unfinished."""
+        name = local_folder(folder, "--index")
+        index = cls(os.fspath(name), Path(name).absolute(), {})
+        if not (index.path / MANIFEST).is_file():
+            raise DataError(f"{index.name} is not an index; make one with `selector index`")
+        with index._reading(MANIFEST) as path:
+            index.manifest = json.loads(path.read_bytes())
+            if index.manifest["version"] > FORMAT_VERSION:
+                raise DataError(f"{index.name} was made by a newer selector; upgrade it")
+            storage.require(index.manifest.pop("checksum") == checksum_of(index.manifest), "the checksum")
+        return index
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Index, (self.name, self.path, self.manifest)
+
+    def __len__(self) -> int:
+        return sum(self.manifest["pieces"])
+
+    @property
+    def is_complete(self) -> bool:
+        return "pieces" in self.manifest
+
+    @property
+    def files(self) -> list[os.stat_result]:
+        return [path.stat() for path in self.path.iterdir()]
+
+    def check_pool(self, versions: dict[str, Any]) -> None:
+        old, new = self.manifest["pool"], json.loads(json.dumps(versions, default=str))
+        changed = next((name for name in new | old if old.get(name) != new.get(name)), None)
+        if changed:
+            raise DataError(
+                f"{changed} has changed since {self.name} was made; give the pool as it was, or make a new index"
+            )
+
+    def encoder(self, local: Options) -> VectorSource:
+        """`local` may give its device, cache and batch size."""
+        with self._reading(ENCODER) as path, path.open("rb") as file:
+            return storage.load(file, str(path), local)
+
+    def check_encoder(self, encoder: VectorSource) -> None:
+        own = self.encoder({})
+        if own.identity() != encoder.identity():
+            raise DataError(
+                f"{self.name} has the vectors of {own.name} as it was then, and {encoder.name} differs in its "
+                "weights, prompt or layers; use that encoder, or make a new index"
+            )
+
+    @functools.cached_property
+    def records(self) -> np.ndarray:
+        with self._reading(RECORDS) as path:
+            self._check(path)
+            return np.load(path, mmap_mode="r")
+
+    @functools.cached_property
+    def finder(self) -> Finder:
+        with self._reading(CODES) as codes:
+            self._check(codes)
+        with self._reading(SEARCH) as path, path.open("rb") as file:
+            return storage.load(file, str(path), {}).with_codes(codes)
+
+    def vectors(self, rows: np.ndarray) -> np.ndarray:
+        """Of records with tokens. The file is too large for a checksum, so their lengths are checked."""
+        unique, places = np.unique(rows, return_inverse=True)
+        vectors = np.empty((len(unique), self.manifest["dimensions"]), VECTOR)
+        size = VECTOR.itemsize * vectors.shape[1]
+        runs = np.flatnonzero(np.diff(unique, prepend=-2) > 1).tolist()
+        # Read and not mapped, or the pages around each vector would count as the process's memory too.
+        with self._reading(VECTORS) as path, path.open("rb", buffering=0) as file:
+            stored = np.load(path, mmap_mode="r")
+            storage.require_array(stored, "the vectors", VECTOR.type, len(self), vectors.shape[1])
+            for start, end, first in zip(runs, [*runs[1:], len(unique)], unique[runs].tolist()):
+                file.seek(stored.offset + first * size)
+                file.readinto(vectors[start:end].data)
+            whole = vectors.astype(np.float32)
+            storage.require(np.allclose(np.einsum("ij,ij->i", whole, whole), 1, atol=0.01), "a vector's length")
+        return whole[places]
+
+    def nearest(self, queries: np.ndarray, count: int, workers: int) -> np.ndarray:
+        """Return, for each of `Finder`'s queries, about its best records."""
+        places = self.finder.search(queries, count, workers)[1]
+        return self._live[places[places >= 0]]
+
+    def best(self, queries: np.ndarray, count: int, workers: int) -> np.ndarray:
+        """Return, in order, about the records for which the highest of `Finder`'s queries is highest."""
+        highest = np.full(len(self._live), -np.inf, np.float32)
+        for some in np.array_split(queries, min(len(queries) * count // RESULTS_AT_ONCE + 1, len(queries))):
+            products, places = self.finder.search(some, count, workers)
+            np.maximum.at(highest, places[places >= 0], products[places >= 0])
+        return self._live[np.sort(highest_first(highest, count))]
+
+    @functools.cached_property
+    def _live(self) -> np.ndarray:
+        return np.flatnonzero(self.records["tokens"])
+
+    def rows_of(self, identities: np.ndarray) -> np.ndarray:
+        """Return a record for each of these texts, or -1. A text that comes again gets the next record that has it."""
+        waiting = defaultdict[int, list[int]](list)
+        for place, identity in reversed(list(enumerate(identities.tolist()))):
+            waiting[identity].append(place)
+        table, found = Table.of_rows(np.unique(identities)), np.full(len(identities), -1)
+        for start in range(0, len(self), BLOCK_RECORDS):
+            block = self.records[start : start + BLOCK_RECORDS]
+            own = np.array(block["identity"])
+            rows = np.flatnonzero(table.contains(own) & (block["tokens"] > 0))
+            for row, identity in zip(rows.tolist(), own[rows].tolist()):
+                if waiting[identity]:
+                    found[waiting[identity].pop()] = start + row
+        return found
+
+    def check_files(self) -> None:
+        """Notice what a selection would, but for damage to single vectors."""
+        self.vectors(self._live[-1:])
+        self.finder  # noqa: B018 - it is checked as it is read
+
+    def _check(self, path: Path) -> None:
+        storage.require(file_checksum(path) == self.manifest["checksums"][path.name], "the checksum")
+
+    @contextlib.contextmanager
+    def _reading(self, file: str) -> Iterator[Path]:
+        try:
+            yield self.path / file
+        except (storage.Damaged, FileNotFoundError, *storage.MALFORMED) as error:
+            raise DataError(
+                f"{os.path.join(self.name, file)} is damaged or missing; copy it again, or index into a new folder"
+            ) from error
+
+
+def checksum_of(manifest: dict[str, Any]) -> int:
+    return zlib.crc32(json.dumps(manifest, default=str).encode())
+
+
+def file_checksum(path: Path) -> int:
+    checksum = 0
+    with path.open("rb") as file:
+        while data := file.read(1 << 20):
+            checksum = zlib.crc32(data, checksum)
+    return checksum

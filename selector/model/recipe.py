@@ -1,0 +1,117 @@
+"""The options that a model depends on."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from selector import storage
+from selector.amounts import read_count
+from selector.encoders.static import find_static_model
+from selector.errors import UsageError, check_range, flag
+from selector.files.sources import File
+from selector.keywords import Options, pick
+from selector.methods import DEFAULT_METHOD
+from selector.methods.base import Method
+from selector.methods.registry import make_methods, name_of, options_of
+from selector.methods.teaching import DEFAULT_BUDGET, Taught
+from selector.options import AnyMethod, MethodOptions
+from selector.storage import LOCAL_FIELDS
+
+FILE_OPTIONS = ("target_lm", "pool_lm", "tokenizer")
+SELF_CONTAINED = ("blend", "classifier", "ce-diff", "ce")
+STUDENTS = ("blend", "classifier")
+TEACHER_BUDGETS = (50, 1_000_000)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    method: AnyMethod
+    rerank: AnyMethod | None
+    shortlist: int | None
+    seed: int
+    sample_size: int | None
+    options: dict[str, Any]  # the methods' own, as far as they were given
+    teacher: AnyMethod | None = None
+    teacher_budget: int | None = None
+
+    @classmethod
+    def asked(cls, options: Options) -> "Recipe":
+        recipe = cls(
+            method=options.get("method", "bert-cosine" if "index" in options else DEFAULT_METHOD),
+            rerank=options.get("rerank"),
+            shortlist=read_count(options["shortlist"]) if "shortlist" in options else None,
+            seed=options.get("seed", 0),
+            sample_size=read_count(options["sample_size"]) if "sample_size" in options else None,
+            options=pick(options, MethodOptions),
+            teacher=options.get("teacher"),
+            teacher_budget=read_count(options["teacher_budget"]) if "teacher_budget" in options else None,
+        )
+        check_range("shortlist", recipe.shortlist, 1)
+        check_range("seed", recipe.seed, 0, 2**32 - 1)
+        check_range("sample_size", recipe.sample_size, 2)
+        if recipe.shortlist and not recipe.rerank:
+            raise UsageError("--shortlist needs --rerank")
+        check_range("teacher_budget", recipe.teacher_budget, *TEACHER_BUDGETS)
+        if recipe.teacher_budget and not recipe.teacher:
+            raise UsageError("--teacher-budget needs --teacher")
+        if recipe.teacher and "index" in options:
+            raise UsageError("--teacher and --index cannot be combined")
+        if recipe.teacher and recipe.method not in STUDENTS:
+            raise UsageError(
+                f"--teacher teaches {' or '.join(STUDENTS)}, not {name_of(recipe.method)}; leave out --method"
+            )
+        return recipe
+
+    @property
+    def _given(self) -> list[AnyMethod]:
+        return list(filter(None, [self.method, self.rerank, self.teacher]))
+
+    def methods(self) -> list[Method]:
+        """Make the first method, and then the reranking one if there is one."""
+        methods = make_methods(self._given, self.options)
+        if not self.teacher:
+            return methods
+        student, *rerankers, teacher = methods
+        return [Taught(student, teacher, self.teacher_budget or DEFAULT_BUDGET), *rerankers]
+
+    @property
+    def wants_gpu(self) -> bool:
+        """Whether scoring runs a network that may use one. A teacher's work ends with the fit."""
+        is_neural = any("encoder" in options_of(method) for method in filter(None, (self.method, self.rerank)))
+        return is_neural and str(self.options.get("device")) != "cpu"
+
+    @property
+    def is_self_contained(self) -> bool:
+        """Whether several fits can run at once. Other libraries' trainers may seed a generator that they all share."""
+        return self.method in SELF_CONTAINED and len(self._given) == 1 and "tokenizer" not in self.options
+
+    def settings(self) -> dict[str, Any]:
+        """Return what a model remembers of its recipe, with the defaults filled in."""
+        settings = self._keywords(name_of)
+        for given, method in zip(self._given, make_methods(self._given, self.options)):
+            settings |= {name: getattr(method, name) for name in options_of(given)}
+        kept = {name: value for name, value in settings.items() if name not in LOCAL_FIELDS}
+        return {name: os.fspath(value) if isinstance(value, os.PathLike) else value for name, value in kept.items()}
+
+    def versions(self) -> dict[str, Any]:
+        """Return what a work directory checks. Defaults may change between releases, so they are left out."""
+        given = self._keywords(_version_of)
+        for name in FILE_OPTIONS:
+            if os.path.isfile(given.get(name, "")):
+                given[name] = File(os.fspath(given[name])).version
+        if "word_vectors" in given:
+            given["word_vectors"] = [File(os.fspath(path)).version for path in find_static_model(given["word_vectors"])]
+        return {flag(name): value for name, value in given.items() if name not in LOCAL_FIELDS}
+
+    def _keywords(self, spell: Callable[[AnyMethod], str]) -> dict[str, Any]:
+        methods: dict[str, Any] = {"method": spell(self.method), "rerank": self.rerank and spell(self.rerank)}
+        if self.teacher:  # and else no such keys, as in the work directories of releases without it
+            methods |= {"teacher": spell(self.teacher), "teacher_budget": self.teacher_budget or DEFAULT_BUDGET}
+        return methods | {"seed": self.seed, "sample_size": self.sample_size} | self.options
+
+
+def _version_of(method: AnyMethod) -> str:
+    if isinstance(method, str):
+        return method
+    return storage.digest(method) if storage.is_storable(method) else repr(method)

@@ -1,1 +1,0 @@
-"""Tokens, n-gram tables and language models."""

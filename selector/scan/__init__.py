@@ -1,0 +1,1 @@
+"""The one loop over a pool, what runs it, and what it gives."""

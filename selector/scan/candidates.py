@@ -1,0 +1,92 @@
+"""The rows that may be chosen, wherever they are held."""
+
+import functools
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import TypeVar
+
+from selector.files.spool import Spool
+from selector.scan.budget import Budget, Limit, at_least, costs, eligible, keep_best
+from selector.scan.quotas import Quotas
+from selector.scan.rows import Rows, regroup
+
+Summary = TypeVar("Summary")
+Change = Callable[[Iterable[Rows]], Iterable[Rows]]
+Join = Callable[[Iterable[Rows], Iterable[Rows]], Iterable[Rows]]
+Judge = Callable[[Spool[Rows]], Iterable[Rows]]
+
+
+class Supply:
+    """Rows in pool order. This class holds them on this machine, and a cluster's runner in parts on its workers.
+
+    To iterate is to fetch them all, so a stage asks for summaries and then for the best. The functions that it
+    passes are pickled, and are given one part at a time.
+    """
+
+    def __init__(self, blocks: Iterable[Rows]) -> None:
+        """The blocks must bear being read again."""
+        self._blocks = blocks
+
+    @staticmethod
+    def of(blocks: Iterable[Rows]) -> "Supply":
+        return blocks if isinstance(blocks, Supply) else Supply(Spool(regroup(map(eligible, blocks))))
+
+    def __iter__(self) -> Iterator[Rows]:
+        return iter(self._blocks)
+
+    def summaries(self, summarise: Callable[[Iterable[Rows]], Summary]) -> Iterator[Summary]:
+        """Yield a summary of each part."""
+        yield summarise(self)
+
+    def changed(self, change: Change) -> "Supply":
+        """The change is made whenever the rows are read."""
+        return Supply(_Changed(change, self))
+
+    def mapped(self, change: Callable[[Rows], Rows]) -> "Supply":
+        return self.changed(functools.partial(map, change))
+
+    def joined(self, join: Join, others: Iterable[Rows]) -> "Supply":
+        """Apply `join` to each part and those of the other rows, also in pool order, that lie within it."""
+        return Supply(Spool(regroup(join(self, others))))
+
+    def judged(self, judge: Judge, by: str | None) -> "Supply":
+        """Apply a `PoolFilter`'s judge. It may be shown the rows in groups, within which it finds all equal `by`."""
+        rows = self._blocks if isinstance(self._blocks, Spool) else Spool(regroup(self))
+        return Supply(Spool(regroup(judge(rows))))
+
+    def within(self, quotas: Quotas) -> Iterable[Rows]:
+        """Return the rows that fit their quota, best first, and the first that does not. Others may come too."""
+        return self
+
+    def total(self, by_tokens: bool = False) -> int:
+        return sum(self.summaries(functools.partial(_total, by_tokens)))
+
+    def best(self, limit: Limit) -> Iterator[Rows]:
+        """Yield the longest start of the ranking that fits the limit, in pool order."""
+        return keep_best(self.within(Quotas.of(limit)), lambda: limit.amount, limit.by_tokens, prune=True)
+
+    def passing(self, budget: Budget) -> "Supply":
+        """Return the rows that reach the budget's threshold."""
+        return self.mapped(functools.partial(at_least, lowest=budget.lowest_key))
+
+
+def cut(blocks: Iterable[Rows], budget: Budget, population: Callable[[], int]) -> Iterator[Rows]:
+    """Do as `Budget.cut` does, without fetching all of a supply."""
+    if not isinstance(blocks, Supply):
+        return budget.cut(blocks, population)
+    if budget.threshold is not None:
+        return iter(blocks.passing(budget))
+    return blocks.best(Limit(budget.limit(population()), bool(budget.tokens)))
+
+
+@dataclass(frozen=True)
+class _Changed:
+    change: Change
+    blocks: Iterable[Rows]
+
+    def __iter__(self) -> Iterator[Rows]:
+        return iter(self.change(self.blocks))
+
+
+def _total(by_tokens: bool, blocks: Iterable[Rows]) -> int:
+    return sum(int(costs(block, by_tokens).sum()) for block in blocks)

@@ -1,0 +1,1 @@
+"""The ways to spend a budget."""

@@ -1,0 +1,122 @@
+"""Random draws in which a record may come again, up to a cap.
+
+Each record has an expected count, in proportion to its weight as far as the cap allows. It gets the whole part of that
+for certain. The fractions then compete for the rest of the budget, by Pareto sampling.
+"""
+
+import functools
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from selector.errors import UsageError, check_range
+from selector.files.spool import Spool
+from selector.files.temporary import free_temporary_bytes
+from selector.progress import log
+from selector.scan.budget import Budget, Limit, bins_of, lowest_in
+from selector.scan.candidates import Supply
+from selector.scan.quotas import Quotas
+from selector.scan.rows import Rows, regroup, with_those_of
+from selector.strategies.base import Context, Strategy
+from selector.strategies.draws import weighed
+from selector.strategies.luck import luck
+from selector.strategies.order import with_laps
+
+EPOCHS, MOST_EPOCHS = 4, 10**9  # the default cap, and the highest that may be given
+BYTES_PER_DRAW = 100  # of temporary space: a row of numbers, held twice while the draws are sorted
+
+
+@dataclass
+class Resample(Strategy):
+    """Yields each record drawn once, with its number of `copies`, which an `Order` makes."""
+
+    max_epochs: int | None
+    warns: bool = True
+
+    weighs = repeats_records = True
+
+    def __post_init__(self) -> None:
+        check_range("max_epochs", self.max_epochs, 1, MOST_EPOCHS)
+
+    @property
+    def contenders(self) -> Strategy:
+        return replace(self, warns=False)
+
+    def check_budget(self, budget: Budget) -> None:
+        if budget.k and not self.max_epochs:  # other budgets depend on what the scan finds
+            _check_room(budget.k)
+
+    def spend(self, rows: Supply, limit: Limit, context: Context) -> Iterator[Rows]:
+        if not (supply := rows.total(limit.by_tokens)):
+            return
+        share = limit.share_of(supply)
+        cap = self.max_epochs or max(EPOCHS, math.ceil(share))
+        drawn = Spool(regroup(draw_copies(weighed(rows, share, context), limit, cap, context.seed)))
+        _check_room(sum(block["copies"].sum() for block in drawn))
+        if self.warns:
+            self._warn_of_cap(cap, supply, limit)
+        laps = int(max((block["copies"].max() for block in drawn), default=1))
+        for block in drawn:
+            yield with_laps(block, laps, context.seed).plus(key=block["score"], weight=np.ones(len(block), np.float32))
+
+    def _warn_of_cap(self, cap: int, supply: int, limit: Limit) -> None:
+        share = limit.share_of(supply)
+        if share > cap:
+            log.warning(
+                f"with --max-epochs {cap}, the pool gives only {cap * supply:,} of the {limit.amount:,} "
+                f"{'tokens' if limit.by_tokens else 'records'} asked for; a cap of {math.ceil(share):,} fills that"
+            )
+        elif share >= EPOCHS and not self.max_epochs:
+            log.warning(
+                f"the budget is {share:,.1f} times the pool, so most records come {cap:,} times whatever their "
+                "weight; a higher --max-epochs lets the draw lean toward the target"
+            )
+
+
+def draw_copies(rows: Supply, limit: Limit, cap: int, seed: int) -> Iterable[Rows]:
+    """Return the rows that are drawn by their `weight`, with their `copies`.
+
+    Weights are taken in bins under 1% wide. The sums are then of whole numbers, and the same in any order.
+    """
+    by_weight, everything = rows.mapped(_keyed_by_weight), Quotas(np.array([np.inf]), limit.by_tokens)
+    bins, costs = everything.merged(by_weight.summaries(everything.histogram))
+    counts = expected_counts(lowest_in(bins).astype(float), costs, float(limit.amount), float(cap))
+    contest = by_weight.mapped(functools.partial(_contesting, bins, counts, seed))
+    winners = contest.best(replace(limit, amount=max(limit.amount - int(np.floor(counts) @ costs), 0)))
+    return contest.joined(_with_extra_copies, (block.only("index") for block in winners))
+
+
+def expected_counts(weights: np.ndarray, costs: np.ndarray, budget: float, cap: float) -> np.ndarray:
+    """The weights fall. What the cap cuts off the first goes to the others, in proportion."""
+    # For each weight, the count for a unit of it if all before it are capped. Any wrong guess gives too low a rate.
+    rates = (budget - cap * (np.cumsum(costs) - costs)) / np.cumsum((weights * costs)[::-1])[::-1]
+    return np.minimum(weights * rates.max(), cap) if budget < cap * costs.sum() else np.full(len(weights), cap)
+
+
+def _keyed_by_weight(block: Rows) -> Rows:
+    return block.plus(key=block["weight"])
+
+
+def _contesting(bins: np.ndarray, counts: np.ndarray, seed: int, block: Rows) -> Rows:
+    fractions, copies = np.modf(counts[np.searchsorted(bins, bins_of(block))])
+    chance = luck(block, seed, b"draw")
+    with np.errstate(divide="ignore"):  # no budget takes a key of -inf
+        keys = np.log(fractions / (1 - fractions) * (1 - chance) / chance)
+    return block.plus(copies=copies, key=keys.astype(np.float32))
+
+
+def _with_extra_copies(blocks: Iterable[Rows], winners: Iterable[Rows]) -> Iterator[Rows]:
+    for block, won in with_those_of(blocks, winners):
+        copies = block["copies"] + (np.isin(block["index"], won["index"]) if won else 0)
+        yield block.plus(copies=copies).where(copies > 0)
+
+
+def _check_room(draws: float) -> None:
+    free = free_temporary_bytes()
+    if draws * BYTES_PER_DRAW > free:
+        raise UsageError(
+            f"--replace would make {round(draws):,} draws, but the {free / 1e9:,.1f} GB of free temporary space hold "
+            f"at most {free // BYTES_PER_DRAW:,}; give a smaller budget, or set TMPDIR to a folder with more room"
+        )

@@ -1,0 +1,1 @@
+"""Tokens, features, n-gram tables and language models."""

@@ -1,0 +1,141 @@
+"""From stored bytes to each record's summed weights, in one call that keeps no tokens.
+
+The tokens of a whole batch take eight times its size, and would leave the cache between one step and the next. Here
+the same kernels run on a few records at a time.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import int64
+
+from selector.formats.strings import Strings
+from selector.formats.unicode import nfc_table, normalize
+from selector.native import empty, kernel
+from selector.text.screening import screen_runs
+from selector.text.syllables import mark_clusters, roles
+from selector.text.table import Table, sum_runs, weights_of_tokens, working_room
+from selector.text.tokens import (
+    ALONE,
+    IDENTITY_TOKENS,
+    UNSPACED,
+    Rules,
+    character_tables,
+    classify,
+    find_spans,
+    fingerprint_runs,
+    hash_spans,
+)
+
+BLOCK_BYTES = 96 << 10
+LEAST_BYTES = 1 << 20  # a smaller batch stays in the cache as it is, and a first run is spared the compiling
+
+
+class Swept(NamedTuple):
+    """A row for each record."""
+
+    counts: np.ndarray  # of its tokens
+    identities: np.ndarray
+    fingerprints: np.ndarray
+    is_doubtful: np.ndarray  # whether it may be other than UTF-8 in NFC
+    echoes: np.ndarray  # these two are those of `screen_runs`, and are filled in only if there is a screen
+    marks: np.ndarray
+    sums: np.ndarray
+
+
+class Sweeper(NamedTuple):
+    """A kernel that fills in a `Swept`, the weights that it sums, and a function that gives its last arguments."""
+
+    fill: Callable[..., None]
+    weights: object
+    arguments: Callable[[], tuple[Any, ...]]
+    screen: np.ndarray | None = None
+
+    @classmethod
+    def of_table(cls, table: Table, order: int) -> "Sweeper":
+        return cls(_sweep_ngrams, table, lambda: (table.pilots, table.cells, *working_room(order)))
+
+    def sweep(self, stored: Strings, rules: Rules) -> tuple[Strings, Swept, np.ndarray]:
+        """Return the strings as UTF-8 in NFC, what they sum to, and the rows that were not UTF-8."""
+        swept = self._as_they_are(stored, rules)
+        rows = np.flatnonzero(swept.is_doubtful)
+        if not len(rows):
+            return stored, swept, rows
+        doubtful = stored.take(rows)
+        mended, not_utf8 = normalize(doubtful)
+        if mended is doubtful:
+            return stored, swept, not_utf8
+        for column, values in zip(swept, self._as_they_are(mended, rules)):
+            column[rows] = values
+        return stored.replace(rows, mended), swept, rows[not_utf8]
+
+    def _as_they_are(self, strings: Strings, rules: Rules) -> Swept:
+        kinds = np.int64, np.uint64, np.uint64, bool, np.int64, np.int64, float
+        swept = Swept(*(np.empty(len(strings), kind) for kind in kinds))
+        tables = (
+            *character_tables(rules),
+            nfc_table(),
+            roles(),
+            np.empty(0, np.int8) if self.screen is None else self.screen,
+        )
+        cutting = rules.letters, rules.symbols, rules.lower_case, *tables
+        self.fill(strings.data, strings.offsets, cutting, tuple(swept), *self.arguments())
+        return swept
+
+
+@kernel
+def next_block(data: np.ndarray, offsets: np.ndarray, first: int, cutting: Any, swept: Any) -> Any:
+    """Tokenise the records from `first` on, as many as make a block, and fill in all their columns but the sums.
+
+    Return the row after the last, and their folded bytes, kinds, starts, ends, hashes and offsets of tokens.
+    """
+    counts, identities, fingerprints, is_doubtful, echoes, marks, _ = swept
+    letter, symbol, lower_case, kind_of, shift_of, nfc, role_of, screen = cutting
+    end = first + 1
+    while end < len(counts) and offsets[end + 1] - offsets[first] < BLOCK_BYTES:
+        end += 1
+    own_data, own_offsets = data[offsets[first] : offsets[end]], empty(end - first + 1, np.int64)
+    for row in range(len(own_offsets)):
+        own_offsets[row] = offsets[first + row] - offsets[first]
+
+    folded, kinds, seen, doubts = classify(own_data, own_offsets, letter, symbol, lower_case, kind_of, shift_of, nfc)
+    if seen & UNSPACED:
+        mark_clusters(own_data, kinds, role_of, int64(UNSPACED), int64(ALONE))
+    starts, ends, token_offsets = find_spans(kinds, own_offsets)
+    hashes = hash_spans(folded, starts, ends)
+    if len(screen):
+        screen_runs(hashes, token_offsets, screen, echoes[first:end], marks[first:end])
+
+    of_starts = of_all = fingerprint_runs(hashes, token_offsets, int64(IDENTITY_TOKENS))
+    longest = 0
+    for row in range(end - first):
+        counts[first + row] = token_offsets[row + 1] - token_offsets[row] - 1
+        longest = max(longest, counts[first + row])
+    if longest >= IDENTITY_TOKENS:
+        of_all = fingerprint_runs(hashes, token_offsets, longest + 1)
+    for row in range(end - first):
+        identities[first + row], fingerprints[first + row] = of_starts[row], of_all[row]
+        is_doubtful[first + row] = doubts[row]
+    return end, folded, kinds, starts, ends, hashes, token_offsets
+
+
+@kernel
+def _sweep_ngrams(
+    data: np.ndarray,
+    offsets: np.ndarray,
+    cutting: Any,
+    swept: Any,
+    pilots: np.ndarray,
+    cells: np.ndarray,
+    grams: np.ndarray,
+    found: np.ndarray,
+    weights: np.ndarray,
+) -> None:
+    first, sums = int64(0), swept[-1]
+    while first < len(sums):
+        end, _, _, _, _, hashes, token_offsets = next_block(data, offsets, first, cutting, swept)
+        own = sum_runs(weights_of_tokens(pilots, cells, hashes, grams, found, weights), token_offsets)
+        for row in range(len(own)):
+            sums[first + row] = own[row]
+        first = end

@@ -1,0 +1,145 @@
+"""Records' text, with whatever has been worked out from it so far."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
+
+import numpy as np
+
+from selector.corpus.corpus import Corpus
+from selector.formats.strings import Strings
+from selector.formats.unicode import normalize
+from selector.text import sweeping
+from selector.text.screening import screen_runs
+from selector.text.tokens import IDENTITY_TOKENS, WORDS, Rules, Spans, Tokens
+from selector.text.windows import has_long_text, summarize
+
+Derived = TypeVar("Derived")
+
+
+class Text:
+    def __init__(self, strings: Strings, rules: Rules = WORDS) -> None:
+        """`strings` are UTF-8 in NFC, and `rules` say what their words are."""
+        self.strings, self.rules = strings, rules
+        self._derived: dict[Any, Any] = {}
+        self._spans: Spans | None = None
+        self._swept: tuple[sweeping.Sweeper, sweeping.Swept] | None = None
+
+    @classmethod
+    def of(cls, texts: Iterable[str]) -> "Text":
+        return cls(normalize(Strings.from_texts(texts))[0])
+
+    @classmethod
+    def of_stored(
+        cls, stored: Strings, rules: Rules, sweeper: sweeping.Sweeper | None = None
+    ) -> tuple["Text", np.ndarray]:
+        """Check any bytes while splitting them. Return also the rows that were not UTF-8.
+
+        Give a `sweeper` if its sums are all that will be asked of most records' tokens.
+        """
+        if sweeper and len(stored.data) >= sweeping.LEAST_BYTES:
+            strings, swept, not_utf8 = sweeper.sweep(stored, rules)
+            text = cls(strings, rules)
+            text._swept = sweeper, swept
+            text._derived = {_counts: swept.counts, _identities: swept.identities, _fingerprints: swept.fingerprints}
+            return text, not_utf8
+        if has_long_text(stored):
+            strings, not_utf8 = normalize(stored)
+            text = cls(strings, rules)
+            text._derived = dict(zip((_counts, _identities, _fingerprints), summarize(strings, rules)))
+            return text, not_utf8
+        strings, spans, not_utf8 = rules.split_stored(stored)
+        text = cls(strings, rules)
+        text._spans = spans
+        return text, not_utf8
+
+    def __len__(self) -> int:
+        return len(self.strings)
+
+    def under(self, rules: Rules) -> "Text":
+        """The same records, with their words found by these rules."""
+        return self if rules == self.rules else Text(self.strings, rules)
+
+    def or_else(self, original: "Text") -> "Text":
+        """These records, but the original of each that an edit has left without tokens."""
+        emptied = np.flatnonzero(self.words.counts == 0)
+        return Text(self.strings.replace(emptied, original.strings.take(emptied))) if len(emptied) else self
+
+    def derive(self, function: Callable[["Text"], Derived]) -> Derived:
+        """function(self), computed once. It gives an array with a row per record, or something with `take`."""
+        if function not in self._derived:
+            self._derived[function] = function(self)
+        return self._derived[function]
+
+    def assume(self, function: Callable[["Text"], Derived], value: Derived) -> None:
+        """Have `derive` give this, which is known from elsewhere."""
+        self._derived[function] = value
+
+    def take(self, rows: np.ndarray) -> "Text":
+        taken = Text(self.strings.take(rows), self.rules)
+        for function, value in list(self._derived.items()):
+            taken._derived[function] = value[rows] if isinstance(value, np.ndarray) else value.take(rows)
+        return taken
+
+    def swept_sums(self, weights: object) -> np.ndarray | None:
+        return self._swept[1].sums if self._swept and self._swept[0].weights is weights else None
+
+    def screened(self, screen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return each record's echoes and marks, as `screen_runs` has them."""
+        if self._swept and self._swept[0].screen is screen:
+            return self._swept[1].echoes, self._swept[1].marks
+        echoes, marks = np.empty((2, len(self)), np.int64)
+        screen_runs(self.words.hashes, self.words.offsets, screen, echoes, marks)
+        return echoes, marks
+
+    @property
+    def spans(self) -> Spans:
+        # Not a cached_property: in Python 3.11 that holds one lock for all instances, and so for all threads.
+        spans = self._spans  # read once, since another thread may forget them
+        if spans is None:
+            self._spans = spans = self.rules.split(self.strings)
+        return spans
+
+    def forget_spans(self) -> None:
+        """They take four times the memory of the text, and are found again if they are needed."""
+        self._spans = None
+
+    @property
+    def words(self) -> Tokens:
+        """By the default tokeniser."""
+        return self.derive(_words)
+
+    @property
+    def counts(self) -> np.ndarray:
+        """Of each record's words."""
+        return self.derive(_counts)
+
+    @property
+    def identities(self) -> np.ndarray:
+        """A hash by which a sampled record is known again, though the sample holds only its start."""
+        return self.derive(_identities)
+
+    @property
+    def fingerprints(self) -> np.ndarray:
+        """A hash of all the tokens."""
+        return self.derive(_fingerprints)
+
+
+def texts_of(corpus: Corpus, label: str) -> Iterator[Text]:
+    """All of a corpus, batch by batch and side by side."""
+    return (Text(strings) for batch in corpus.batches(label, again=True) for strings in batch.texts())
+
+
+def _words(text: Text) -> Tokens:
+    return text.spans.tokens()
+
+
+def _counts(text: Text) -> np.ndarray:
+    return text.words.counts
+
+
+def _fingerprints(text: Text) -> np.ndarray:
+    return text.identities if text.counts.max(initial=0) < IDENTITY_TOKENS else text.words.fingerprints()
+
+
+def _identities(text: Text) -> np.ndarray:
+    return text.words.fingerprints(IDENTITY_TOKENS)
