@@ -10,13 +10,13 @@ from selector.corpus.corpus import Corpus
 from selector.corpus.passages import NO_PAIRS, Documents
 from selector.corpus.sampling import ALL, Reservoir
 from selector.errors import DataError, UsageError
-from selector.methods.base import Method, spread
-from selector.methods.ranker import has_tokens
+from selector.methods.base import Method
 from selector.native import random_keys
 from selector.progress import log
 from selector.scan.runner import Runner
+from selector.text.counting import spread
 from selector.text.cutting import cut
-from selector.text.text import Text
+from selector.text.text import Text, has_tokens
 
 WHOLE_BYTES = 64 << 20  # of a target or general text
 MIN_SAMPLE_BYTES = 1 << 20

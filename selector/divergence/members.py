@@ -8,14 +8,14 @@ import numpy as np
 
 from selector.corpus.corpus import Corpus
 from selector.divergence.samples import first_pieces
-from selector.methods.ranker import Ranking, has_tokens
+from selector.methods.ranker import Ranking
 from selector.pipeline.records import write_records
 from selector.progress import log
 from selector.scan.counts import Tally
 from selector.scan.piece import Scan
 from selector.scan.rows import Rows
 from selector.scan.runner import Runner
-from selector.text.text import Text
+from selector.text.text import Text, has_tokens
 from selector.text.tokens import WORDS, Rules
 
 

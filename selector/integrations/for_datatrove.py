@@ -121,7 +121,7 @@ class SelectorFilter(base_filter.BaseFilter):
             # JSON has no -inf, which is the score of a document without tokens.
             _record(batch, self.score_field, [score if score > -np.inf else None for score in scores.tolist()])
         if self.weight_field:
-            each = (self._loaded.scale.weights(self._engine.model.standing_in(block)) for block in blocks)
+            each = (self._loaded.scale.weights(self._engine.model.standing_in(block.columns)) for block in blocks)
             _record(batch, self.weight_field, [weight for weights in each for weight in weights.tolist()])
 
         ranked = Rows(index=np.arange(len(batch)), key=scores)

@@ -73,8 +73,3 @@ class Method(ABC):
 def shrunk_mean(sums: np.ndarray, counts: np.ndarray, prior: float, strength: float) -> np.ndarray:
     """sums / counts, as if each record had `strength` more tokens worth `prior`. Short records stop being extreme."""
     return (sums + strength * prior) / np.maximum(counts + strength, 1e-9)
-
-
-def spread(size: int, count: int) -> np.ndarray:
-    """Up to `count` evenly spaced rows."""
-    return np.arange(min(count, size)) * size // min(count, size)

@@ -8,9 +8,10 @@ from selector.encoders.encoder import VectorSource, unit
 from selector.encoders.neighbours import Neighbours
 from selector.encoders.whitening import check_whitening, directions, whitening_of
 from selector.errors import UsageError, check_range
-from selector.methods.base import Scorer, Split, spread
+from selector.methods.base import Scorer, Split
 from selector.methods.neural import EmbeddingMethod, mean_vector
 from selector.storage import added, require, require_array, storable
+from selector.text.counting import spread
 from selector.text.text import Text
 
 ENOUGH = 100  # target records, at which their neighbourhoods count half

@@ -8,13 +8,14 @@ import numpy as np
 
 from selector.encoders.static import DEFAULT_VECTORS, find_static_model, load_static_model
 from selector.memory import release_freed
-from selector.methods.base import MOST_BYTES, Method, Scorer, Split, spread
+from selector.methods.base import MOST_BYTES, Method, Scorer, Split
 from selector.methods.damped import DampedScorer, Subject
 from selector.methods.examples import Examples, Part
 from selector.methods.expert_mix import HeldOut, best_mix
 from selector.methods.experts import Experts, School
 from selector.methods.fair_shares import names_of, subjects_of
 from selector.methods.linear import in_steps, placed
+from selector.text.counting import spread
 from selector.text.text import Text
 from selector.threads import one_blas_thread, ordered_map
 

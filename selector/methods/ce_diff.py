@@ -7,14 +7,14 @@ from typing import ClassVar, cast
 import numpy as np
 
 from selector.errors import check_range
-from selector.methods.base import MOST_BYTES, Method, Scorer, Split, shrunk_mean, spread
+from selector.methods.base import MOST_BYTES, Method, Scorer, Split, shrunk_mean
 from selector.methods.folds import folds_of
 from selector.methods.mixing import lowness
 from selector.methods.own_models import score_with_own_models
 from selector.native import chain_arrays
 from selector.storage import require, storable
 from selector.text.backoff import BackoffModel
-from selector.text.counting import distinct, frequent, vocabulary_of
+from selector.text.counting import distinct, frequent, spread, vocabulary_of
 from selector.text.kneser_ney import MAX_ORDER, estimate
 from selector.text.sweeping import Sweeper
 from selector.text.table import UNKNOWN, Table

@@ -6,9 +6,9 @@ import numpy as np
 from numba import float32, uint64
 
 from selector.formats.strings import LF, Strings
-from selector.methods.base import Split, spread
+from selector.methods.base import Split
 from selector.native import kernel, prefetch
-from selector.text.counting import Distinct, distinct, is_among
+from selector.text.counting import Distinct, distinct, is_among, spread
 from selector.text.damping import AMOUNTS, RARITY_STEPS, WORD_SLOTS, norms_of, repeats_of
 from selector.text.features import BASES, SIZE, TEMPLATES, WORD, Features
 from selector.text.frames import without_frames

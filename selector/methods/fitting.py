@@ -13,7 +13,7 @@ import numpy as np
 
 from selector.formats.strings import Strings
 from selector.memory import release_freed
-from selector.methods.base import Method, Scorer, Split, spread
+from selector.methods.base import Method, Scorer, Split
 from selector.methods.damped import Subject
 from selector.methods.folds import folds_of
 from selector.methods.junk import Detector, Guard, PoolWords
@@ -23,7 +23,7 @@ from selector.methods.two_step import TwoStep
 from selector.methods.wanted import wanted_by_parts
 from selector.native import random_keys
 from selector.storage import added, require, storable, within
-from selector.text.counting import distinct, is_among
+from selector.text.counting import distinct, is_among, spread
 from selector.text.sweeping import Sweeper
 from selector.text.table import Table
 from selector.text.text import Text

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from selector.encoders.word_space import WordSpace
-from selector.methods.base import spread
+from selector.text.counting import spread
 
 POOL_RECORDS = 12_000
 SPHERE = 1.5  # times its mean variance is added to the pool's in every direction

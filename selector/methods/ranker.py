@@ -14,7 +14,7 @@ from selector.methods.fitting import Routed
 from selector.methods.mixing import best_mix
 from selector.storage import added, require, require_array, storable, within
 from selector.text.sweeping import Sweeper
-from selector.text.text import Text
+from selector.text.text import Text, has_tokens
 from selector.text.tokens import FORMAT_1_WORDS, WORDS, Rules
 
 SECOND_SHARES = (0.3, 0.2, 0.4, 0.5, 0.7)
@@ -124,10 +124,6 @@ class Ranker(Ranking):
         own = self.scorers[0].score(text).astype(np.float32)
         first = replace(self.avoider, sunk=self.avoider.sunk / self.languages)
         return float(own[0] - first.lowered([text], [own])[0])
-
-
-def has_tokens(sides: list[Text]) -> np.ndarray:
-    return functools.reduce(np.logical_and, (side.counts > 0 for side in sides))
 
 
 @storable

@@ -11,10 +11,10 @@ from dataclasses import replace
 import numpy as np
 
 from selector.encoders.word_space import WordSpace
-from selector.methods.base import spread
 from selector.methods.meaning import SPHERE, Meaning
 from selector.methods.mixing import STRAYS
 from selector.methods.wording import Wording
+from selector.text.counting import spread
 
 CLUSTERED, COMPARED = 600, 3000  # records of the target, and of the pool
 FIRST_GROUPS = 10

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from selector.methods.base import spread
 from selector.methods.logistic import log_loss, rising_logistic
 from selector.storage import storable
+from selector.text.counting import spread
 
 POWERS = (0.25, 0.5, 0.75, 1.0)
 PADDING = 4  # tokens; methods add a few to each record's length before they divide by it

@@ -9,14 +9,14 @@ from selector.corpus.excerpt import Excerpt
 from selector.encoders.encoder import DEFAULT_ENCODER
 from selector.errors import UsageError
 from selector.files.signatures import kind_named
-from selector.methods.base import Method, spread
+from selector.methods.base import Method
 from selector.methods.neural import EmbeddingMethod
 from selector.methods.own import Learner
 from selector.methods.teaching import Taught
 from selector.model.foreign import Languages
 from selector.model.inputs import Inputs
 from selector.progress import log
-from selector.text.counting import distinct, is_among
+from selector.text.counting import distinct, is_among, spread
 from selector.text.markup import warn_of_markup
 from selector.text.text import Text
 from selector.text.tokens import Tokens
@@ -61,7 +61,7 @@ def _is_plain_text(corpus: Corpus) -> bool:
 def warn_of_mistakes(targets: list[Excerpt], sample: Excerpt, pool: Corpus | None, method: Method) -> None:
     if pool and pool.sources and pool.reading.field is not None and pool.formats[0].kind == "text":
         log.warning(f"--field has no effect on {pool.name}, which is read as plain text; --format overrides that")
-    if pool and warn_of_markup(pool, [side.strings for side in sample.sides]):
+    if pool and warn_of_markup(pool.reading, [side.strings for side in sample.sides]):
         return  # the other signs would only follow from that
     roles = [_same_text(target, sample) or _swapped(target, sample) for target in targets if pool]
     for warning in dict.fromkeys(filter(None, roles)):

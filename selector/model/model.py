@@ -26,7 +26,6 @@ from selector.model.flattening import Basis, Flattening, Scale, Standing
 from selector.model.lengths import LengthRule, Scored, fit_length_rule
 from selector.model.strength import EXPONENTS, Trial
 from selector.progress import log
-from selector.scan.rows import Rows
 from selector.storage import added, require, require_array, storable, within
 from selector.text.sentence_pieces import PieceTokenizer
 from selector.text.table import Table
@@ -206,13 +205,14 @@ class Model:
         """Return what the calibration takes."""
         return self.stored_evidence.rule.evidence(scores, tokens) if self.stored_evidence else scores
 
-    def standing_in(self, block: Rows) -> Standing:
-        tokens = block.columns.get("scored_tokens", block["tokens"])
+    def standing_in(self, columns: Mapping[str, np.ndarray]) -> Standing:
+        """`columns` are the ranker's, and the records' `tokens`."""
+        tokens = columns.get("scored_tokens", columns["tokens"])
         if isinstance(self.ranker, Mixture):
-            parts = self.ranker.wanting(block.columns, tokens)
+            parts = self.ranker.wanting(columns, tokens)
         else:
-            parts = block.columns.get("part", np.zeros(len(block), np.int8))
-        return Standing(self.evidence_of(block["score"], tokens), parts)
+            parts = columns.get("part", np.zeros(len(tokens), np.int8))
+        return Standing(self.evidence_of(columns["score"], tokens), parts)
 
     @property
     def parts(self) -> list["Model"]:

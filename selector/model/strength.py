@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from selector.methods.base import spread
-from selector.text.counting import bigrams, distinct, is_among
+from selector.text.counting import bigrams, distinct, is_among, spread
 from selector.text.text import Text
 
 EXPONENTS = np.linspace(0, 1, 11)  # at which the gain is measured

@@ -9,7 +9,7 @@ import numpy as np
 from selector.corpus.excerpt import Excerpt, sample_limits
 from selector.errors import DataError, UsageError
 from selector.methods.avoiding import SUNK_TO, Avoider, FittedContrast, sink
-from selector.methods.base import Method, Scorer, spread
+from selector.methods.base import Method, Scorer
 from selector.methods.fitting import Fitted, fit
 from selector.methods.ranker import Ranker, Reranker
 from selector.methods.teaching import Taught
@@ -18,6 +18,7 @@ from selector.model.lengths import Scored
 from selector.model.model import MIXTURE_RANGE, MIXTURE_SAMPLE, Mixture, Model
 from selector.model.strength import Trial
 from selector.progress import log
+from selector.text.counting import spread
 from selector.text.text import Text
 
 DEFAULT_SHORTLIST = 0.1  # of the pool, where there is no automatic cut-off to double

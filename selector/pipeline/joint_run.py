@@ -68,7 +68,7 @@ class JointRun(Run):
         """Do as `weighing.weigh` does, with a column for each target."""
         models, flattening = [part.model for part in self.parts.values()], self.engine.flattening
         standings: Iterator[Any] = (
-            [model.standing_in(block.plus(**own_columns(block, number))) for number, model in enumerate(models)]
+            [model.standing_in(block.columns | own_columns(block, number)) for number, model in enumerate(models)]
             for block in rows
         )
         spools = [Spool[Standing]() for _ in models]

@@ -88,7 +88,7 @@ def _embedding(pool: Corpus, options: Options) -> Embedding:
     if not batch:
         raise DataError(f"the pool is empty: {pool.name} has no records")
     if not field:
-        warn_of_markup(pool, [text_of(batch).strings])
+        warn_of_markup(pool.reading, [text_of(batch).strings])
         encoder = Encoder.asked(options, all_layers=True)
         is_slow = encoder.network.model.device.type == "cpu"
         return Embedding(encoder, None, encoder.width(), PART_RECORDS_ON_CPU if is_slow else PART_RECORDS)

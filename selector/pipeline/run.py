@@ -139,7 +139,7 @@ class Run:
         def log_ratios(block: Rows) -> np.ndarray:
             if not self.plan.source.uses_model:
                 return np.zeros(len(block))
-            return model.calibration.log_ratio(model.standing_in(block).evidence)
+            return model.calibration.log_ratio(model.standing_in(block.columns).evidence)
 
         return Context(
             seed=self.engine.recipe.seed,
@@ -147,7 +147,7 @@ class Run:
             rules=model.rules,
             log_ratios=log_ratios,
             weigher=weigher,
-            weights=lambda block: scale().weights(model.standing_in(block)),
+            weights=lambda block: scale().weights(model.standing_in(block.columns)),
             least_wanted=least_wanted,
             with_words=lambda blocks: self.runner.derive(
                 blocks, self.pool, functools.partial(_with_words, model.rules)
@@ -161,7 +161,7 @@ def _with_words(rules: Rules, block: Rows, batch: Batch) -> Rows:
 
 
 def _weights(model: Model, scale: Scale, block: Rows) -> np.ndarray:
-    return scale.weights(model.standing_in(block))
+    return scale.weights(model.standing_in(block.columns))
 
 
 def _kept_by(pool_filter: PoolFilter, rows: Supply, tally: Tally) -> Supply:

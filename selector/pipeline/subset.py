@@ -86,7 +86,7 @@ class Subset:
             raise UsageError(NO_BETA)
         if self.run.plan.strategy.weighs:
             return (block["weight"] / self._mean_weight).astype(np.float32)
-        return self._scale.weights(self.run.model.standing_in(block))
+        return self._scale.weights(self.run.model.standing_in(block.columns))
 
     @functools.cached_property
     def _mean_weight(self) -> float:
@@ -97,7 +97,7 @@ class Subset:
         model = self.run.model
         if self.fixed_scale:
             return model.scale(self._flattening)
-        return model.scale(self._flattening, Spool(map(model.standing_in, regroup(self.numbers))))
+        return model.scale(self._flattening, Spool(model.standing_in(block.columns) for block in regroup(self.numbers)))
 
     def summary(self, with_weights: bool) -> dict[str, Any]:
         tokens = sum(int(tokens_of(block).sum()) for block in self.numbers)

@@ -18,7 +18,7 @@ class Weighed(NamedTuple):
 
 def weigh(run: Run, rows: Iterable[Rows], scale_on: str) -> Weighed:
     """On the scale of the "sample", weights come as the rows do. On that of the "records", all are read first."""
-    standings: Iterable[Standing] = map(run.model.standing_in, rows)
+    standings: Iterable[Standing] = (run.model.standing_in(block.columns) for block in rows)
     if scale_on == "sample":
         scale = run.model.scale(run.engine.flattening)
     else:

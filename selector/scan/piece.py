@@ -11,14 +11,14 @@ from selector.corpus.corpus import Corpus
 from selector.errors import DataError
 from selector.formats.chunk import Chunk
 from selector.formats.strings import Strings
-from selector.methods.ranker import Ranking, has_tokens
+from selector.methods.ranker import Ranking
 from selector.native import chain_arrays
 from selector.scan.budget import Budget
 from selector.scan.rows import Rows
 from selector.scan.stages import Needs, Records
 from selector.text.markup import warn_of_markup
 from selector.text.sweeping import Sweeper
-from selector.text.text import Text
+from selector.text.text import Text, has_tokens
 from selector.text.tokens import WORDS, Rules
 
 RECORD_COLUMNS = ("record", "pair")
@@ -87,7 +87,7 @@ class Scan:
         for batch in batches:
             if self.ranker and batch.indices[0] == 0:
                 sides = batch.texts()
-                warn_of_markup(pool, sides)
+                warn_of_markup(pool.reading, sides)
                 is_unchecked = pool.is_one_shot and FIRST_LANGUAGE_ONLY not in pool.reading.warned
                 if is_unchecked and len(sides) > self.ranker.languages:
                     raise DataError(f"{pool.name} has pairs but the model has one language; add --format tmx")

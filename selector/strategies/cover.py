@@ -16,7 +16,7 @@ from selector.scan.rows import Rows, in_pool_order, regroup, sort, split_at, wit
 from selector.strategies.base import Context, Strategy
 from selector.strategies.cynical import BITS, ORDERS, add_counts, greedy, ngram_slots
 from selector.strategies.luck import luck
-from selector.text.text import texts_of
+from selector.text.text import Text
 from selector.text.tokens import Tokens
 
 ROUND_TOKENS = 3_000_000
@@ -47,7 +47,8 @@ class Cover(Strategy):
     def spend(self, rows: Supply, limit: Limit, context: Context) -> Iterator[Rows]:
         shortlist = Spool(regroup(context.with_words(Spool(regroup(Shortlist().spend(rows, limit, context))))))
         coverage, owned = Coverage(_to_cover(shortlist, context)), Spool[np.ndarray]()
-        for text in texts_of(self._owned, "reading what you have") if self._owned else ():
+        batches = self._owned.batches("reading what you have", again=True) if self._owned else ()
+        for text in (Text(strings) for batch in batches for strings in batch.texts()):
             words = text.under(context.rules).words
             coverage.add(words)
             owned.append(words.fingerprints())

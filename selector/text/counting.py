@@ -50,6 +50,11 @@ def highest_first(values: np.ndarray, count: int) -> np.ndarray:
     return places[np.argsort(-values[places], kind="stable")[:count]]
 
 
+def spread(size: int, count: int) -> np.ndarray:
+    """Up to `count` evenly spaced rows."""
+    return np.arange(min(count, size)) * size // min(count, size)
+
+
 def frequent(hashes: np.ndarray, min_count: int) -> np.ndarray:
     found = distinct(hashes)
     return found.keys[found.counts >= min_count]

@@ -4,7 +4,7 @@ import re
 import shlex
 from dataclasses import dataclass
 
-from selector.corpus.corpus import Corpus
+from selector.formats.reading import Reading
 from selector.formats.strings import Strings
 from selector.text.text import Text
 
@@ -53,11 +53,11 @@ MARKUPS = (
 )
 
 
-def warn_of_markup(pool: Corpus, sides: list[Strings]) -> bool:
+def warn_of_markup(reading: Reading, sides: list[Strings]) -> bool:
     """Returns whether these records of the pool have any. A pool is never rewritten, since that would slow the scan."""
     found = [markup for markup in MARKUPS if any(map(markup.is_in, sides))]
     for markup in found:
-        pool.reading.warn_once(
+        reading.warn_once(
             markup.name,
             f"the pool has {markup.name}, and may rank worse than its plain text; score that, which "
             f"`{markup.command}` gives line for line, and cut the pool with --use-scores",

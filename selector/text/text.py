@@ -1,11 +1,11 @@
 """Records' text, with whatever has been worked out from it so far."""
 
-from collections.abc import Callable, Iterable, Iterator
+import functools
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 import numpy as np
 
-from selector.corpus.corpus import Corpus
 from selector.formats.strings import Strings
 from selector.formats.unicode import normalize
 from selector.text import sweeping
@@ -124,9 +124,9 @@ class Text:
         return self.derive(_fingerprints)
 
 
-def texts_of(corpus: Corpus, label: str) -> Iterator[Text]:
-    """All of a corpus, batch by batch and side by side."""
-    return (Text(strings) for batch in corpus.batches(label, again=True) for strings in batch.texts())
+def has_tokens(sides: list[Text]) -> np.ndarray:
+    """Whether each record has some in all its languages."""
+    return functools.reduce(np.logical_and, (side.counts > 0 for side in sides))
 
 
 def _words(text: Text) -> Tokens:
