@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from selector.errors import check_range
+from selector.errors import UsageError, check_range, flag
 from selector.filters.finder import Lookup
 from selector.filters.giveaways import Giveaways
 from selector.filters.letters import Letters, letters_of
@@ -122,6 +122,9 @@ class Exclude(RecordFilter):
 
     @classmethod
     def asked(cls, options: Options) -> "Exclude | None":
+        for name in ("exclude_field", "exclude_ngram"):
+            if name in options and "exclude" not in options:
+                raise UsageError(f"{flag(name)} needs --exclude")
         length = options.get("exclude_ngram", RUN_WORDS)
         check_range("exclude_ngram", length, 1, 1000)
         return cls(options["exclude"].items, length) if "exclude" in options else None

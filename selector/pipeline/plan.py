@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from selector.corpus.corpus import Corpus
-from selector.errors import UsageError, flag
+from selector.errors import UsageError
 from selector.filters import FILTERS
 from selector.filters.length_limits import LengthLimits
 from selector.filters.test_sets import TestSets
@@ -19,34 +19,12 @@ from selector.options import SelectOptions
 from selector.pipeline.sources import ModelScores, SavedScores, ScoreSource
 from selector.scan.budget import Budget
 from selector.scan.stages import Filter, Needs
-from selector.strategies.base import Strategy
-from selector.strategies.cover import Cover
-from selector.strategies.draws import Sample
+from selector.strategies import STRATEGIES
+from selector.strategies.base import Strategy, check_apart
 from selector.strategies.order import Order
 from selector.strategies.per_example import PerExample
-from selector.strategies.redraws import Resample
 from selector.strategies.shares import Shares
-from selector.strategies.strata import Strata
 from selector.strategies.top import Top
-
-CONFLICTS = [
-    ("cover", "sample"),
-    ("cover", "stratify"),
-    ("replace", "stratify"),
-    ("use_scores", "sample"),
-    ("scale", "sample"),
-    ("scale", "use_scores"),
-    *(("per_example", other) for other in ("cover", "sample", "stratify", "dedup_near", "count_with")),
-]
-REQUIRES = {
-    "have": "cover",
-    "replace": "sample",
-    "max_epochs": "replace",
-    "equal_strata": "stratify",
-    "per_example": "index",
-    "exclude_field": "exclude",
-    "exclude_ngram": "exclude",
-}
 
 
 @dataclass(frozen=True)
@@ -62,14 +40,15 @@ class Plan:
     @classmethod
     def asked(cls, options: Options) -> "Plan":
         """Check the options, in which corpora are already open, and make their stages."""
-        _check_combinations(options)
+        strategies = [pkgutil.resolve_name(home).asked(options) for home in STRATEGIES]
+        check_apart(options, "scale", "use_scores")
         budget = Budget.asked(options)
         if "use_scores" in options and not budget.given:
             raise UsageError("--use-scores needs a budget: -k, --fraction, --tokens or --threshold")
         source = SavedScores(options["use_scores"]) if "use_scores" in options else ModelScores()
         filters = [pkgutil.resolve_name(home).asked(options) for home in FILTERS]
         order, lists_dropped = options.get("order"), "dropped" in options
-        return cls(source, list(filter(None, filters)), _strategy(options), budget, order, lists_dropped)
+        return cls(source, list(filter(None, filters)), next(filter(None, strategies)), budget, order, lists_dropped)
 
     def shared_among(self, shares: np.ndarray) -> "Plan":
         """Return the plan for a model of several targets."""
@@ -126,23 +105,3 @@ def open_corpora(options: Options, reading: Options) -> dict[str, Any]:
     if "exclude" in options:
         opened["exclude"] = TestSets.open(options["exclude"], reading, options.get("exclude_field"))
     return opened
-
-
-def _check_combinations(options: Options) -> None:
-    for one, other in CONFLICTS:
-        if one in options and other in options:
-            raise UsageError(f"{flag(one)} and {flag(other)} cannot be combined")
-    for name, required in REQUIRES.items():
-        if name in options and required not in options:
-            raise UsageError(f"{flag(name)} needs {flag(required)}")
-
-
-def _strategy(options: Options) -> Strategy:
-    if "per_example" in options:
-        return PerExample()
-    if "cover" in options:
-        return Cover(options.get("have"))
-    if "replace" in options:
-        return Resample(options.get("max_epochs"))
-    best = Strata(str(options["stratify"]), "equal_strata" in options) if "stratify" in options else Top()
-    return Sample(best) if "sample" in options else best

@@ -1,1 +1,11 @@
 """The ways to spend a budget."""
+
+# Each checks its own options, and the first that is asked for spends the budget. `Top` is always asked for.
+STRATEGIES = [
+    "selector.strategies.cover:Cover",
+    "selector.strategies.redraws:Resample",
+    "selector.strategies.draws:Sample",
+    "selector.strategies.strata:Strata",
+    "selector.strategies.per_example:PerExample",
+    "selector.strategies.top:Top",
+]

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from selector.errors import UsageError, flag
+from selector.keywords import Options
 from selector.scan.budget import Budget, Limit
 from selector.scan.candidates import Supply
 from selector.scan.rows import Rows
@@ -33,9 +35,17 @@ class Context:
 class Strategy(ABC):
     """Spends the budget. Rows come and go in pool order, with a `key` that gives their order of rank."""
 
-    needs = Needs(every_record=True)
     repeats_records = False  # it gives its rows the columns from which an `Order` makes copies
     weighs = False  # it gives its rows a `weight`, which takes the place of β
+
+    @classmethod
+    def asked(cls, options: Options) -> "Strategy | None":
+        """Check those of the options that concern the strategy, and return it if they ask for it."""
+        return None
+
+    @property
+    def needs(self) -> Needs:
+        return Needs(every_record=True)
 
     @property
     def contenders(self) -> "Strategy":
@@ -59,3 +69,15 @@ class Strategy(ABC):
     @abstractmethod
     def spend(self, rows: Supply, limit: Limit, context: Context) -> Iterator[Rows]:
         """Yield rows that cost no more than the limit."""
+
+
+def check_apart(options: Options, name: str, *others: str) -> None:
+    """Refuse an option beside any of the others."""
+    for other in others:
+        if name in options and other in options:
+            raise UsageError(f"{flag(name)} and {flag(other)} cannot be combined")
+
+
+def check_needs(options: Options, name: str, needed: str) -> None:
+    if name in options and needed not in options:
+        raise UsageError(f"{flag(name)} needs {flag(needed)}")

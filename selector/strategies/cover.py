@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,10 +10,11 @@ from selector.corpus.corpus import Corpus
 from selector.errors import UsageError
 from selector.files.spool import Spool
 from selector.filters.duplicates import Dedup
+from selector.keywords import Options, pick
 from selector.scan.budget import Budget, Limit
 from selector.scan.candidates import Supply
 from selector.scan.rows import Rows, in_pool_order, regroup, sort, split_at, without_rows
-from selector.strategies.base import Context, Strategy
+from selector.strategies.base import Context, Strategy, check_apart, check_needs
 from selector.strategies.cynical import BITS, ORDERS, add_counts, greedy, ngram_slots
 from selector.strategies.luck import luck
 from selector.text.text import Text
@@ -30,11 +31,17 @@ class Shortlist(Strategy):
         return rows.best(replace(limit, amount=SHORTLIST * limit.amount))
 
 
+@dataclass(frozen=True)
 class Cover(Strategy):
     """Chooses from the best-scoring records those that add most to what has been chosen, or is already owned."""
 
-    def __init__(self, owned: Corpus | None) -> None:
-        self._owned = owned
+    have: Corpus | None = None
+
+    @classmethod
+    def asked(cls, options: Options) -> "Cover | None":
+        check_apart(options, "cover", "sample", "stratify")
+        check_needs(options, "have", "cover")
+        return cls(**pick(options, cls)) if "cover" in options else None
 
     @property
     def contenders(self) -> Strategy:
@@ -47,7 +54,7 @@ class Cover(Strategy):
     def spend(self, rows: Supply, limit: Limit, context: Context) -> Iterator[Rows]:
         shortlist = Spool(regroup(context.with_words(Spool(regroup(Shortlist().spend(rows, limit, context))))))
         coverage, owned = Coverage(_to_cover(shortlist, context)), Spool[np.ndarray]()
-        batches = self._owned.batches("reading what you have", again=True) if self._owned else ()
+        batches = self.have.batches("reading what you have", again=True) if self.have else ()
         for text in (Text(strings) for batch in batches for strings in batch.texts()):
             words = text.under(context.rules).words
             coverage.add(words)

@@ -6,33 +6,46 @@ its weight, and it is certain once that weight reaches the lowest priority taken
 
 import functools
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from selector.files.spool import Spool
+from selector.keywords import Options
 from selector.scan.budget import Limit
 from selector.scan.candidates import Supply
 from selector.scan.rows import Rows, regroup
-from selector.strategies.base import Context, Strategy
+from selector.scan.stages import Needs
+from selector.strategies.base import Context, Strategy, check_apart
 from selector.strategies.luck import luck
+from selector.strategies.strata import Strata
+from selector.strategies.top import Top
 
 LEAST_WEIGHT = 1e-37  # so that a budget can be filled when all the records that weigh anything are used up
 
 
+@dataclass(frozen=True)
 class Sample(Strategy):
     """Draws as sharply as the budget allows. The rows drawn get a `weight`: what is left of β for training to apply."""
 
+    take_first: Strategy  # of the rows, once they are ranked by priority
+
     weighs = True
 
-    def __init__(self, take_first: Strategy) -> None:
-        self._take_first = take_first
-        self.needs = replace(take_first.needs, every_record=True)
+    @classmethod
+    def asked(cls, options: Options) -> "Sample | None":
+        check_apart(options, "use_scores", "sample")
+        check_apart(options, "scale", "sample")
+        return cls(Strata.asked(options) or Top()) if "sample" in options else None
+
+    @property
+    def needs(self) -> Needs:
+        return replace(self.take_first.needs, every_record=True)
 
     def spend(self, rows: Supply, limit: Limit, context: Context) -> Iterator[Rows]:
         share = limit.share_of(rows.total(limit.by_tokens))
         ranked = weighed(rows, share, context).mapped(functools.partial(by_priority, seed=context.seed))
-        drawn = Spool(regroup(self._take_first.spend(ranked, limit, context)))
+        drawn = Spool(regroup(self.take_first.spend(ranked, limit, context)))
         blocks = with_residual_weights(drawn, context.weights, limit, takes_all=share >= 1)
         return (block.plus(key=block["score"]) for block in blocks)
 

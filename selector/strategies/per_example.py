@@ -8,12 +8,13 @@ import numpy as np
 from selector.errors import UsageError
 from selector.index.scores import VECTORS_AT_ONCE, IndexScores
 from selector.index.store import Index
+from selector.keywords import Options
 from selector.methods.bert_cosine import NeighbourCosine
 from selector.native import empty, kernel
 from selector.scan.budget import Limit
 from selector.scan.candidates import Supply
 from selector.scan.rows import Rows
-from selector.strategies.base import Context, Strategy
+from selector.strategies.base import Context, Strategy, check_apart, check_needs
 
 FIRST_DEPTH, GROWTH = 16, 3  # of each example's list of neighbours
 SUGGESTED = 2  # records, for each place in such a list
@@ -24,6 +25,12 @@ class PerExample(Strategy):
     """A record's rank is its turn. The run gives it a `source`."""
 
     source: IndexScores | None = None
+
+    @classmethod
+    def asked(cls, options: Options) -> "PerExample | None":
+        check_apart(options, "per_example", "cover", "sample", "stratify", "dedup_near", "count_with")
+        check_needs(options, "per_example", "index")
+        return cls() if "per_example" in options else None
 
     def check(self, context: Context) -> None:
         self._scorer()

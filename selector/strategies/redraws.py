@@ -14,12 +14,13 @@ import numpy as np
 from selector.errors import UsageError, check_range
 from selector.files.spool import Spool
 from selector.files.temporary import free_temporary_bytes
+from selector.keywords import Options, pick
 from selector.progress import log
 from selector.scan.budget import Budget, Limit, bins_of, lowest_in
 from selector.scan.candidates import Supply
 from selector.scan.quotas import Quotas
 from selector.scan.rows import Rows, regroup, with_those_of
-from selector.strategies.base import Context, Strategy
+from selector.strategies.base import Context, Strategy, check_apart, check_needs
 from selector.strategies.draws import weighed
 from selector.strategies.luck import luck
 from selector.strategies.order import with_laps
@@ -28,17 +29,24 @@ EPOCHS, MOST_EPOCHS = 4, 10**9  # the default cap, and the highest that may be g
 BYTES_PER_DRAW = 100  # of temporary space: a row of numbers, held twice while the draws are sorted
 
 
-@dataclass
+@dataclass(frozen=True)
 class Resample(Strategy):
     """Yields each record drawn once, with its number of `copies`, which an `Order` makes."""
 
-    max_epochs: int | None
+    max_epochs: int | None = None
     warns: bool = True
 
     weighs = repeats_records = True
 
     def __post_init__(self) -> None:
         check_range("max_epochs", self.max_epochs, 1, MOST_EPOCHS)
+
+    @classmethod
+    def asked(cls, options: Options) -> "Resample | None":
+        check_apart(options, "replace", "stratify")
+        check_needs(options, "replace", "sample")
+        check_needs(options, "max_epochs", "replace")
+        return cls(**pick(options, cls)) if "replace" in options else None
 
     @property
     def contenders(self) -> Strategy:

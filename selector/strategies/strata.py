@@ -3,16 +3,18 @@
 import functools
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 
 import numpy as np
 
 from selector.errors import DataError, UsageError
+from selector.keywords import Options, pick
 from selector.scan.budget import Limit
 from selector.scan.candidates import Supply
 from selector.scan.quotas import Quotas
 from selector.scan.rows import Rows, best_first, in_pool_order
 from selector.scan.stages import Needs, Records
-from selector.strategies.base import Context, Strategy
+from selector.strategies.base import Context, Strategy, check_needs
 from selector.text.tokens import WHITESPACE
 
 MAX_LABELS = 10_000
@@ -32,25 +34,34 @@ def apportion(total: int, shares: np.ndarray, available: np.ndarray | None = Non
     return parts
 
 
+@dataclass(frozen=True)
 class Strata(Strategy):
     """Takes the best of each label. A label gets its share of the candidates, or else an equal share."""
 
-    def __init__(self, field: str, equal: bool) -> None:
-        self._field, self._equal = field, equal
-        self.needs = Needs(columns={"group": self._labels}, all_fields=True, every_record=True)
+    stratify: str | int  # the field with the label
+    equal_strata: bool = False
+
+    @classmethod
+    def asked(cls, options: Options) -> "Strata | None":
+        check_needs(options, "equal_strata", "stratify")
+        return cls(**pick(options, cls)) if "stratify" in options else None
+
+    @property
+    def needs(self) -> Needs:
+        return Needs(columns={"group": self._labels}, all_fields=True, every_record=True)
 
     def _labels(self, records: Records) -> np.ndarray:
         chunk = records.batch.chunks[0]
         if chunk.format.kind == "text":
             raise UsageError(f"--stratify needs records with fields, but {chunk.format.name} is plain text")
         with chunk.reading_for("--stratify") as own:
-            return WHITESPACE.split(own.text([self._field])).tokens().fingerprints()
+            return WHITESPACE.split(own.text([str(self.stratify)])).tokens().fingerprints()
 
     def spend(self, rows: Supply, limit: Limit, context: Context) -> Iterator[Rows]:
         sizes = _summed(rows.summaries(functools.partial(_sizes, limit)))
         labels = np.array(sorted(sizes), np.uint64)
         available = np.array([sizes[label] for label in sorted(sizes)], int)
-        shares = np.ones(len(labels)) if self._equal else available.astype(float)
+        shares = np.ones(len(labels)) if self.equal_strata else available.astype(float)
         return best_of_each(rows, labels, apportion(limit.amount, shares, available), limit)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
+from selector.keywords import Options
 from selector.scan.budget import Budget, Limit
 from selector.scan.candidates import Supply, cut
 from selector.scan.rows import Rows
@@ -11,6 +12,10 @@ from selector.strategies.base import Context, Strategy
 
 class Top(Strategy):
     needs = Needs()
+
+    @classmethod
+    def asked(cls, options: Options) -> "Top":
+        return cls()
 
     def pick(
         self, candidates: Iterable[Rows], budget: Budget, population: Callable[[], int], context: Context
