@@ -13,7 +13,7 @@ from selector.evaluation.explanation import TOP, Explanation, explain_model
 from selector.evaluation.report import open_report
 from selector.evaluation.sizes import Sizes, sizes_asked
 from selector.files.outputs import Destination, Outputs
-from selector.index.pool import IndexedPool
+from selector.indexes.pool import IndexedPool
 from selector.keywords import Integer, Name, Options, checked, pick
 from selector.methods import DEFAULT_METHOD
 from selector.methods.registry import name_of

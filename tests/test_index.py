@@ -16,9 +16,9 @@ import selector
 from selector import Selector
 from selector.encoders.encoder import DEFAULT_ENCODER, Encoder, unit
 from selector.encoders.network import Network
-from selector.index.build import Embedding
-from selector.index.scores import IndexScores
-from selector.index.store import Index
+from selector.indexes.build import Embedding
+from selector.indexes.scores import IndexScores
+from selector.indexes.store import Index
 from selector.text.text import Text
 
 WIDTH = 24
@@ -272,8 +272,8 @@ def test_examples_take_turns_as_a_plain_twin_has_them(cli, given, how, least_tok
 
 @pytest.mark.parametrize("method", ["bert-cosine", "bert-cosine --centroid", "bert-classifier"])
 def test_a_compressed_index_finds_the_best_without_scoring_the_rest(cli, given, monkeypatch, method):
-    monkeypatch.setattr("selector.index.search.EXACT_UP_TO", 1000)
-    monkeypatch.setattr("selector.index.scores.SPARE_CANDIDATES", 100)
+    monkeypatch.setattr("selector.indexes.search.EXACT_UP_TO", 1000)
+    monkeypatch.setattr("selector.indexes.scores.SPARE_CANDIDATES", 100)
     records = clustered(8000, 1)
     write_objects("pool.jsonl", [{"text": "", "vec": records[0]["vec"]}, *records])
     write_objects("target.jsonl", clustered(100, 2, [3, 4, 5]))

@@ -10,7 +10,7 @@ import pytest
 
 from selector import Selector, storage, tune
 from selector.encoders.encoder import Encoder
-from selector.index import store as index
+from selector.indexes import store as index
 from selector.scan.piece import Scan
 
 
@@ -49,7 +49,7 @@ def test_a_model_of_format_1_keeps_its_tokeniser():
 @pytest.mark.parametrize("version", range(1, index.FORMAT_VERSION + 1))
 @pytest.mark.parametrize("kind", ["exact", "compressed", "embedded"])
 def test_an_index_gives_the_records_that_it_gave(folder, monkeypatch, version, kind):
-    monkeypatch.setattr("selector.index.scores.SPARE_CANDIDATES", 20)
+    monkeypatch.setattr("selector.indexes.scores.SPARE_CANDIDATES", 20)
     with tarfile.open(Path(__file__).parent / f"stored/index-{version}.tar.xz") as archive:
         archive.extractall(filter="data")
     pool = "pool.txt" if kind == "embedded" else "pool.jsonl"

@@ -18,8 +18,8 @@ from selector.files.compression import Decompressed, codec_of
 from selector.files.remote import input_status, open_file
 from selector.files.urls import without_secrets
 from selector.formats.chunk import check_same_languages
-from selector.index.fitting import train_on_index
-from selector.index.pool import IndexedPool
+from selector.indexes.fitting import train_on_index
+from selector.indexes.pool import IndexedPool
 from selector.keywords import Options
 from selector.methods import DEFAULT_METHOD
 from selector.methods.teaching import Taught

@@ -7,7 +7,7 @@ from selector.compiling.crew import compiling_ahead
 from selector.corpus.corpus import Corpus
 from selector.errors import UsageError, flag
 from selector.files.urls import without_secrets
-from selector.index.pool import IndexedPool
+from selector.indexes.pool import IndexedPool
 from selector.keywords import Options, pick
 from selector.memory import release_freed
 from selector.methods.registry import name_of

@@ -12,7 +12,7 @@ from selector.errors import UsageError
 from selector.files.outputs import Outputs
 from selector.files.remote import input_status
 from selector.files.signatures import kind_named
-from selector.index.pool import IndexedPool
+from selector.indexes.pool import IndexedPool
 from selector.keywords import Options
 from selector.model.inputs import Inputs
 from selector.model.model import Model

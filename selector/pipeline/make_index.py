@@ -15,8 +15,8 @@ from selector.encoders.given import GivenVectors, read_vectors
 from selector.errors import DataError, UsageError, flag
 from selector.files.outputs import STDOUT, Outputs
 from selector.files.urls import is_remote, local_folder, local_path, without_secrets
-from selector.index.build import Embedding, build, text_of
-from selector.index.store import Index
+from selector.indexes.build import Embedding, build, text_of
+from selector.indexes.store import Index
 from selector.keywords import Options, pick
 from selector.options import EncoderOptions
 from selector.scan.running import Running

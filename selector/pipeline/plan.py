@@ -11,8 +11,8 @@ from selector.errors import UsageError
 from selector.filters import FILTERS
 from selector.filters.length_limits import LengthLimits
 from selector.filters.test_sets import TestSets
-from selector.index.scores import IndexScores
-from selector.index.store import Index
+from selector.indexes.scores import IndexScores
+from selector.indexes.store import Index
 from selector.keywords import CORPUS, Options, declared
 from selector.model.model import Model
 from selector.options import SelectOptions

@@ -6,7 +6,7 @@ from typing import Any
 
 from selector.corpus.corpus import Corpus
 from selector.corpus.passages import with_passages
-from selector.index.pool import IndexedPool
+from selector.indexes.pool import IndexedPool
 from selector.keywords import Options, pick
 from selector.model.model import Model
 from selector.options import PassageOptions, PoolOptions, TargetReadingOptions

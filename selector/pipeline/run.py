@@ -13,7 +13,7 @@ from selector.corpus.corpus import Corpus
 from selector.corpus.excerpt import Excerpt, Limits
 from selector.corpus.passages import Documents, as_kind
 from selector.errors import DataError, UsageError
-from selector.index.pool import IndexedPool
+from selector.indexes.pool import IndexedPool
 from selector.methods.best_passage import BestPassage
 from selector.methods.ranker import Ranking, Reranker
 from selector.model.cutoff import Cutoff

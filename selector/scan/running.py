@@ -8,7 +8,7 @@ from typing import Any
 from selector.corpus.corpus import Corpus
 from selector.errors import UsageError, check_range
 from selector.files.urls import local_folder
-from selector.index.pool import IndexedPool
+from selector.indexes.pool import IndexedPool
 from selector.scan.runner import Runner
 from selector.scan.work_dir import Shard, WorkDir
 from selector.threads import usable_cores

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from selector.errors import UsageError
-from selector.index.scores import VECTORS_AT_ONCE, IndexScores
-from selector.index.store import Index
+from selector.indexes.scores import VECTORS_AT_ONCE, IndexScores
+from selector.indexes.store import Index
 from selector.keywords import Options
 from selector.methods.bert_cosine import NeighbourCosine
 from selector.native import empty, kernel

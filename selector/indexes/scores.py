@@ -10,7 +10,7 @@ import numpy as np
 from selector.corpus.batch import Batch
 from selector.corpus.corpus import Corpus
 from selector.errors import UsageError
-from selector.index.store import BLOCK_RECORDS, Index
+from selector.indexes.store import BLOCK_RECORDS, Index
 from selector.methods.bert_classifier import LinearHead
 from selector.methods.bert_cosine import NeighbourCosine
 from selector.methods.fitting import Routed

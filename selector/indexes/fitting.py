@@ -9,8 +9,8 @@ from selector.corpus.excerpt import Excerpt, sample_limits
 from selector.encoders.encoder import Encoder, VectorSource
 from selector.encoders.given import GivenVectors, read_vectors
 from selector.errors import DataError, UsageError
-from selector.index.pool import IndexedPool
-from selector.index.store import Index
+from selector.indexes.pool import IndexedPool
+from selector.indexes.store import Index
 from selector.keywords import Options
 from selector.methods.neural import EmbeddingMethod
 from selector.model.inputs import Inputs

@@ -22,9 +22,9 @@ from selector.errors import DataError, UsageError
 from selector.files.locks import locked
 from selector.files.manifests import WORK_LOCK
 from selector.files.outputs import Outputs, remove_partial_files
-from selector.index import store as layout
-from selector.index.search import Finder
-from selector.index.store import RECORD, VECTOR, Index
+from selector.indexes import store as layout
+from selector.indexes.search import Finder
+from selector.indexes.store import RECORD, VECTOR, Index
 from selector.progress import log, progress
 from selector.scan.on_ray import RayRunner
 from selector.scan.runner import Runner

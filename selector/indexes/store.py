@@ -25,7 +25,7 @@ from selector import storage
 from selector.encoders.encoder import VectorSource
 from selector.errors import DataError
 from selector.files.urls import local_folder
-from selector.index.search import Finder
+from selector.indexes.search import Finder
 from selector.keywords import Options
 from selector.text.counting import highest_first
 from selector.text.table import Table

@@ -8,7 +8,7 @@ from selector.corpus.passages import as_kind
 from selector.corpus.side import as_paths
 from selector.errors import DataError, UsageError, flag
 from selector.formats.reading import Reading
-from selector.index.store import Index
+from selector.indexes.store import Index
 from selector.keywords import Options
 from selector.scan.piecewise import Layout
 
