@@ -109,7 +109,8 @@ class Selection:
         if self._subset.run.is_one_of_many:
             refuse_what_needs_one_target(options)
         with Outputs(self._inputs, workers=self._subset.run.engine.running.workers) as outputs:
-            outputs.keep_out_of(self._subset.run.pool)
+            for side in self._subset.run.pool.whole.sides:
+                outputs.keep_out_of(side.searched, side.sources)
             writer = SubsetWriter(output, options, self._subset.run.pool, self._subset.run.plan, outputs)
             report = open_report(options, outputs)
             writer.write(self._subset)

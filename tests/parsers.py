@@ -19,15 +19,14 @@ from unittest import mock
 import conftest  # noqa: F401 - switches bounds checking on
 
 from selector import DataError
+from selector.formats.delimited import Delimited, Header
 from selector.formats.detect import read_chunks
 from selector.formats.fields import BadField, field_of, text_of
-from selector.formats.header import Header
 from selector.formats.json_documents import JsonArray
 from selector.formats.json_lines import JsonLines
 from selector.formats.lines import Lines
 from selector.formats.reading import Reading
 from selector.formats.strings import encode
-from selector.formats.tables import Delimited
 from selector.formats.unicode import decode
 from selector.text.text import Text
 

@@ -22,11 +22,11 @@ from samples import FEW, NEW, OLD, POOL, read_lines
 
 from selector import Corpus, DataError
 from selector.files.compression import CODECS, Decompressed
-from selector.files.extents import Extent
 from selector.files.outputs import Outputs
+from selector.files.sources import Extent
+from selector.formats.columnar import movable
 from selector.formats.detect import read_chunks
 from selector.formats.reading import Reading
-from selector.formats.schemas import movable
 
 FAST = "--method ce-diff --target target.txt"
 ALL = f"select {FAST} -k {len(POOL)}"
@@ -159,7 +159,7 @@ def test_a_large_batch_is_not_unpacked_in_memory(folder):
 
 @pytest.mark.parametrize("name", ["a.arrow", "a.feather", "one-batch.arrow", "a.arrow.gz"])
 def test_windows_take_a_share_of_the_rows(folder, monkeypatch, name):
-    monkeypatch.setattr("selector.files.extents.WINDOWS", 10)
+    monkeypatch.setattr("selector.files.sources.WINDOWS", 10)
     Path(name).write_bytes(SAVED[name])
     found = texts(Corpus(name).windows(0, len(SAVED[name]) // 3)[0])
     assert set(found) <= set(POOL) and (0 if name.endswith(".gz") else 120) < len(found) < 220

@@ -15,7 +15,7 @@ import pytest
 from samples import POOL
 
 from selector.files import compression
-from selector.files.members import MemberWriter
+from selector.files.compression import MemberWriter
 from selector.files.outputs import Outputs
 
 SIZE = 1 << 19  # the least that zstd gives a thread

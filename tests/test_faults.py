@@ -20,7 +20,7 @@ from samples import POOL, SELECTOR, TARGET, messages, read_lines, write_lines
 
 from selector import DataError, Selector, storage
 from selector.encoders.cache import VectorCache
-from selector.files.temporary import temporary_file
+from selector.files.spool import temporary_file
 from selector.text.arpa import KenLM
 from selector.text.table import Table
 

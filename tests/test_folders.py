@@ -11,7 +11,7 @@ from samples import POOL, write_lines, write_objects
 from test_arrow import ALL, FAST, by_n, load, save, texts
 
 from selector import Corpus, DataError
-from selector.files.partitions import partitions_of
+from selector.files.paths import partitions_of
 
 OBJECTS = [{"text": text} for text in POOL]
 

@@ -248,7 +248,7 @@ def test_a_pipe_is_detected_and_the_locale_changes_nothing(cli):
 
 
 def test_urls(folder, monkeypatch):
-    monkeypatch.setattr("selector.files.retrying.FIRST_WAIT", 0)
+    monkeypatch.setattr("selector.files.remote.FIRST_WAIT", 0)
 
     class Handler(http.server.SimpleHTTPRequestHandler):
         def copyfile(self, source, out):

@@ -192,7 +192,7 @@ def test_a_folder_named_metadata_does_not_make_a_table(folder):
 
 
 def test_a_partition_is_not_read_while_its_parent_fails_to_be_listed(folder, monkeypatch):
-    monkeypatch.setattr("selector.files.retrying.FIRST_WAIT", 0)
+    monkeypatch.setattr("selector.files.remote.FIRST_WAIT", 0)
     store, root = fsspec.filesystem("memory"), f"memory://{folder.name}"
     pq.write_table(pa.table({"text": POOL}), "a.parquet")
     store.put("a.parquet", f"{root}/t/y=1/a.parquet")

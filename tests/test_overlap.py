@@ -16,7 +16,7 @@ from selector import Selector, UsageError
 from selector.filters import test_sets
 from selector.filters.finder import Sought
 from selector.filters.letters import Letters
-from selector.formats.objects import write_objects as write_table
+from selector.formats.score_files import write_objects as write_table
 from selector.formats.strings import Strings
 
 QUESTION = "Why don't the well-known 3.5 kg parcels from O'Hara's café cost $1,000 when they're sent by air to Peru?"

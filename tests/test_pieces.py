@@ -49,7 +49,7 @@ def test_pieces_cut_anywhere_give_the_files_records(tmp_path_factory, parts, siz
     path = tmp_path_factory.getbasetemp() / "any.txt"
     path.write_bytes(b"".join(parts))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("selector.files.extents.MIN_PIECE_BYTES", size)
+        patch.setattr("selector.files.sources.MIN_PIECE_BYTES", size)
         assert [text for piece in Corpus(path).pieces() for text in texts(piece)] == texts(Corpus(path))
 
 
@@ -71,7 +71,7 @@ def test_a_huge_pool_is_sampled_from_a_bounded_part(folder, tiny_blocks, monkeyp
     monkeypatch.setattr("selector.scan.runner.WHOLE_PASS_BYTES", 1000)
     monkeypatch.setattr("selector.formats.detect.HEAD_BYTES", 700)
     monkeypatch.setattr("selector.files.compression.INPUT_BYTES", 100)
-    monkeypatch.setattr("selector.files.extents.WINDOWS", 100)
+    monkeypatch.setattr("selector.files.sources.WINDOWS", 100)
     monkeypatch.setattr("selector.scan.runner.WHOLE_PASS_OF_FEW_BYTES", 1000)
     nbytes = 10_000 if name.endswith(("gz", "parquet")) else 50_000
     monkeypatch.setattr("selector.scan.runner.WINDOWS_BYTES", nbytes)
@@ -128,7 +128,7 @@ def test_a_file_or_shard_without_records_gives_a_readable_output(cli):
 
 
 def test_windows_take_as_much_of_a_file_that_cannot_be_split(folder, monkeypatch):
-    monkeypatch.setattr("selector.files.extents.WINDOWS", 10)
+    monkeypatch.setattr("selector.files.sources.WINDOWS", 10)
     lines, table = (
         len(texts(part)) for part in Corpus([store("a.txt", POOL), store("a.csv", POOL)]).windows(0, 10_000)
     )

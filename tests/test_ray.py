@@ -52,7 +52,7 @@ def address():
 
 @pytest.fixture
 def pools(folder, monkeypatch):
-    monkeypatch.setattr("selector.files.extents.MIN_PIECE_BYTES", 4000)
+    monkeypatch.setattr("selector.files.sources.MIN_PIECE_BYTES", 4000)
     write_objects("a.jsonl", [{"text": text, "kind": n % 3} for n, text in enumerate(["", *POOL, *POOL[:9]])])
     for name in ("b.jsonl.gz", "a.csv", "a.parquet"):
         store(name, POOL)
@@ -169,7 +169,7 @@ GPT2 = "--count-with openai-community/gpt2"
 )
 def test_the_driver_gets_few_of_the_rows(cli, folder, address, received, monkeypatch, how, most):
     """Of 8,000. A row counts each time that it comes: as a candidate, with its record, or to be listed as dropped."""
-    monkeypatch.setattr("selector.files.extents.MIN_PIECE_BYTES", 100_000)
+    monkeypatch.setattr("selector.files.sources.MIN_PIECE_BYTES", 100_000)
     texts = sentences(COURT, 7500, seed=5) + sentences(KITCHEN, 200, seed=6)
     texts = random.Random(0).sample(texts + texts[-300:-150] + [f"{text} ." for text in texts[-150:]], 8000)
     records = [{"text": text, "kind": len(text) % 7 // 2} for text in texts]

@@ -23,8 +23,8 @@ from servers import SecureSite, Site, write_certificate
 import selector
 from selector import Corpus, DataError, Selector, UsageError
 from selector.corpus.sampling import ALL, Reservoir
-from selector.files.remote import open_file
-from selector.files.retrying import FIRST_WAIT
+from selector.files.paths import open_file
+from selector.files.remote import FIRST_WAIT
 from selector.files.urls import without_secrets
 from selector.scan.runner import Runner
 
@@ -35,7 +35,7 @@ SIGNATURE = "?Scope=a%2fb%2F1&Sig=SECRET%2B%7E~+'x[1]%3D"
 
 @pytest.fixture
 def site(monkeypatch, folder):
-    monkeypatch.setattr("selector.files.retrying.FIRST_WAIT", 0)
+    monkeypatch.setattr("selector.files.remote.FIRST_WAIT", 0)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with Site() as site:
         site.files["pool.txt"] = TEXT
@@ -46,7 +46,7 @@ def site(monkeypatch, folder):
 def waits(site, monkeypatch):
     """The seconds of each wait, which takes no time. They are the usual ones, where `site` alone makes them 0."""
     waits = []
-    monkeypatch.setattr("selector.files.retrying.FIRST_WAIT", FIRST_WAIT)
+    monkeypatch.setattr("selector.files.remote.FIRST_WAIT", FIRST_WAIT)
     monkeypatch.setattr("time.sleep", waits.append)
     return waits
 
@@ -317,7 +317,7 @@ def test_sampling_parquet_reads_only_the_groups_that_it_needs_and_draws_what_the
 @pytest.mark.parametrize("name", ["huge.parquet", "huge.txt"])
 def test_a_huge_pool_is_sampled_through_the_same_windows_as_on_disk(site, monkeypatch, name):
     monkeypatch.setattr("selector.scan.runner.WHOLE_PASS_BYTES", 1000)
-    monkeypatch.setattr("selector.files.extents.WINDOWS", 4)
+    monkeypatch.setattr("selector.files.sources.WINDOWS", 4)
     monkeypatch.setattr("selector.scan.runner.WINDOWS_BYTES", 64_000)
     monkeypatch.setattr("selector.scan.runner.OVERSAMPLING", 0)
     texts = noise(2000, 2000)

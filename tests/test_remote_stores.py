@@ -18,9 +18,8 @@ from selector import Corpus, DataError, UsageError
 from selector.encoders.cache import VectorCache
 from selector.encoders.encoder import Encoder
 from selector.files.outputs import Outputs
-from selector.files.paths import find_sources
+from selector.files.paths import find_remote, find_sources
 from selector.files.places import names_in
-from selector.files.remote import find_remote
 from selector.scan.work_dir import WorkDir
 
 FIT = "--method ce-diff --target target.txt --pool"
@@ -62,7 +61,7 @@ class Bucket:
 
 @pytest.fixture(params=["s3", "memory"])
 def bucket(request, folder, monkeypatch):
-    monkeypatch.setattr("selector.files.retrying.FIRST_WAIT", 0)
+    monkeypatch.setattr("selector.files.remote.FIRST_WAIT", 0)
     filesystem = request.getfixturevalue("s3") if request.param == "s3" else fsspec.filesystem("memory")
     url = f"{request.param}://bucket"
     filesystem.mkdir(url)
@@ -228,7 +227,7 @@ def test_a_failed_listing_never_shortens_a_glob(bucket, monkeypatch, pattern, er
 @pytest.fixture
 def ftp(folder, monkeypatch):
     """The URL of the working directory, and how many more listings of each folder will fail."""
-    monkeypatch.setattr("selector.files.retrying.FIRST_WAIT", 0)
+    monkeypatch.setattr("selector.files.remote.FIRST_WAIT", 0)
     failures = Counter()
 
     def refuses(path):

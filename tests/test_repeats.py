@@ -17,7 +17,7 @@ from samples import POOL
 from selector import Selector
 from selector.filters.spelling import respelt
 from selector.formats.fields import text_of
-from selector.formats.objects import write_objects
+from selector.formats.score_files import write_objects
 from selector.formats.strings import Strings
 
 RULES = " ".join(f"Rule {n} says that you must be kind about matter {n * n}." for n in range(40))

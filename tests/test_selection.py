@@ -7,7 +7,7 @@ from samples import KITCHEN, POOL, TARGET, WANTED, sentences
 from selector import Corpus, DataError, Selector, UsageError
 from selector.amounts import read_count
 from selector.corpus.sampling import Reservoir
-from selector.formats.numbers import format_numbers
+from selector.formats.strings import format_numbers
 from selector.scan.budget import BINS, Budget, eligible, histogram
 from selector.scan.rows import Rows, best_first, column
 from selector.threads import ordered_map
@@ -78,7 +78,7 @@ def test_the_sample_is_uniform_whatever_the_batches(monkeypatch):
     by_count, by_size = sample(records=2000, nbytes=10**9), sample(records=10**9, nbytes=5000)
     assert len(by_count) == 2000 and 520 < by_count.count("same") < 680
     assert np.mean([int(line[5:]) for line in by_count if line != "same"]) == pytest.approx(7000, abs=400)
-    monkeypatch.setattr("selector.formats.memory.CHUNK_BYTES", 999)
+    monkeypatch.setattr("selector.formats.in_memory.CHUNK_BYTES", 999)
     assert (sample(records=2000, nbytes=10**9), sample(records=10**9, nbytes=5000)) == (by_count, by_size)
 
 

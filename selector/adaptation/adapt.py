@@ -18,7 +18,7 @@ from selector.corpus.corpus import Corpus, Data, input_files
 from selector.encoders.featurizer import Featurizer
 from selector.errors import DataError, UsageError
 from selector.files.outputs import Destination, Outputs
-from selector.formats.objects import Object, kind_for_objects, write_objects
+from selector.formats.score_files import Object, kind_for_objects, write_objects
 from selector.keywords import Options, checked, pick
 from selector.model.flattening import MILD, warn_if_concentrated
 from selector.model.inputs import Inputs

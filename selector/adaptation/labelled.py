@@ -9,7 +9,7 @@ from typing import Any
 from selector.corpus.corpus import Corpus
 from selector.errors import DataError
 from selector.formats.fields import TEXT_OPTIONS, BadField, field_of, find_column, text_of
-from selector.formats.objects import Object
+from selector.formats.score_files import Object
 from selector.progress import log
 
 MAX_BYTES = 256 << 20

@@ -15,9 +15,8 @@ from selector.corpus.side import Data as Data
 from selector.corpus.side import Part, Side, is_columnar
 from selector.errors import DataError, UsageError, flag
 from selector.files.compression import codec_named
-from selector.files.extents import Extent, piece_bytes, windows
 from selector.files.signatures import kind_named
-from selector.files.sources import STDIN, Pipe, Source
+from selector.files.sources import STDIN, Extent, Pipe, Source, piece_bytes, windows
 from selector.files.urls import is_remote
 from selector.formats.chunk import Format, check_same_languages
 from selector.formats.reading import Reading

@@ -14,9 +14,9 @@ from selector.corpus.batch import Batch
 from selector.corpus.corpus import Corpus
 from selector.errors import DataError, UsageError, check_range
 from selector.formats.chunk import Chunk, Format, Records, Stretches
+from selector.formats.delimited import Delimited
 from selector.formats.json_lines import JsonLines
 from selector.formats.strings import Strings
-from selector.formats.tables import Delimited
 from selector.formats.unicode import repaired
 from selector.keywords import Options
 from selector.memory import release_freed

@@ -12,8 +12,8 @@ import numpy as np
 from selector.corpus.corpus import Corpus
 from selector.corpus.sampling import Reservoir
 from selector.errors import import_extra
-from selector.files.extents import Extent
 from selector.files.signatures import kind_named
+from selector.files.sources import Extent
 from selector.files.urls import is_remote
 from selector.native import random_keys
 

@@ -9,14 +9,12 @@ from typing import TYPE_CHECKING, Any, TypeGuard
 
 from selector.errors import UsageError
 from selector.files.compression import codec_named
-from selector.files.extents import Extent, cut
-from selector.files.partitions import Partition, partitions_of
-from selector.files.paths import find_sources
-from selector.files.sources import STDIN, File, Pipe, Source
+from selector.files.paths import Partition, find_sources, partitions_of
+from selector.files.sources import STDIN, Extent, File, Pipe, Source, cut
 from selector.files.urls import without_secrets
 from selector.formats.chunk import Chunk, Format
 from selector.formats.detect import COLUMNAR, read_chunks
-from selector.formats.memory import InMemory
+from selector.formats.in_memory import InMemory
 from selector.formats.reading import Reading
 
 if TYPE_CHECKING:

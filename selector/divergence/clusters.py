@@ -62,7 +62,8 @@ def cluster(
     corpora = settings.open(corpora or [(name_of(pool) or "pool", pool)], targets=0)
     with Outputs(files_of(wanted + corpora), workers=settings.workers) as outputs:
         if picked:
-            outputs.keep_out_of(corpora[0][1])
+            for side in corpora[0][1].whole.sides:
+                outputs.keep_out_of(side.searched, side.sources)
         picture = Picture(outputs.open(given["picture"])) if "picture" in given else None
         file = outputs.open(given["output"]) if picked else None
         result, membership = _groups(wanted, corpora, settings, given)

@@ -12,7 +12,7 @@ from selector.divergence.mix_writing import Part, write_parts
 from selector.divergence.mixture import find_shares
 from selector.divergence.samples import named
 from selector.errors import UsageError, check_range, flag
-from selector.files.manifests import MIXTURE
+from selector.files.folders import MIXTURE
 from selector.files.outputs import Outputs
 from selector.keywords import Options, checked, pick
 from selector.options import MethodChoice, MixCommand, RunningOptions

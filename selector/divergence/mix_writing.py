@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from selector.corpus.corpus import Corpus
-from selector.files.output_folders import OutputFolder
 from selector.files.outputs import Outputs
+from selector.files.places import OutputFolder
 from selector.model.inputs import Inputs
 from selector.model.targets import about
 from selector.pipeline.engine import Engine

@@ -11,7 +11,7 @@ import numpy as np
 from selector.encoders.encoder import VectorSource, unit
 from selector.errors import UsageError
 from selector.formats.chunk import Chunk
-from selector.formats.memory import InMemory
+from selector.formats.in_memory import InMemory
 from selector.storage import storable
 from selector.text.text import Text
 

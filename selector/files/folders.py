@@ -1,13 +1,18 @@
-"""Which of the files in a data set's folder hold its records."""
+"""Which of the files in a folder or glob hold its records.
+
+Side files do not, nor do unfinished downloads, copies left beside their original, or what selector itself wrote there.
+"""
 
 import json
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from selector.errors import DataError
-from selector.files.sources import Source
+from selector.files.compression import without_codec
+from selector.files.signatures import DATA_SUFFIX
+from selector.files.sources import File, Pipe, Source
 
 Warn = Callable[[str], None]
 
@@ -25,6 +30,32 @@ DOUBTFUL = re.compile(
 CACHE = re.compile(r"cache-[0-9a-f]{16}.*\.arrow")  # what `datasets` leaves of a `map` or a `filter`
 TRAIN = re.compile(r"(?i)(?<![a-z])train(ing)?(?![a-z])")
 HELD_OUT = re.compile(r"(?i)(?<![a-z])(test(ing)?|eval(uation)?|valid(ation)?|val|dev)(?![a-z])")
+
+COMPARED_BYTES = 1 << 16
+# What a file is called until it is whole, by browsers, Hadoop, gsutil, rclone, the Hub's client and others.
+TEMPORARY = re.compile(
+    r"""(?ix) (?P<final>.+?)
+    ( (\.[0-9a-f]{8})?\.partial | _?\.gstmp
+    | \.(part|filepart|(cr|op)?download|te?mp|incomplete|inprogress|unfinished|_copying_|!qb|!ut) )"""
+)
+RSYNC = re.compile(rf"\.(?P<final>.+{DATA_SUFFIX})\.[A-Za-z0-9]{{6}}")
+AWS = re.compile(rf"(?P<final>.+{DATA_SUFFIX})\.(?!\d+$)[0-9A-Fa-f]{{8}}")  # digits alone are a date
+# These tools write under the final name, and keep such a file beside it until they are done.
+PROGRESS = re.compile(r"(?P<final>.+)\.(aria2|lftp-pget-status)")
+# What is put into the name of a second download or a duplicate: a (1).txt, a copy.txt.
+ADDED = re.compile(r"(?i) ?\(\d+\)(?=\.|$)|( -)? copy( \(?\d+\)?)?(?=\.|$)")
+
+SHARDS = "_manifest.json"  # of a subset. Readers of the folder pass over names that start so
+CARD = ".huggingface.yaml"  # `load_dataset` does not, but takes from this file which ones are data
+MIXTURE = "_mix.json"
+LISTING = ".selector-files.json"  # of any other output. It is hidden, so that `epochs/*` gives only the epochs
+UNFINISHED = ".selector-unfinished.json"  # lists the old files and the new, while those replace these
+MANIFESTS = (SHARDS, MIXTURE, LISTING, UNFINISHED)
+
+WORK_LOCK = "selector.lock"  # stays in a work directory or an index, all of which is selector's
+OUTPUT_LOCK = ".selector.lock"
+OWN_MARKS = (*MANIFESTS, WORK_LOCK, OUTPUT_LOCK)
+PARTIAL = ".selector-{}.partial"
 
 
 def data_files(folder: str, sources: list[Source], warn: Warn, may_be_empty: bool = False) -> list[Source]:
@@ -125,3 +156,121 @@ def _matches(pattern: re.Pattern[str], source: Source) -> bool:
 def without(sources: list[Source], others: list[Source]) -> list[Source]:
     unwanted = set(others)
     return [source for source in sources if source not in unwanted]
+
+
+def final_name(path: str) -> str | None:
+    """Return what an unfinished copy will be called, or None for any other file."""
+    folder, name = os.path.split(path)
+    found = RSYNC.fullmatch(name) or TEMPORARY.fullmatch(name) or AWS.fullmatch(name)
+    return os.path.join(folder, found["final"]) if found else None
+
+
+def leftovers(sources: list[Source]) -> list[Source]:
+    """Return the unfinished copies of files that are there whole. A browser keeps the final name with an empty file."""
+    whole = {without_codec(source.name) for source in sources if source.size != 0}
+    return [source for source in sources if without_codec(final_name(source.name) or "") in whole]
+
+
+def copy_faults(sources: list[Source]) -> Iterator[str]:
+    """Say which files are not whole, and which repeat another."""
+    files = {source.name: source for source in sources if not isinstance(source, Pipe)}
+    unpacked: dict[str, str] = {}
+    for name, source in files.items():
+        if final := final_name(name):
+            yield f"{name} is an unfinished copy of {os.path.basename(final)}; finish the transfer, or remove it"
+        elif (found := PROGRESS.fullmatch(name)) and found["final"] in files:
+            yield f"{found['final']} is unfinished, as {name} shows; finish the download"
+        elif (twin := unpacked.setdefault(without_codec(name), name)) != name:
+            yield f"{twin} and {name} look like one shard twice, packed differently; remove one"
+        for original in _originals(name) & files.keys():
+            if _start_alike(files[original], source):
+                yield f"{name} starts as {original} does, and looks like a copy of it; remove one"
+
+
+def _originals(path: str) -> set[str]:
+    """Return the files of which this may be a copy, as a.txt.1 may be of a.txt."""
+    folder, name = os.path.split(path)
+    shorter = os.path.splitext(name)[0], name.removesuffix("~"), ADDED.sub("", name)
+    return {os.path.join(folder, each) for each in shorter} - {path, without_codec(path)}
+
+
+def _start_alike(*sources: Source) -> bool:
+    shorter, longer = sorted(map(_start, sources), key=len)
+    return bool(shorter) and longer.startswith(shorter)
+
+
+def _start(source: Source) -> bytes:
+    with source.open(again=True) as stream:
+        return stream.read(COMPARED_BYTES)
+
+
+def listing_of(names: Iterable[str]) -> bytes:
+    return json.dumps({"version": 1, "files": sorted(names)}, indent=1).encode() + b"\n"
+
+
+def files_listed(name: str, data: bytes) -> set[str]:
+    """Return the names in a manifest, with its own. There are none if it is another program's file of that name."""
+    try:
+        manifest = json.loads(data)
+        if name == MIXTURE:
+            return {name, *(entry["written"]["file"] for entry in manifest if entry["written"])}
+        if name == SHARDS:
+            shards = [shard["name"] for shard in manifest["shards"] if "source_records" in shard]
+            return {name, CARD, *shards, *manifest.get("files", ())} if shards else set()
+        return {name, *manifest["files"]}
+    except (ValueError, KeyError, TypeError, RecursionError):
+        return set()
+
+
+def side_files(name: str, data: bytes) -> set[str]:
+    """Return the names of the files that went into a subset's folder beside its shards, such as their weights."""
+    return set(json.loads(data).get("files", ())) if name == SHARDS and files_listed(name, data) else set()
+
+
+def marks_around(sources: list[Source]) -> list[Source]:
+    """Return the manifests and locks in the folders that hold these local files."""
+    top = _common_folder(sources)
+    parents = {os.path.dirname(source.name) for source in sources}
+    folders = {top, *(folder for parent in parents for folder in _up_to(top, parent))}
+    paths = (os.path.join(folder, name) for folder in sorted(folders) for name in OWN_MARKS)
+    return [File(path) for path in paths if os.path.isfile(path)]
+
+
+def without_own_outputs(found: list[Source], warn: Warn) -> list[Source]:
+    """Take out the marks, and the outputs that they tell of, unless those are just what was asked for.
+
+    They are if they lie in the topmost folder, or if there is nothing else.
+    """
+    sources = [source for source in found if os.path.basename(source.name) not in OWN_MARKS]
+    top = _common_folder(sources)
+    listed, beside_shards, work = set[tuple[str, str]](), set[tuple[str, str]](), set[str]()
+    for mark in found:
+        folder, name = os.path.split(mark.name)
+        if name == WORK_LOCK:
+            work.add(folder)
+        elif name == SHARDS or (name in MANIFESTS and folder != top):
+            with mark.open(again=True) as file:
+                data = file.read()
+            listed.update((folder, each) for each in files_listed(name, data) if folder != top)
+            beside_shards.update((folder, each) for each in side_files(name, data))
+
+    def is_work(source: Source) -> bool:
+        return bool(work) and not work.isdisjoint(_up_to(top, os.path.dirname(source.name)))
+
+    data_files = [each for each in sources if os.path.split(each.name) not in beside_shards and not is_work(each)]
+    kept = [each for each in data_files if os.path.split(each.name) not in listed] or data_files or sources or found
+    if len(kept) < len(sources):
+        names = {source.name for source in kept}
+        warn(passed_over([source.name for source in sources if source.name not in names], "selector's own output"))
+    return kept
+
+
+def _common_folder(sources: Iterable[Source]) -> str:
+    return os.path.dirname(os.path.commonprefix([source.name for source in sources]))
+
+
+def _up_to(top: str, folder: str) -> Iterator[str]:
+    """Yield the folder and those above it, short of the top."""
+    while len(folder) > len(top):
+        yield folder
+        folder = os.path.dirname(folder)

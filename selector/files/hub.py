@@ -16,7 +16,7 @@ from huggingface_hub.utils import build_hf_headers
 
 from selector.errors import DataError
 from selector.files.listings import Listing, split_glob
-from selector.files.retrying import with_retries
+from selector.files.remote import with_retries
 from selector.files.sources import Source
 from selector.files.stores import MARKS, Store
 from selector.files.web import WebFile

@@ -3,32 +3,36 @@
 import contextlib
 import hashlib
 import io
+import itertools
 import os
+import posixpath
 import secrets
 import shutil
 import stat
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from types import TracebackType
 from typing import IO, TYPE_CHECKING, Any, Self
 
 from selector.errors import UsageError
 from selector.files.compression import Codec, codec_named
-from selector.files.manifests import LISTING, MANIFESTS, PARTIAL, UNFINISHED, listing_of
-from selector.files.output_folders import OutputFolder
-from selector.files.output_names import check_name, name_of
-from selector.files.places import Step, address_of, place_of, remove, status_of
-from selector.files.reach import Reach
+from selector.files.folders import LISTING, MANIFESTS, PARTIAL, UNFINISHED, listing_of
+from selector.files.places import OutputFolder, Reach, Step, address_of, remove, status_of
+from selector.files.signatures import check_name, name_of
+from selector.files.sources import Source
+from selector.files.stores import Place
 from selector.files.urls import is_remote, local_path, without_secrets
 
 if TYPE_CHECKING:
-    from selector.corpus.corpus import Corpus
-    from selector.files.uploads import Uploads
+    from selector.files.hub import Commit
 
 Destination = str | os.PathLike[str] | IO[bytes]
 STDOUT = "-"
+
+BUCKETS = ("s3", "gs", "gcs", "abfs")  # they have no real folders, and show an object only once it is whole
 
 
 class Outputs:
@@ -107,9 +111,13 @@ class Outputs:
             self._folders[address] = self._held.enter_context(held)
         return self._folders[address]
 
-    def keep_out_of(self, pool: "Corpus") -> None:
-        """Refuse the outputs that would become more of the pool. Those in a folder of their own are passed over."""
-        self._pools += [Reach(side.searched, side.sources) for side in pool.whole.sides if side.searched]
+    def keep_out_of(self, searched: Sequence[str], sources: list[Source]) -> None:
+        """Refuse the outputs that would join these sources, which a search of these folders and globs has found.
+
+        Those in a folder of their own are passed over by such a search.
+        """
+        if searched:
+            self._pools.append(Reach(searched, sources))
 
     def _note(self, path: str) -> None:
         folder = self._folders.get(address_of(os.path.dirname(path))) if self._folders else None
@@ -139,9 +147,7 @@ class Outputs:
 
     def _stage(self, url: str) -> str:
         """Return the local file that will be uploaded to the URL."""
-        from selector.files.uploads import Uploads
-
-        place = place_of(url)
+        place = Place(url)
         status = place.status(place.path)
         self._check_not_input(status, place.name)
         self._claim(status, place.name)
@@ -291,3 +297,113 @@ class _Compressed(io.BufferedIOBase):
 
 def _identity(status: os.stat_result) -> tuple[int, int]:
     return status.st_dev, status.st_ino
+
+
+@dataclass(frozen=True)
+class Upload:
+    local: str
+    place: Place
+    hidden: str  # a path beside the place
+
+    def send(self, path: str) -> None:
+        self.place.do(self.place.filesystem.put_file, self.local, path)
+
+    def publish(self) -> None:
+        self.place.do(self.place.filesystem.mv, self.hidden, self.place.path)
+
+
+class Uploads:
+    """Files go up under hidden names and are then renamed, unless their store can show them all at once."""
+
+    def __init__(self) -> None:
+        self._staging = tempfile.TemporaryDirectory(prefix="selector-")
+        self._numbers = itertools.count()
+        self._uploads: dict[str, Upload] = {}  # by URL
+        self._checked_folders: set[str] = set()
+        self._unpublished: dict[str, Upload] = {}
+        self._commits: dict[tuple[str, str, str], Commit] = {}
+
+    def add(self, place: Place, hidden_name: str) -> str:
+        """Check what can be checked before the long work, and return the empty local file to write."""
+        local = os.path.join(self._staging.name, f"{next(self._numbers)}-{posixpath.basename(place.path)[-50:]}")
+        open(local, "xb").close()
+        if place.is_repository:
+            self._add_to_commit(place, local)
+            return local
+        if place.is_folder():
+            raise _not_a_file(place)
+        upload = Upload(local, place, posixpath.join(posixpath.dirname(place.path), hidden_name))
+        folder = posixpath.dirname(place.url)
+        if folder not in self._checked_folders:
+            place.do(_check_writable, upload)
+            self._checked_folders.add(folder)
+        self._uploads[place.url] = upload
+        return local
+
+    def _add_to_commit(self, place: Place, local: str) -> None:
+        commit, path = self._commit_for(place)
+        if commit.is_folder(path):
+            raise _not_a_file(place)
+        commit.add(path, local)
+
+    def _commit_for(self, place: Place) -> tuple["Commit", str]:
+        """Return it with the place's path in the repository."""
+        from selector.files.hub import Commit
+
+        found = place.do(place.filesystem.resolve_path, place.path)
+        branch = found.repo_type, found.repo_id, found.revision
+        if branch not in self._commits:
+            self._commits[branch] = Commit(place)
+        return self._commits[branch], found.path_in_repo
+
+    def commit(self, steps: list[Step], last_check: Callable[[], None]) -> None:
+        """Upload all, and then take the steps in order. A repository takes only the last for each file, all at once."""
+        uploads = list(self._uploads.values())
+        if len(steps) == len(uploads) == 1 and uploads[0].place.scheme in BUCKETS:
+            uploads[0].send(uploads[0].place.path)
+            return
+        removed = {step.path: Place(step.path) for step in steps if step.removes}
+        for url, removes in dict(steps).items():
+            if removes and removed[url].is_repository:
+                commit, path = self._commit_for(removed[url])
+                commit.remove(path)
+        for commit in self._commits.values():
+            commit.upload()
+        for url, upload in self._uploads.items():
+            self._unpublished[url] = upload
+            upload.send(upload.hidden)
+        last_check()
+        for commit in self._commits.values():
+            commit.publish()
+        for url, removes in steps:
+            if removes and not removed[url].is_repository:
+                removed[url].remove()
+            elif not removes and url in self._uploads:
+                self._uploads[url].publish()
+                del self._unpublished[url]
+
+    def close(self) -> None:
+        try:
+            for upload in self._unpublished.values():
+                with contextlib.suppress(Exception):  # the first error is the one to report
+                    upload.place.filesystem.rm_file(upload.hidden)
+        finally:
+            self._staging.cleanup()
+
+
+def _check_writable(upload: Upload) -> None:
+    """Buckets get no trial file, which would need the right to delete."""
+    place, filesystem = upload.place, upload.place.filesystem
+    if place.scheme == "hf":
+        filesystem.resolve_path(place.path)
+    elif place.scheme in BUCKETS:
+        with contextlib.suppress(PermissionError):  # one may be allowed only a part of a bucket
+            filesystem.info(place.path.partition("/")[0])
+    else:
+        filesystem.makedirs(posixpath.dirname(place.path), exist_ok=True)
+        filesystem.put_file(upload.local, upload.hidden)
+        filesystem.rm_file(upload.hidden)
+
+
+def _not_a_file(place: Place) -> UsageError:
+    return UsageError(f"{place.name} names a folder, but this output is one file")

@@ -1,10 +1,14 @@
-"""What a file is, by its name and by its first bytes."""
+"""What a file is, by its name and by its first bytes.
+
+An output is in the format that its name says. A name that says none, such as best.de, suits any.
+"""
 
 import functools
 import os
 import re
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
+from selector.errors import UsageError
 from selector.files.compression import CODECS, without_codec
 
 SUFFIXES = {
@@ -27,6 +31,16 @@ SUFFIXES = {
 PACKED = [suffix for codec in CODECS for suffix in codec.suffixes]
 DATA_SUFFIX = f"(?:{'|'.join(map(re.escape, [*SUFFIXES, *PACKED]))})"
 
+XML = rb"(?is)\s*(<\?xml[^>]*>\s*)?(?>(<!--.*?-->\s*))*+"
+PATH = rb"[\w./:=%%+@~\\-]+%b" % DATA_SUFFIX.encode()
+EXPORT = "export its records as Parquet or JSON Lines"
+
+# The formats that no corpus is written in.
+OTHER_SUFFIXES = (
+    "npy npz html htm xml yaml yml pdf png svg jpg jpeg xls xlsx ods docx orc avro pkl pickle joblib pt pth "
+    "safetensors onnx h5 hdf5 mat sqlite duckdb tfrecord msgpack zip tar tgz 7z rar lz4 lzma br snappy"
+).split()
+
 
 class Signature(NamedTuple):
     """A start that tells a file's format, whatever its name, or else why it cannot be read."""
@@ -38,9 +52,6 @@ class Signature(NamedTuple):
     suffixes: tuple[str, ...] = ()  # for a format whose start does not always tell
 
 
-XML = rb"(?is)\s*(<\?xml[^>]*>\s*)?(?>(<!--.*?-->\s*))*+"
-PATH = rb"[\w./:=%%+@~\\-]+%b" % DATA_SUFFIX.encode()
-EXPORT = "export its records as Parquet or JSON Lines"
 SIGNATURES = [
     Signature(rb"PAR1[\x00-\x1f](?<![\t\n\r])", "parquet"),
     Signature(rb"(?s)ARROW1\0\0|\xff\xff\xff\xff..\0\0", "arrow"),
@@ -115,3 +126,28 @@ def signature_named(name: str) -> Signature | None:
 def suffix_of(name: str) -> str:
     """In lower case, and before any compression's."""
     return os.path.splitext(without_codec(name))[1].lower()
+
+
+def name_of(file: IO[bytes]) -> str:
+    return str(getattr(file, "name", ""))
+
+
+def format_named(name: str) -> str | None:
+    """Return the kind of corpus, or else the well-known suffix, that comes before any compression's."""
+    suffix = suffix_of(name)[1:]
+    return kind_named(name) or (suffix if suffix in OTHER_SUFFIXES else None)
+
+
+def names_a_language(name: str) -> bool:
+    """For records, .pt is Portuguese and not PyTorch's. .br is Breton or Brazil's, but Brotli after a format."""
+    named = format_named(name)
+    return named == "pt" or (named == "br" and not kind_named(name[: name.lower().rindex(".br")]))
+
+
+def check_name(name: str, what: str, *formats: str) -> None:
+    """Refuse a name that says any other format."""
+    named = format_named(name)
+    if named not in (None, *formats):
+        *others, last = (next((s for s, kind in SUFFIXES.items() if kind == each), f".{each}") for each in formats)
+        suffixes = f"{', '.join(others)} or {last}" if others else last
+        raise UsageError(f"{name} is named as {named}, which {what} cannot be; end its name in {suffixes}")

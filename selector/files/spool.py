@@ -1,17 +1,21 @@
-"""A list of blocks that moves to disk when it grows."""
+"""Temporary space: files whose failures say that it is at fault, and a list of blocks that moves there as it grows."""
 
 import contextlib
+import errno
+import io
+import os
 import pickle
+import shutil
 import tempfile
 import threading
 import weakref
 from collections.abc import Iterable, Iterator
-from typing import Any, Generic, TypeVar
-
-from selector.files.temporary import naming_temporary_space
+from typing import IO, Any, Generic, TypeVar
 
 Block = TypeVar("Block", bound=Any)
 MEMORY_BYTES = 1 << 20
+
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class Spool(Generic[Block]):
@@ -59,3 +63,36 @@ class Spool(Generic[Block]):
 def _discard(file: Any) -> None:
     with contextlib.suppress(OSError):  # on a full disk, closing tries the failed write again
         file.close()
+
+
+def temporary_file() -> IO[bytes]:
+    """Open a file without a name, to write and read. It has no buffer, so closing it on a full disk cannot fail."""
+    with naming_temporary_space(), tempfile.TemporaryFile(buffering=0) as file:
+        return _Temporary(os.dup(file.fileno()), "r+")
+
+
+def free_temporary_bytes() -> int:
+    with naming_temporary_space():
+        return shutil.disk_usage(tempfile.gettempdir()).free
+
+
+@contextlib.contextmanager
+def naming_temporary_space() -> Iterator[None]:
+    """Give the folder and the remedy in an error from a block that touches only temporary files."""
+    try:
+        yield
+    except OSError as error:
+        state = "is full" if error.errno in NO_ROOM else "cannot be used"
+        message = f"temporary space {state} ({error.strerror}); set TMPDIR to a folder with more room"
+        raise OSError(error.errno, message, tempfile.tempdir) from None
+
+
+class _Temporary(io.FileIO):
+    def write(self, data: Any) -> int:
+        """Write all of the data. A filling disk takes a part without an error, which callers would not notice."""
+        view = memoryview(data).cast("B")
+        written = 0
+        with naming_temporary_space():
+            while written < len(view):
+                written += super().write(view[written:])
+        return written

@@ -12,9 +12,8 @@ from collections.abc import Callable
 from typing import IO, Any
 
 from selector.errors import SelectorError, UsageError
-from selector.files.downloads import Remote
 from selector.files.listings import Listing
-from selector.files.retrying import may_pass, with_retries
+from selector.files.remote import Remote, may_pass, with_retries
 from selector.files.urls import WEB, check_password, is_remote, local_path, without_secrets
 
 BLOCK_BYTES = 4 << 20  # the most that one request asks for, and so the most that a broken connection loses
@@ -186,3 +185,35 @@ def _check_scheme(scheme: str, name: str) -> None:
         ) from None
     except ImportError as error:
         raise SelectorError(f"{name} needs an fsspec plug-in: {error}") from None
+
+
+class Place(Store):
+    """A URL that an output may go to."""
+
+    def __init__(self, url: str) -> None:
+        if WEB.match(url) or "::" in url or "?" in url:
+            raise UsageError(
+                f"cannot write {without_secrets(url)}: an output cannot go to HTTP, or to a URL with :: or ?; "
+                "give a path, or a store's plain URL such as s3://bucket/name"
+            )
+        super().__init__(url)
+        self.path = self.path.rstrip("/") or self.path
+
+    def do(self, action: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+        return with_retries(functools.partial(action, *arguments, **keywords), "write", self.name)
+
+    def is_folder(self) -> bool:
+        return self.do(self.kind) == "directory"
+
+    def check_can_be_folder(self) -> None:
+        if self.do(self.kind) == "file":
+            raise UsageError(f"{self.name} is a file, but this output is a folder; choose another name")
+
+    def names(self) -> list[str]:
+        """Return the names in this folder, without the markers that stand for folders."""
+        entries = self.do(self.entries, self.path) if self.is_folder() else []
+        return [posixpath.basename(entry["name"].rstrip("/")) for entry in entries]
+
+    def remove(self) -> None:
+        if self.do(self.kind):
+            self.do(self.filesystem.rm_file, self.path)

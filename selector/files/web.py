@@ -16,8 +16,7 @@ from urllib.error import HTTPError
 from urllib.parse import quote, unquote_to_bytes, urlsplit
 
 from selector.errors import DataError
-from selector.files.downloads import PIECE_BYTES, Remote
-from selector.files.retrying import with_retries
+from selector.files.remote import PIECE_BYTES, Remote, with_retries
 from selector.files.urls import PASSWORD, check_password
 
 DEFAULT_PORTS = {"http": 80, "https": 443}

@@ -11,8 +11,8 @@ from selector.filters.chat_records import ChatRecord, chat_in, values_in
 from selector.filters.length_limits import LengthLimits
 from selector.formats.chunk import Chunk
 from selector.formats.fields import BadField
+from selector.formats.in_memory import InMemory
 from selector.formats.json_lines import JsonLines
-from selector.formats.memory import InMemory
 from selector.formats.unicode import decode
 from selector.keywords import Options
 from selector.scan.rows import Rows

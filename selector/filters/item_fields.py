@@ -6,10 +6,18 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from selector.formats.chats import PROMPT_KEYS, RENDERED_PROMPT, dialogue, is_chat, speaker_of, unpacked
-from selector.formats.contents import is_list
+from selector.formats.chats import (
+    PROMPT_KEYS,
+    RENDERED_PROMPT,
+    dialogue,
+    is_chat,
+    is_list,
+    is_media_name,
+    speaker_of,
+    unpacked,
+    without_media,
+)
 from selector.formats.fields import text_of
-from selector.formats.media import is_media_name, without_media
 from selector.formats.strings import encode
 from selector.formats.unicode import decode
 

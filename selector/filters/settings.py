@@ -9,18 +9,18 @@ from typing import Any
 import numpy as np
 
 from selector.corpus.batch import Batch
-from selector.formats import media
+from selector.formats import chats as media
 from selector.formats.chats import (
     ARGUMENT_KEYS,
     PROMPT_KEYS,
     SPEAKER_KEYS,
+    is_list,
     is_prompt,
     parsed,
     rows_that_may_be_packed,
     unpacked,
 )
 from selector.formats.chunk import Chunk
-from selector.formats.contents import is_list
 from selector.formats.strings import Strings, encode
 from selector.formats.unicode import normalize
 from selector.text.counting import distinct_strings

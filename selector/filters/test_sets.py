@@ -16,12 +16,12 @@ from selector.errors import DataError
 from selector.files.sources import Source
 from selector.files.spool import Spool
 from selector.filters.item_fields import Field, items_in
+from selector.formats.chats import is_list
 from selector.formats.chunk import Chunk
-from selector.formats.contents import is_list
+from selector.formats.delimited import Delimited
 from selector.formats.fields import TEXT_OPTIONS, BadField, MissingField, field_of, plain_name
 from selector.formats.reading import Reading
 from selector.formats.strings import Strings
-from selector.formats.tables import Delimited
 from selector.formats.unicode import normalize
 from selector.keywords import Options
 

@@ -8,15 +8,13 @@ from pathlib import PurePath
 from typing import IO, Any, NamedTuple
 
 from selector.errors import DataError
-from selector.files.extents import Extent
-from selector.files.output_names import name_of
-from selector.files.streams import Peekable
+from selector.files.signatures import name_of
+from selector.files.sources import Extent, Peekable
 from selector.formats import lines
 from selector.formats.arrow_messages import FILE_MAGIC, Body, Message, file_messages, stream_messages
 from selector.formats.chunk import Chunk, Format
-from selector.formats.columnar import CHUNK_ROWS, Columnar, rows_per_chunk
+from selector.formats.columnar import CHUNK_ROWS, Columnar, pa, reason_of, rows_per_chunk
 from selector.formats.reading import Reading
-from selector.formats.schemas import pa, reason_of
 
 
 class Arrow(Columnar):

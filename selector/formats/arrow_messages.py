@@ -15,9 +15,9 @@ from dataclasses import dataclass
 from typing import IO, Any
 
 from selector.errors import DataError
-from selector.files.temporary import temporary_file
+from selector.files.spool import temporary_file
+from selector.formats.columnar import pa
 from selector.formats.flatbuffer import Table
-from selector.formats.schemas import pa
 
 MEMORY_BYTES = 8 << 20  # a larger body stays on disk
 MAX_BODY_BYTES = 64 << 30

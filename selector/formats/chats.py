@@ -1,4 +1,7 @@
-"""The text of chat messages, however trainers and APIs store them."""
+"""The text of chat messages, however trainers and APIs store them.
+
+Pictures, sounds and films tell records apart, but their paths and Base64 are not text.
+"""
 
 import ast
 import contextlib
@@ -10,8 +13,6 @@ from typing import Any
 
 import numpy as np
 
-from selector.formats.contents import is_list
-from selector.formats.media import is_media_name, is_media_part, without_media
 from selector.formats.strings import Strings
 
 SPEAKER_KEYS = ("role", "from")
@@ -40,6 +41,14 @@ MAX_PADDING = 8
 IS_PADDING = np.isin(np.arange(256), list(" \t\xa0".encode()))
 IS_BRACKET = np.isin(np.arange(256), list(b"[{"))
 MISSING_COMMA = re.compile(r"\}\s+\{'")  # NumPy prints arrays without
+
+SUFFIXES = "jpg jpeg png gif webp bmp tif tiff heic avif wav mp3 flac ogg opus m4a aac mp4 webm avi mov mkv".split()
+_KINDS = "image|img|picture|photo|screenshot|audio|video|media|multimedia|inline_?data|file_?data"
+_ASPECTS = r"url|uri|path|file|name|id|data|bytes|b64|base64|\d+"
+MEDIA_NAME = re.compile(rf"(input_|output_)?({_KINDS}|{'|'.join(SUFFIXES)})s?(_?({_ASPECTS})s?)*", re.IGNORECASE)
+MEDIA_FILE = re.compile(rf"\S+\.({'|'.join(SUFFIXES)})", re.IGNORECASE | re.ASCII)
+BASE64 = re.compile(r"(?=.*?\d)(?=.*?[a-z])(?=.*?[A-Z])[\w+/-]{200,}=*", re.ASCII)  # a genome has no such mixture
+MEDIA_INLINE = re.compile(r"data:[\w.+-]+/[\w.+-]+;base64,[\w+/=-]*|<(img|image|audio|video)>[^<>\s]+</\1>", re.ASCII)
 
 
 class NotAMessage(Exception):
@@ -172,3 +181,33 @@ class _WithoutArrays(ast.NodeTransformer):
 
     def visit_Call(self, call: ast.Call) -> ast.AST:
         return self.visit(call.args[0]) if getattr(call.func, "id", None) == "array" and call.args else call
+
+
+def is_list(value: Any) -> bool:
+    """Data frames keep lists as arrays."""
+    return isinstance(value, list | tuple) or getattr(value, "ndim", 0) == 1
+
+
+def is_media_name(name: Any) -> bool:
+    return isinstance(name, str) and bool(MEDIA_NAME.fullmatch(name))
+
+
+def is_media_part(part: dict[str, Any]) -> bool:
+    return is_media_name(part.get("type"))
+
+
+def is_media_file(text: str) -> bool:
+    return " " not in text and bool(MEDIA_FILE.fullmatch(text))
+
+
+def media_in(text: str) -> list[str]:
+    """Return the parts of a message's text that stand for media."""
+    if is_media_file(text) or (" " not in text and BASE64.fullmatch(text)):
+        return [text]
+    return [found[0] for found in MEDIA_INLINE.finditer(text)] if ";base64," in text or "</" in text else []
+
+
+def without_media(text: str) -> str:
+    for found in media_in(text):
+        text = text.replace(found, " ", 1)
+    return text

@@ -1,27 +1,50 @@
-"""What Parquet and Arrow share. Records stay Arrow tables, so every column keeps its type."""
+"""What Parquet and Arrow share. Records stay Arrow tables, so every column keeps its type.
+
+A subset also keeps the notes that other programs leave in a schema, as far as they still hold.
+"""
 
 import contextlib
 import copy
+import json
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import IO, Any, Self
 
 import numpy as np
 
-from selector.errors import DataError
-from selector.files.partitions import Partition
+from selector.errors import DataError, import_extra
+from selector.files.paths import Partition
 from selector.formats import lines
-from selector.formats.chunk import NOTHING, Added, Chunk, Format
-from selector.formats.contents import Contents
+from selector.formats.chunk import NOTHING, Added, Chunk, Contents, Format
 from selector.formats.fields import BadField, field_of, find_column, text_of
-from selector.formats.metadata import for_other_columns, for_other_rows, shared
 from selector.formats.reading import Reading
-from selector.formats.schemas import Mismatch, conformed, movable, pa, reason_of, widest
 from selector.formats.strings import Strings
 
 CHUNK_ROWS = 1 << 14
 GROUP_BYTES, GROUP_ROWS = 16 << 20, 1 << 16  # of a row group or record batch that is written
 OFFSET_TYPES = {"string": np.int32, "binary": np.int32, "large_string": np.int64, "large_binary": np.int64}
+
+pa = import_extra("pyarrow", "parquet")
+
+STRINGS = (pa.string(), pa.large_string(), pa.string_view())
+BINARIES = (pa.binary(), pa.large_binary(), pa.binary_view())
+TIME_UNITS = ("s", "ms", "us", "ns")
+
+Notes = dict[bytes, bytes]
+
+HUGGING_FACE = b"huggingface"
+# How the keys start that describe one file's rows or bytes.
+ABOUT_THE_FILE = (b"content_defined_chunking", b"hoodie_", b"org.apache.hudi.")
+# These list the columns, and their readers see no others.
+ABOUT_THE_COLUMNS = (
+    b"org.apache.spark.sql.parquet.row.metadata",
+    b"parquet.avro.schema",
+    b"avro.schema",
+    b"iceberg.schema",
+    b"parquet.proto.",
+    b"thrift.",
+)
+R = b"r"  # R's attributes, which may have an entry for each row
 
 
 class Columnar(Format):
@@ -220,3 +243,192 @@ def _text(chunk: Chunk, row: int, value: Any, path: str) -> str:
     except BadField as problem:
         chunk.reject(row, str(problem))
         return ""
+
+
+class Mismatch(Exception):
+    """No one type holds the values of two columns unchanged."""
+
+
+def movable(schema: Any) -> Any:
+    """Return the schema with stand-ins for the types from which pyarrow cannot take rows."""
+    return pa.schema(map(_movable_field, schema), schema.metadata)
+
+
+def _movable_field(field: Any) -> Any:
+    return field.with_type(_movable_type(field.type))
+
+
+def _movable_type(kind: Any) -> Any:
+    if kind == pa.string_view():
+        return pa.large_string()
+    if kind == pa.binary_view():
+        return pa.large_binary()
+    if isinstance(kind, pa.BaseExtensionType):
+        storage = _movable_type(kind.storage_type)
+        return kind if storage == kind.storage_type else storage
+    if pa.types.is_dictionary(kind):
+        return pa.dictionary(kind.index_type, _movable_type(kind.value_type), kind.ordered)
+    if pa.types.is_run_end_encoded(kind):
+        return _movable_type(kind.value_type)
+    return _with_children(kind, list(map(_movable_field, _children(kind))))
+
+
+def _children(kind: Any) -> list[Any]:
+    """Return the fields of a struct, list or map. List views count as having none, since pyarrow casts them wrongly."""
+    if pa.types.is_struct(kind):
+        return list(kind)
+    if pa.types.is_map(kind):
+        return [kind.key_field, kind.item_field]
+    return [kind.value_field] if _is_list(kind) or pa.types.is_fixed_size_list(kind) else []
+
+
+def _with_children(kind: Any, fields: list[Any]) -> Any:
+    if not fields:
+        return kind
+    if pa.types.is_struct(kind):
+        return pa.struct(fields)
+    if pa.types.is_map(kind):
+        return pa.map_(*fields, keys_sorted=kind.keys_sorted)
+    if pa.types.is_fixed_size_list(kind):
+        return pa.list_(*fields, kind.list_size)
+    return pa.large_list(*fields) if pa.types.is_large_list(kind) else pa.list_(*fields)
+
+
+def _is_list(kind: Any) -> bool:
+    return pa.types.is_list(kind) or pa.types.is_large_list(kind)
+
+
+def widest(first: Any, other: Any) -> Any:
+    """Return a schema for the rows of both, with the order and metadata of the first, or raise `Mismatch`."""
+    return first if first == other else pa.schema(_widest_fields(list(first), list(other)), first.metadata)
+
+
+def _widest_fields(first: list[Any], other: list[Any]) -> list[Any]:
+    by_name = {field.name: field for field in other}
+    if len(by_name) < len(other) or sorted(by_name) != sorted(field.name for field in first):
+        raise Mismatch
+    return [_widest_field(field, by_name[field.name]) for field in first]
+
+
+def _widest_field(first: Any, other: Any) -> Any:
+    return first.with_type(_widest_type(first.type, other.type)).with_nullable(first.nullable or other.nullable)
+
+
+def _widest_type(first: Any, other: Any) -> Any:
+    both = first, other
+    if first == other or pa.types.is_null(other):
+        return first
+    if pa.types.is_null(first):
+        return other
+    if any(map(pa.types.is_dictionary, both)):
+        return _widest_type(*(kind.value_type if pa.types.is_dictionary(kind) else kind for kind in both))
+    if first in STRINGS and other in STRINGS:
+        return pa.large_string()
+    if first in BINARIES and other in BINARIES:
+        return pa.large_binary()
+    if all(map(pa.types.is_timestamp, both)) and first.tz == other.tz:
+        return max(both, key=lambda kind: TIME_UNITS.index(kind.unit))
+    if all(map(pa.types.is_struct, both)):
+        return pa.struct(_widest_fields(list(first), list(other)))
+    if all(map(_is_list, both)):
+        larger = other if pa.types.is_large_list(other) else first
+        return _with_children(larger, [_widest_field(first.value_field, other.value_field)])
+    if all(map(pa.types.is_map, both)):
+        return _with_children(first, list(map(_widest_field, _children(first), _children(other))))
+    raise Mismatch
+
+
+def conformed(table: Any, schema: Any) -> Any:
+    """Return the table with the schema's order of columns and its types."""
+    if table.schema == schema:
+        return table
+    if table.schema.names != schema.names:
+        table = table.select(schema.names)
+    return pa.Table.from_arrays(list(map(_converted, table.columns, schema)), schema=schema)
+
+
+def _converted(column: Any, field: Any) -> Any:
+    import pyarrow.compute
+
+    if column.type == field.type:
+        return column
+    try:
+        if pa.types.is_run_end_encoded(field.type):
+            return pyarrow.compute.run_end_encode(column, run_end_type=field.type.run_end_type)
+        if pa.types.is_run_end_encoded(column.type):
+            column = pyarrow.compute.run_end_decode(column)
+        return column.cast(field.type)
+    except pa.ArrowException as error:
+        raise DataError(
+            f"the column '{field.name}' cannot be held as {field.type} ({reason_of(error)}); "
+            "write to a folder, as in -o subset/"
+        ) from error
+
+
+def joined(tables: Sequence[Any]) -> Any:
+    """Return the rows of tables whose files were found fit to share an output."""
+    schema = tables[0].schema
+    for table in tables:
+        schema = widest(schema, table.schema)
+    return pa.concat_tables([conformed(table, schema) for table in tables])
+
+
+def reason_of(error: Exception) -> str:
+    return " ".join(str(error).split())[:120]
+
+
+def for_other_rows(schema: Any) -> Any:
+    """Return the schema without what is true only of its own file's rows."""
+    notes = {key: note for key, note in _notes(schema).items() if key != R and not key.startswith(ABOUT_THE_FILE)}
+    for key in notes.keys() & TRIMMERS:
+        try:
+            notes[key] = json.dumps(TRIMMERS[key](json.loads(notes[key]))).encode()
+        except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+            del notes[key]
+    return _with(schema, notes)
+
+
+def for_other_columns(schema: Any) -> Any:
+    """Return a schema whose columns have changed without the notes that list the old ones."""
+    return _with(schema, {key: note for key, note in _notes(schema).items() if not key.startswith(ABOUT_THE_COLUMNS)})
+
+
+def shared(schema: Any, other: Any) -> Any:
+    """Return the schema with the notes that the other has too, such as the same names for a column's labels."""
+    own, theirs = _notes(schema), _notes(other)
+    notes = _agreed(own, theirs)
+    if HUGGING_FACE in own and HUGGING_FACE in theirs:
+        features = (json.loads(each[HUGGING_FACE])["info"]["features"] for each in (own, theirs))
+        notes[HUGGING_FACE] = json.dumps({"info": {"features": _agreed(*features)}}).encode()
+    return _with(schema, notes)
+
+
+def _only_features(note: Any) -> Any:
+    """With the file's fingerprint, `datasets` would answer a `map` from what it has cached for other rows."""
+    return {"info": {"features": dict(note["info"]["features"])}}
+
+
+def _without_range_index(note: Any) -> Any:
+    """pandas stores an index that counts the rows as its start and its end."""
+    return note | {"index_columns": [each for each in note["index_columns"] if isinstance(each, str)]}
+
+
+def _without_bounds(note: Any) -> Any:
+    for column in note["columns"].values():
+        column.pop("bbox", None)
+    return note
+
+
+TRIMMERS = {HUGGING_FACE: _only_features, b"pandas": _without_range_index, b"geo": _without_bounds}
+
+
+def _agreed(first: dict[Any, Any], other: dict[Any, Any]) -> dict[Any, Any]:
+    return {key: value for key, value in first.items() if other.get(key) == value}
+
+
+def _notes(schema: Any) -> Notes:
+    return schema.metadata or {}
+
+
+def _with(schema: Any, notes: Notes) -> Any:
+    return schema.with_metadata(notes) if notes else schema.remove_metadata()

@@ -10,17 +10,16 @@ import numpy as np
 
 from selector.errors import DataError, UsageError
 from selector.files.compression import Decompressed, codec_named, codec_of
-from selector.files.extents import Extent, whole_lines
 from selector.files.signatures import Signature, kind_named, signature_named, signature_of
-from selector.files.streams import Peekable, Transcoded, wide_encoding
+from selector.files.sources import Extent, Peekable, whole_lines
 from selector.formats.chunk import Chunk, Format
-from selector.formats.header import find_header
+from selector.formats.delimited import Delimited, find_header
 from selector.formats.json_documents import ARRAY, OBJECT, json_format
 from selector.formats.json_lines import JsonLines
 from selector.formats.lines import Lines
 from selector.formats.reading import Reading
 from selector.formats.strings import CR, LF
-from selector.formats.tables import Delimited
+from selector.formats.unicode import Transcoded, wide_encoding
 
 HEAD_BYTES = 1 << 20
 SHORTEST_ARCHIVE = 9  # bytes, of an empty zstd frame

@@ -1,11 +1,14 @@
 """Find a field by its name, and turn its value into text."""
 
+import base64
+import json
 import numbers
 import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 from selector.formats.chats import CONTENT_KEYS, NotAMessage, dialogue, is_message, lines_of
+from selector.summary import finite
 
 TEXT_OPTIONS = "--field or --target-field"
 ALL_LACK = "no record has the field '{}', which is read as empty; check its spelling"
@@ -117,3 +120,11 @@ def _said(message: dict[str, Any]) -> str:
         raise BadField(
             f"a message has none of the keys {', '.join(CONTENT_KEYS)} (it has: {keys}); rename the one with its text"
         ) from None
+
+
+def as_json(value: Any) -> str:
+    return json.dumps(finite(value), ensure_ascii=False, default=_as_string)
+
+
+def _as_string(value: Any) -> str:
+    return base64.b64encode(value).decode() if isinstance(value, bytes) else str(value)

@@ -9,12 +9,11 @@ from typing import IO, Any
 import numpy as np
 
 from selector.errors import DataError, import_extra
-from selector.files.extents import Extent
-from selector.files.temporary import temporary_file
+from selector.files.sources import Extent
+from selector.files.spool import temporary_file
 from selector.formats.chunk import Chunk, Format
-from selector.formats.columnar import CHUNK_ROWS, Columnar, rows_per_chunk
+from selector.formats.columnar import CHUNK_ROWS, Columnar, conformed, movable, pa, reason_of, rows_per_chunk
 from selector.formats.reading import Reading
-from selector.formats.schemas import conformed, movable, pa, reason_of
 
 parquet = import_extra("pyarrow.parquet", "parquet")
 

@@ -1,5 +1,10 @@
-"""Files of scores or weights, in the format that their name says. Those that are read may be another program's."""
+"""Files that hold no corpus's own records, in the format that their name says: scores, weights and dictionaries.
 
+Those that are read may be another program's.
+"""
+
+import csv
+import io
 import json
 import os
 import shutil
@@ -12,22 +17,23 @@ import numpy as np
 
 from selector.errors import DataError, import_extra
 from selector.files.compression import Decompressed, codec_named
-from selector.files.output_names import format_named, name_of
 from selector.files.outputs import Destination, Outputs
-from selector.files.remote import open_file
-from selector.files.spool import Spool
-from selector.files.temporary import naming_temporary_space
+from selector.files.paths import open_file
+from selector.files.signatures import check_name, format_named, name_of
+from selector.files.spool import Spool, naming_temporary_space
 from selector.files.urls import is_remote, local_path, without_secrets
 from selector.formats.chunk import Chunk
 from selector.formats.detect import COLUMNAR, read_chunks
-from selector.formats.numbers import as_cells, format_numbers
-from selector.formats.objects import as_json
+from selector.formats.fields import as_json
 from selector.formats.reading import Reading
+from selector.formats.strings import as_cells, format_numbers
 
 BLOCK = 1 << 18
 LARGEST = np.finfo(np.float32).max
 FORMATS = ("text", "npy", "csv", "tsv", "jsonl", "parquet", "arrow")
 TABLES = {"parquet": "selector.formats.parquet:Parquet", "arrow": "selector.formats.arrow:Arrow"}
+
+Object = dict[str, Any]
 
 
 def open_numbers(destination: Destination, outputs: Outputs) -> IO[bytes]:
@@ -147,3 +153,38 @@ def _read_npy(path: str, name: str) -> Iterator[np.ndarray]:
 
 def _narrow(values: np.ndarray) -> np.ndarray:
     return np.where(values == -np.inf, values, np.clip(values, -LARGEST, LARGEST)).astype(np.float32)
+
+
+def kind_for_objects(file: IO[bytes]) -> str:
+    """By the file's name; JSON Lines if that does not tell."""
+    check_name(name_of(file), "records with fields", "jsonl", "json", "csv", "tsv", "parquet", "arrow")
+    return format_named(name_of(file)) or "jsonl"
+
+
+def write_objects(objects: list[Object], file: IO[bytes]) -> None:
+    kind, names = kind_for_objects(file), list(dict.fromkeys(name for each in objects for name in each))
+    if kind in ("parquet", "arrow"):
+        return _write_table(kind, {name: [each.get(name) for each in objects] for name in names}, file)
+    text = io.StringIO()
+    if kind == "jsonl":
+        text.writelines(as_json(each) + "\n" for each in objects)
+    elif kind == "json":
+        text.write("[\n" + ",\n".join(map(as_json, objects)) + "\n]\n")
+    else:
+        cells = ([as_json(v) if isinstance(v, list | dict) else v for v in map(each.get, names)] for each in objects)
+        csv.writer(text, "excel-tab" if kind == "tsv" else "excel").writerows([names, *cells])
+    file.write(text.getvalue().encode(errors="backslashreplace"))
+
+
+def _write_table(kind: str, columns: dict[str, list[Any]], file: IO[bytes]) -> None:
+    arrow, parquet = import_extra("pyarrow", "parquet"), import_extra("pyarrow.parquet", "parquet")
+    try:
+        table = arrow.table(columns)
+        if kind == "parquet":
+            parquet.write_table(table, file, compression="zstd")
+        else:
+            is_feather = name_of(file).lower().endswith(".feather")
+            with (arrow.ipc.new_file if is_feather else arrow.ipc.new_stream)(file, table.schema) as writer:
+                writer.write_table(table)
+    except (arrow.ArrowException, UnicodeError, OverflowError) as error:
+        raise DataError(f"the fields do not fit {kind.title()}'s types ({error}); write .jsonl instead") from error

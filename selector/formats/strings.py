@@ -1,13 +1,20 @@
-"""Many byte strings in one buffer, so that no Python object is made per record."""
+"""Many byte strings in one buffer, so that no Python object is made per record; and numbers spelled as such."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numba import uint32
 
-from selector.native import copy_bytes, empty, kernel
+from selector.native import copy_bytes, empty, inline, kernel
 
 LF, CR = 10, 13
+
+DIGITS = 9  # enough to give back the same float32
+POWERS = 10.0 ** np.arange(-64, 64)
+
+MINUS, POINT, ZERO, EXPONENT = b"-.0e"
 
 
 @dataclass(frozen=True)
@@ -122,3 +129,67 @@ def _gather(data: np.ndarray, starts: np.ndarray, ends: np.ndarray, offsets: np.
     for i in range(len(starts)):
         copy_bytes(data, starts[i], ends[i], out, offsets[i])
     return out
+
+
+INFINITY, NAN = as_array(b"inf"), as_array(b"nan")
+
+
+def as_cells(values: np.ndarray, quote: Callable[[str], bytes]) -> list[bytes]:
+    """Spell scores, whole numbers or strings as a file of text holds them."""
+    if values.dtype == object:
+        return list(map(quote, values))
+    if values.dtype.kind == "i":
+        return [b"%d" % value for value in values.tolist()]
+    return [line[:-1] for line in format_numbers(values)]
+
+
+def format_numbers(values: np.ndarray) -> Strings:
+    return Strings(*_format(values.astype(np.float32)))
+
+
+@inline
+def _write_digits(number: int, count: int, out: np.ndarray, at: int) -> int:
+    for i in range(count - 1, -1, -1):
+        out[at + i] = ZERO + uint32(number) % uint32(10)
+        number = uint32(number) // uint32(10)
+    return at + count
+
+
+@kernel
+def _format(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Like "%.9g", at ten times the speed, which matters beside a scan of millions of lines a second."""
+    out, offsets = np.empty(20 * len(values), np.uint8), np.zeros(len(values) + 1, np.int64)
+    at = 0
+    for row in range(len(values)):
+        value = np.float64(values[row])
+        out[at] = MINUS
+        at += int(value < 0)
+        value = abs(value)
+        if not math.isfinite(value):
+            for i in range(3):
+                out[at + i] = INFINITY[i] if value > 0 else NAN[i]
+            at += 3
+        elif value == 0:
+            at = _write_digits(0, 1, out, at)
+        else:
+            exponent = math.floor(math.log10(value))
+            digits = round(value * POWERS[64 + DIGITS - 1 - exponent])
+            if digits >= 10**DIGITS:
+                digits, exponent = digits // 10, exponent + 1
+            plain = -4 <= exponent < DIGITS
+            decimals = DIGITS - 1 - (exponent if plain else 0)
+            while decimals and digits % 10 == 0:
+                digits, decimals = digits // 10, decimals - 1
+            whole = max(exponent, 0) + 1 if plain else 1
+            end = _write_digits(digits, whole + decimals, out, at + 1)
+            for i in range(whole):
+                out[at + i] = out[at + i + 1]
+            out[at + whole] = POINT
+            at = end if decimals else at + whole
+            if not plain:
+                out[at], out[at + 1] = EXPONENT, MINUS if exponent < 0 else ord("+")
+                at = _write_digits(abs(exponent), 2, out, at + 2)
+        out[at] = LF
+        at += 1
+        offsets[row + 1] = at
+    return out[:at], offsets

@@ -8,10 +8,10 @@ from typing import Any, NoReturn
 from xml.parsers import expat
 
 from selector.errors import DataError
-from selector.files.streams import Transcoded, wide_encoding
 from selector.formats import lines
 from selector.formats.chunk import Format
-from selector.formats.framed import FRAME_BYTES
+from selector.formats.lines import FRAME_BYTES
+from selector.formats.unicode import Transcoded, wide_encoding
 
 MAX_DEPTH = 200
 DECLARATION = re.compile(rb"\A<\?xml\s[^>]*>\s*")

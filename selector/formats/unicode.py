@@ -2,6 +2,7 @@
 
 import codecs
 import functools
+import io
 import json
 import re
 import unicodedata
@@ -12,6 +13,7 @@ from typing import Any
 import numpy as np
 from numba import int64, uint8, uint64
 
+from selector.errors import DataError
 from selector.formats.strings import Strings
 from selector.native import BLOCK, inline, kernel, lowest_bit, match, zeros
 
@@ -129,3 +131,54 @@ def _find_faults(data: np.ndarray, offsets: np.ndarray, nfc: np.ndarray) -> np.n
             previous = combining
             at += size
     return faults
+
+
+BYTE_ORDER_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32-le",
+    codecs.BOM_UTF32_BE: "utf-32-be",
+    codecs.BOM_UTF16_LE: "utf-16-le",
+    codecs.BOM_UTF16_BE: "utf-16-be",
+}
+# Without a mark, mostly Latin text gives itself away by which of each four bytes are zero.
+ZEROS: dict[tuple[int, ...], str] = {
+    (0, 1, 1, 1): "utf-32-le",
+    (1, 1, 1, 0): "utf-32-be",
+    (0, 1, 0, 1): "utf-16-le",
+    (1, 0, 1, 0): "utf-16-be",
+}
+
+
+def wide_encoding(head: bytes, given: str | None) -> str | None:
+    """Which of UTF-16 and UTF-32 the text is in, if either."""
+    marked = next((name for mark, name in BYTE_ORDER_MARKS.items() if head.startswith(mark)), None)
+    if marked or (given and not given.startswith(("utf-16", "utf-32"))):
+        return marked
+    if given and given.endswith("e"):
+        return given
+    if not given and 0 not in head:
+        return None
+    zeros = tuple(int(2 * head[n::4].count(0) > len(head[n::4])) for n in range(4))
+    guessed = ZEROS.get(zeros) if len(head) >= 12 else None
+    return guessed or (given and f"{given}-le")
+
+
+class Transcoded(io.RawIOBase):
+    def __init__(self, stream: Any, encoding: str, name: str) -> None:
+        self._stream, self._encoding, self._name = stream, encoding, name
+        self._decoder = codecs.getincrementaldecoder(encoding)()
+        self._ready, self._line = b"", 1
+
+    def readinto(self, buffer: Any) -> int:
+        while not self._ready:
+            data = self._stream.read(2 * len(buffer) + 4)
+            try:
+                self._ready = self._decoder.decode(data, final=not data).encode()
+            except UnicodeDecodeError as error:
+                line = self._line + error.object[: error.start].decode(self._encoding, "replace").count("\n")
+                raise DataError(f"{self._name}, line {line}: broken {self._encoding}; save the file as UTF-8") from None
+            self._line += self._ready.count(b"\n")
+            if not data:
+                break
+        size = min(len(buffer), len(self._ready))
+        buffer[:size], self._ready = self._ready[:size], self._ready[size:]
+        return size

@@ -14,13 +14,12 @@ import numpy as np
 from fastwarc.warc import ArchiveIterator, WarcHeader, WarcRecord, WarcRecordType
 
 from selector.errors import DataError
-from selector.files.streams import wide_encoding
 from selector.formats.chunk import NOTHING, Added, Chunk
 from selector.formats.fields import plain_name
-from selector.formats.framed import Framed, Split, decoded, recoded
+from selector.formats.lines import Framed, Split, decoded, recoded
 from selector.formats.reading import Reading
 from selector.formats.strings import CR, LF, Strings
-from selector.formats.unicode import decode
+from selector.formats.unicode import decode, wide_encoding
 from selector.native import BLOCK, kernel, lowest_bit, match
 
 SHORT_NAMES = {

@@ -19,9 +19,9 @@ from selector.corpus.excerpt import EXCERPT_BYTES
 from selector.encoders.encoder import VectorSource
 from selector.encoders.given import read_vectors
 from selector.errors import DataError, UsageError
-from selector.files.locks import locked
-from selector.files.manifests import WORK_LOCK
+from selector.files.folders import WORK_LOCK
 from selector.files.outputs import Outputs, remove_partial_files
+from selector.files.places import locked
 from selector.indexes import store as layout
 from selector.indexes.search import Finder
 from selector.indexes.store import RECORD, VECTOR, Index

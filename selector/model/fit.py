@@ -15,7 +15,7 @@ from selector.corpus.corpus import Corpus
 from selector.corpus.excerpt import WHOLE_BYTES, Excerpt, Limits, sample_limits
 from selector.errors import DataError, UsageError
 from selector.files.compression import Decompressed, codec_of
-from selector.files.remote import input_status, open_file
+from selector.files.paths import input_status, open_file
 from selector.files.urls import without_secrets
 from selector.formats.chunk import check_same_languages
 from selector.indexes.fitting import train_on_index

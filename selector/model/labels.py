@@ -14,7 +14,7 @@ from selector.corpus.sampling import ALL, Reservoir
 from selector.encoders.static import DEFAULT_VECTORS, load_static_model
 from selector.errors import DataError, UsageError
 from selector.formats.chunk import Chunk
-from selector.formats.memory import InMemory
+from selector.formats.in_memory import InMemory
 from selector.methods.fitting import Routed
 from selector.methods.ranker import Ranker
 from selector.methods.regression import Regression, rank_correlation

@@ -11,8 +11,7 @@ from selector.corpus.corpus import Corpus
 from selector.corpus.side import Part, Side, as_paths, name_of_paths
 from selector.errors import SelectorError, UsageError
 from selector.files.compression import without_codec
-from selector.files.partitions import partitions_of
-from selector.files.paths import find_sources
+from selector.files.paths import find_sources, partitions_of
 from selector.files.sources import STDIN, Source
 from selector.files.urls import is_remote, without_secrets
 from selector.progress import log

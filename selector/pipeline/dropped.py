@@ -9,7 +9,7 @@ import numpy as np
 from selector.corpus.batch import Batch
 from selector.corpus.origins import Origins
 from selector.files.spool import Spool
-from selector.formats.objects import as_json
+from selector.formats.fields import as_json
 from selector.pipeline.run import Run
 from selector.scan.ledger import Cause
 from selector.scan.piece import with_places

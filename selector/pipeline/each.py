@@ -6,7 +6,7 @@ from typing import IO, Any
 from selector import storage
 from selector.errors import UsageError
 from selector.files.outputs import Destination
-from selector.files.temporary import temporary_file
+from selector.files.spool import temporary_file
 from selector.formats.score_files import write_numbers
 from selector.model.targets import about
 from selector.pipeline.each_files import EachFiles

@@ -7,9 +7,9 @@ from selector.corpus.corpus import Corpus
 from selector.corpus.passages import Passages
 from selector.errors import UsageError, flag
 from selector.files.compression import codec_named
-from selector.files.output_names import format_named
 from selector.files.outputs import STDOUT, Destination, Outputs
 from selector.files.places import is_folder_now
+from selector.files.signatures import format_named
 from selector.keywords import Options
 from selector.pipeline.annotations import Annotations
 from selector.pipeline.plan import Plan

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from selector.corpus.passages import Passages
-from selector.files.output_folders import OutputFolder
 from selector.files.outputs import Outputs
+from selector.files.places import OutputFolder
 from selector.files.spool import Spool
 from selector.pipeline.annotations import Annotations
 from selector.pipeline.records import write_records

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from selector.formats.memory import refuse_names
+from selector.formats.in_memory import refuse_names
 from selector.formats.strings import Strings
 from selector.pipeline.engine import Engine
 from selector.text.text import Text

@@ -13,7 +13,7 @@ from selector.corpus.corpus import Corpus
 from selector.corpus.side import Part
 from selector.errors import UsageError
 from selector.files.compression import codec_named
-from selector.files.manifests import CARD, SHARDS
+from selector.files.folders import CARD, SHARDS
 from selector.files.outputs import Outputs, open_reserved
 from selector.files.places import is_folder_now
 from selector.files.signatures import kind_named

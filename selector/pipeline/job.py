@@ -10,7 +10,7 @@ from selector.corpus.corpus import Corpus
 from selector.corpus.passages import Documents, with_passages
 from selector.errors import UsageError
 from selector.files.outputs import Outputs
-from selector.files.remote import input_status
+from selector.files.paths import input_status
 from selector.files.signatures import kind_named
 from selector.indexes.pool import IndexedPool
 from selector.keywords import Options
@@ -42,7 +42,8 @@ class Job(Outputs):
         files = self._inputs_of_fit.files(*corpora.values()) + named_files(options)
         super().__init__(files, same_run, self._engine.running.workers)
         if self._inputs_of_fit.pool:
-            self.keep_out_of(self._inputs_of_fit.pool)
+            for side in self._inputs_of_fit.pool.whole.sides:
+                self.keep_out_of(side.searched, side.sources)
 
     def __enter__(self) -> Self:
         """Lock the work directory before any output is opened, since another run would share their hidden names."""

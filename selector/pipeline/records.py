@@ -8,11 +8,10 @@ import numpy as np
 
 from selector.corpus.corpus import Corpus
 from selector.corpus.origins import Origins
-from selector.files.output_names import check_name, format_named, name_of, names_a_language
-from selector.files.signatures import kind_named
+from selector.files.signatures import check_name, format_named, kind_named, name_of, names_a_language
 from selector.formats.chunk import NOTHING, Added, Chunk, Format, Records
+from selector.formats.fields import as_json
 from selector.formats.json_lines import JsonLines
-from selector.formats.objects import as_json
 from selector.formats.reading import Reading
 from selector.formats.strings import Strings
 from selector.formats.unicode import decode

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from selector.corpus.corpus import Corpus
 from selector.corpus.passages import Passages
 from selector.errors import UsageError
-from selector.files.output_names import name_of
 from selector.files.outputs import Destination, Outputs
+from selector.files.signatures import name_of
 from selector.files.spool import Spool
 from selector.formats.score_files import open_numbers, write_numbers
 from selector.keywords import Options

@@ -62,7 +62,7 @@ def _concat(parts: list[Any]) -> Any:
         return np.concatenate(parts)
     if isinstance(parts[0], Strings | Tokens):
         return parts[0].concat(parts)
-    from selector.formats.schemas import joined
+    from selector.formats.columnar import joined
 
     return joined(parts)
 

@@ -14,9 +14,9 @@ import numpy as np
 from selector import storage
 from selector.corpus.corpus import Corpus
 from selector.errors import DataError, UsageError
-from selector.files.locks import locked
-from selector.files.manifests import WORK_LOCK
+from selector.files.folders import WORK_LOCK
 from selector.files.outputs import Outputs, remove_partial_files
+from selector.files.places import locked
 from selector.formats.chats import with_prompts
 from selector.keywords import Options
 from selector.progress import log

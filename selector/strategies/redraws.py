@@ -12,8 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from selector.errors import UsageError, check_range
-from selector.files.spool import Spool
-from selector.files.temporary import free_temporary_bytes
+from selector.files.spool import Spool, free_temporary_bytes
 from selector.keywords import Options, pick
 from selector.progress import log
 from selector.scan.budget import Budget, Limit, bins_of, lowest_in

@@ -9,7 +9,7 @@ from typing import IO, Any
 import numpy as np
 
 from selector.errors import DataError, import_extra
-from selector.files.temporary import naming_temporary_space
+from selector.files.spool import naming_temporary_space
 from selector.storage import require_array, storable
 from selector.text.backoff import BackoffModel
 

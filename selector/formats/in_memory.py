@@ -12,8 +12,7 @@ from selector.files.signatures import kind_named
 from selector.files.spool import Spool
 from selector.files.urls import WEB, is_remote
 from selector.formats.chats import unpacked
-from selector.formats.chunk import NOTHING, Added, Chunk, Format
-from selector.formats.contents import Contents
+from selector.formats.chunk import NOTHING, Added, Chunk, Contents, Format
 from selector.formats.fields import ALL_LACK, BadField, MissingField, field_of, text_of
 from selector.formats.lines import CHUNK_BYTES
 from selector.formats.reading import Reading
