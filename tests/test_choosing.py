@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from samples import COURT, KITCHEN, POOL, TARGET, WANTED, read_lines, sentences, write_lines
 
 from selector import Selector
-from selector.strategies import cynical
+from selector.strategies import cover
 from selector.strategies.strata import apportion
 from selector.text.text import Text
 
@@ -77,14 +77,14 @@ def test_lazy_covering_equals_plain_greedy():
     lines = sentences(KITCHEN, 40, 4)
     words, wanted = (
         Text.of(lines).words,
-        np.random.default_rng(0).random(cynical.ORDERS << cynical.BITS).astype(np.float32),
+        np.random.default_rng(0).random(cover.ORDERS << cover.BITS).astype(np.float32),
     )
-    slots = np.split(cynical.ngram_slots(words.hashes), words.offsets[1:-1])
+    slots = np.split(cover.ngram_slots(words.hashes), words.offsets[1:-1])
     have, expected = Counter(), []
 
     def worth(row):
         counts = Counter(slots[row].ravel().tolist())
-        epsilon = {slot: have[slot] + cynical.SMOOTHING[slot >> cynical.BITS] for slot in counts}
+        epsilon = {slot: have[slot] + cover.SMOOTHING[slot >> cover.BITS] for slot in counts}
         return sum(wanted[slot] * math.log(1 + count / epsilon[slot]) for slot, count in counts.items()) / len(
             slots[row]
         )
@@ -92,7 +92,7 @@ def test_lazy_covering_equals_plain_greedy():
     while len(expected) < 15:
         expected.append(max((row for row in range(40) if row not in expected), key=worth))
         have.update(slots[expected[-1]].ravel().tolist())
-    got = cynical.greedy(np.vstack(slots), words.offsets, np.ones(40, int), 15, wanted, np.zeros_like(wanted))
+    got = cover.greedy(np.vstack(slots), words.offsets, np.ones(40, int), 15, wanted, np.zeros_like(wanted))
     assert got.tolist() == expected
 
 

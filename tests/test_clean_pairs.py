@@ -9,7 +9,7 @@ from samples import read_lines, read_objects, write_lines
 from translations import SPOILERS, noisy, translations
 
 from selector import DataError, Selector, UsageError
-from selector.filters.pairs import alignment
+from selector.filters.pairs.translations import ROUNDS, SMOOTHING, UNALIGNED, Candidates, link_probabilities
 from selector.text.text import Text
 
 CLEAN = translations(3000, seed=0)
@@ -81,20 +81,20 @@ def test_em_is_that_of_ibm_model_1_in_plain_python():
     rng = random.Random(0)
     pairs = [[rng.choices(letters, k=rng.randint(1, 6)) for letters in ("abcde", "vwxyz")] for _ in range(30)]
     table = defaultdict(lambda: 0.01)
-    for _ in range(alignment.ROUNDS + 1):
+    for _ in range(ROUNDS + 1):
         counts, totals, expected = Counter(), Counter(), []
         for given, produced in pairs:
             for one in given:
                 for other in produced:
-                    share = table[one, other] / (sum(table[each, other] for each in given) + alignment.UNALIGNED)
+                    share = table[one, other] / (sum(table[each, other] for each in given) + UNALIGNED)
                     counts[one, other] += share
                     totals[one] += share
                     expected.append(share)
-        table = {both: count / (totals[both[0]] + alignment.SMOOTHING) for both, count in counts.items()}
+        table = {both: count / (totals[both[0]] + SMOOTHING) for both, count in counts.items()}
 
     first, second = (Text.of(map(" ".join, side)).words for side in zip(*pairs))
-    near = alignment.Candidates.of(first, second)
+    near = Candidates.of(first, second)
     _, firsts, entries = np.unique(near.keys, return_index=True, return_inverse=True)
     words = np.unique(first.hashes[near.first[firsts]], return_inverse=True)[1]
-    found = alignment.link_probabilities(entries, words, near.second, np.ones(len(entries), np.float32))
+    found = link_probabilities(entries, words, near.second, np.ones(len(entries), np.float32))
     assert found.tolist() == pytest.approx(expected, rel=1e-4)

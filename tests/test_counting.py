@@ -17,7 +17,7 @@ import transformers
 from samples import COURT, POOL, TARGET, read_objects, sentences, write_lines, write_objects
 
 from selector import DataError, Selector, SelectorError
-from selector.filters.counting import CountWith
+from selector.filters.model_tokens import CountWith
 from selector.formats.strings import Strings
 from selector.text.counters import CounterSource, FileCounter
 from selector.text.sentence_pieces import train_pieces

@@ -17,8 +17,7 @@ from selector.scan.candidates import Supply
 from selector.scan.rows import Rows, column
 from selector.strategies import order
 from selector.strategies.base import Context
-from selector.strategies.draws import Sample
-from selector.strategies.redraws import Resample
+from selector.strategies.sample import Resample, Sample
 from selector.strategies.top import Top
 
 DRAW = "select --method ce-diff --target target.txt --pool pool.txt --sample"

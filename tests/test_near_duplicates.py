@@ -12,9 +12,8 @@ from samples import POOL, read_lines, write_lines
 
 from selector import Selector, UsageError
 from selector.files.spool import Spool
-from selector.filters import sketch_index
-from selector.filters.near_duplicates import NearDedup
-from selector.filters.sketches import Bands
+from selector.filters import near_dedup
+from selector.filters.near_dedup import Bands, NearDedup
 from selector.scan.rows import Rows
 from selector.text.text import Text
 
@@ -147,7 +146,7 @@ def test_an_index_that_is_too_small_changes_nothing(limit, size, monkeypatch, re
     texts, scores = chance_pool(2)
     expected = matched(texts, scores=scores)
     request.getfixturevalue("tiny_blocks")
-    monkeypatch.setattr(sketch_index, limit, size)
+    monkeypatch.setattr(near_dedup, limit, size)
     assert matched(texts, scores=scores) == expected and 50 < expected.count(-1) < 350
 
 

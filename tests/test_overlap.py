@@ -14,8 +14,8 @@ from samples import read_lines, read_objects, write_lines, write_objects
 
 from selector import Selector, UsageError
 from selector.filters import test_sets
-from selector.filters.finder import Sought
-from selector.filters.letters import Letters
+from selector.filters.span_search import Sought
+from selector.filters.spelling import Letters
 from selector.formats.score_files import write_objects as write_table
 from selector.formats.strings import Strings
 

@@ -9,7 +9,7 @@ import numpy as np
 from selector.corpus.corpus import Corpus
 from selector.errors import UsageError
 from selector.filters import FILTERS
-from selector.filters.length_limits import LengthLimits
+from selector.filters.length import LengthLimits
 from selector.filters.test_sets import TestSets
 from selector.indexes.scores import IndexScores
 from selector.indexes.store import Index

@@ -11,7 +11,7 @@ from selector.corpus.corpus import Corpus
 from selector.corpus.origins import Origins
 from selector.errors import UsageError
 from selector.files.spool import Spool
-from selector.filters.duplicates import repeated_share
+from selector.filters.dedup import repeated_share
 from selector.formats.chunk import Chunk
 from selector.formats.strings import Strings
 from selector.model.flattening import Flattening, Scale

@@ -33,7 +33,10 @@ class Context:
 
 
 class Strategy(ABC):
-    """Spends the budget. Rows come and go in pool order, with a `key` that gives their order of rank."""
+    """Spends the budget. Rows come and go in pool order, with a `key` that gives their order of rank.
+
+    Random numbers are made from a row's `index`, so that they depend on neither blocks nor shards.
+    """
 
     repeats_records = False  # it gives its rows the columns from which an `Order` makes copies
     weighs = False  # it gives its rows a `weight`, which takes the place of β

@@ -1,29 +1,37 @@
-"""The strategy that covers the target's n-grams with the wanted records."""
+"""The strategy that covers the target's n-grams with the wanted records, after Axelrod's cynical selection.
 
+A record is worth the fall in the target's cross-entropy that its words and pairs of words would bring,
+Σ p(g) log((C(g) + c(g) + ε) / (C(g) + ε)), per token. A record's worth only shrinks, so it is recomputed lazily.
+"""
+
+import heapq
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numba import uint64
 
 from selector.corpus.corpus import Corpus
 from selector.errors import UsageError
 from selector.files.spool import Spool
-from selector.filters.duplicates import Dedup
+from selector.filters.dedup import Dedup
 from selector.keywords import Options, pick
+from selector.native import chain, kernel, random_uniform
 from selector.scan.budget import Budget, Limit
 from selector.scan.candidates import Supply
 from selector.scan.rows import Rows, in_pool_order, regroup, sort, split_at, without_rows
 from selector.strategies.base import Context, Strategy, check_apart, check_needs
-from selector.strategies.cynical import BITS, ORDERS, add_counts, greedy, ngram_slots
-from selector.strategies.luck import luck
 from selector.text.text import Text
-from selector.text.tokens import Tokens
+from selector.text.tokens import END, Tokens
 
 ROUND_TOKENS = 3_000_000
 SHORTLIST = 5  # times the budget, at most
 SCRAPS = 0.05  # of the budget are not worth going on for; more is left where records are too long to fit
 BEYOND = 2  # times what the wanted records leave of the budget
+
+ORDERS, BITS = 2, 22
+SMOOTHING = np.array([0.002, 0.02])  # ε for words and for pairs; small, so that a first sighting is worth most
 
 
 class Shortlist(Strategy):
@@ -147,6 +155,60 @@ def _count(words: Tokens, into: np.ndarray, weights: np.ndarray | None = None) -
 
 
 def _deal(rows: Iterable[Rows], rounds: int, seed: int) -> Iterator[Rows]:
-    dealt = (block.plus(round=(luck(block, seed, b"cover") * rounds).astype(int)) for block in rows)
+    dealt = (block.plus(round=(random_uniform(block["index"], seed, b"cover") * rounds).astype(int)) for block in rows)
     for _, group in split_at(sort(dealt, lambda block: block["round"]), range(rounds), "round"):
         yield Rows.concat(list(group)).without("round")
+
+
+@kernel
+def ngram_slots(hashes: np.ndarray) -> np.ndarray:
+    slots = np.empty((len(hashes), ORDERS), np.uint32)
+    for i in range(len(hashes)):
+        slots[i, 0] = hashes[i] >> uint64(64 - BITS)
+        slots[i, 1] = (chain(hashes[i - 1] if i else END, hashes[i]) >> uint64(64 - BITS)) + uint64(1 << BITS)
+    return slots
+
+
+@kernel
+def add_counts(slots: np.ndarray, offsets: np.ndarray, weights: np.ndarray, counts: np.ndarray) -> None:
+    for row in range(len(weights)):
+        for slot in slots[offsets[row] : offsets[row + 1]].ravel():
+            counts[slot] += weights[row]
+
+
+@kernel
+def _gain(slots: np.ndarray, wanted: np.ndarray, have: np.ndarray) -> float:
+    """The counts are raised as it goes, so that a word repeated in the record gains less each time."""
+    gain = 0.0
+    for slot in slots:
+        gain += wanted[slot] * np.log(np.float32(1 + 1 / (have[slot] + SMOOTHING[slot >> BITS])))
+        have[slot] += 1
+    for slot in slots:
+        have[slot] -= 1
+    return gain
+
+
+@kernel
+def greedy(
+    slots: np.ndarray,
+    offsets: np.ndarray,
+    costs: np.ndarray,
+    budget: int,
+    wanted: np.ndarray,
+    have: np.ndarray,
+) -> np.ndarray:
+    heap = [(-np.inf, row) for row in range(len(costs))]
+    chosen, count = np.empty(len(costs), np.int64), 0
+    while heap and budget > 0:
+        row = heapq.heappop(heap)[1]
+        if costs[row] > budget:
+            continue
+        own = slots[offsets[row] : offsets[row + 1]].ravel()
+        entry = (-_gain(own, wanted, have) / len(own), row)
+        if heap and entry > heap[0]:
+            heapq.heappush(heap, entry)
+            continue
+        for slot in own:
+            have[slot] += 1
+        chosen[count], count, budget = row, count + 1, budget - costs[row]
+    return chosen[:count]

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from selector.native import random_uniform
 from selector.scan.rows import BLOCK_BYTES, Rows, best_first, each_once, in_pool_order, sort
-from selector.strategies.luck import luck
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Order:
 
 def with_laps(block: Rows, laps: int, seed: int) -> Rows:
     """No row has more `copies` than there are laps. A random `shift` gives every lap a like share of each kind."""
-    shifts = (luck(block, seed, b"lap") * laps).astype(np.int64)
+    shifts = (random_uniform(block["index"], seed, b"lap") * laps).astype(np.int64)
     return block.plus(copies=block["copies"].astype(np.int64), laps=np.full(len(block), laps), shift=shifts)
 
 

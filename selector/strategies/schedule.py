@@ -9,7 +9,7 @@ from selector.errors import UsageError, check_range
 from selector.files.spool import Spool
 from selector.scan.budget import keep_best
 from selector.scan.rows import Rows
-from selector.strategies.draws import by_priority
+from selector.strategies.sample import by_priority
 
 
 @dataclass(frozen=True)

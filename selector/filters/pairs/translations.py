@@ -1,16 +1,21 @@
-"""Whether one side translates the other. A classifier learns to tell the pool's pairs from the same ones, shuffled."""
+"""Whether one side translates the other. A classifier learns to tell the pool's pairs from the same ones, shuffled.
+
+Its features come from a bilingual word list, which is counted from the pool's word alignments. Those are by IBM Model 1
+in both directions, with a preference for words at like places (as in Model 2). A word is compared only with those near
+its place in the other side, so the cost is linear in a pair's length.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
+from numba import float32, int64, uint32, uint64
 
-from selector.filters.pairs.alignment import stems
-from selector.filters.pairs.lengths import Lengths
-from selector.filters.pairs.lexicon import Lexicon
+from selector.filters.pairs.surface_checks import Lengths
 from selector.formats.strings import offsets_of
 from selector.methods.mixing import separation
-from selector.native import kernel
+from selector.native import GOLDEN, chain, chain_arrays, inline, kernel, load_word
 from selector.text.counting import distinct
+from selector.text.table import Table, look_up
 from selector.text.text import Text
 from selector.text.tokens import Tokens, take_runs
 
@@ -28,10 +33,20 @@ TOPICAL_SHARE = 0.01  # a word in fewer pairs than this says what a pair is abou
 LOW_QUANTILE = 0.6  # hardly any translation scores lower than this share of the shuffled pairs do
 COST_OF_LOSS = 0.5  # of dropping a translation, where keeping a misaligned pair costs 1
 
+RUN = 64  # tokens whose candidates are looked up together
+
+STEM_CHARACTERS = 5
+REACH = 10  # words to either side of the diagonal
+PULL = 0.15  # a link's prior weight is 1 / (1 + PULL * its distance from the diagonal)
+UNALIGNED = 2e-4  # the weight of a word's having no counterpart
+SMOOTHING = 20.0  # added to each word's count, or rare words would claim every word that they meet
+ROUNDS = 5
+SURE = 0.1  # a link needs this product of the two directions' probabilities
+
 
 @dataclass(frozen=True)
 class Translations:
-    lexicon: Lexicon
+    lexicon: "Lexicon"
     weights: np.ndarray
     threshold: float  # pairs that score lower are dropped
     lead: float  # how often a pair of the pool has more of its words matched than a shuffled one has
@@ -106,7 +121,7 @@ def _shuffled(texts: list[Text], first: Tokens, lengths: Lengths) -> list[Text]:
     return [text.take(plausible) for text in shuffled]
 
 
-def _features(lexicon: Lexicon, texts: list[Text], recombined: bool = False) -> np.ndarray:
+def _features(lexicon: "Lexicon", texts: list[Text], recombined: bool = False) -> np.ndarray:
     """The ratio of lengths is left out: aligners match lengths, so their mistakes look right by it."""
     first, second = _openings(texts)
     grid = np.zeros((len(first), CELLS), np.float32)
@@ -145,3 +160,258 @@ def _count_words(
                 column += matches[i] >= edge
             grid[row, line + column] += 1
             grid[row, line + COLUMNS - 1] += link_rates[i] * (matches[i] < UNMATCHED)
+
+
+@dataclass(frozen=True)
+class Words:
+    """What is known of each token of one side. Records' ends count as tokens."""
+
+    count: np.ndarray  # the number of other pairs that have the word
+    link_rate: np.ndarray  # the share of those in which it had a counterpart
+    match: np.ndarray  # from 0 to 1: how surely a word near its place in the other side translates it
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    rows: Table
+    counts: np.ndarray  # of pairs. Both arrays end with a 0, for absent words
+    linked: np.ndarray
+
+    @classmethod
+    def of(cls, side: Tokens, linked_places: np.ndarray) -> "Vocabulary":
+        words = distinct(side.hashes)
+        in_pair = _in_pair(side, np.arange(len(side.hashes)), side.hashes)
+        everywhere = distinct(in_pair).firsts
+        linked = linked_places[distinct(in_pair[linked_places]).firsts]
+        counts = (np.bincount(words.ids[places], minlength=len(words.keys) + 1) for places in (everywhere, linked))
+        return cls(Table.of_rows(words.keys), *(each.astype(np.float32) for each in counts))
+
+
+@dataclass(frozen=True)
+class Lexicon:
+    """A bilingual word list, and how well it accounts for the words of any pair.
+
+    Counts are of pairs, so that a pair that was learned from can be left out by taking 1 from each. Without that, the
+    rare words of a misaligned pair would have been learned as translations of each other.
+    """
+
+    links: Table  # for two words, the number of pairs in which they were linked
+    first: Vocabulary
+    second: Vocabulary
+    learned_from: Table
+
+    @classmethod
+    def learn(cls, first: Tokens, second: Tokens) -> "Lexicon":
+        """The pairs must be distinct."""
+        links = align(first, second)
+        keys = chain_arrays(first.hashes[links.first], second.hashes[links.second])
+        entries = distinct(keys[distinct(_in_pair(first, links.first, keys)).firsts])
+        return cls(
+            Table.of_weights(entries.keys, entries.counts),
+            Vocabulary.of(first, links.first),
+            Vocabulary.of(second, links.second),
+            Table.of_rows(distinct(_pair_keys(first, second)).keys),
+        )
+
+    def account_for(self, first: Tokens, second: Tokens, recombined: bool = False) -> list[Words]:
+        """Describe the tokens of each side, by what the other pairs taught.
+
+        `recombined` says that each side was learned from, but with another partner.
+        """
+        own = self.learned_from.contains(_pair_keys(first, second)).astype(np.float32)
+        counts, rates = [], []
+        for side, vocabulary in ((first, self.first), (second, self.second)):
+            rows = vocabulary.rows.rows(side.hashes)
+            own_share = np.float32(1) if recombined else np.repeat(own, side.counts + 1)
+            count = np.maximum(vocabulary.counts[rows] - own_share, 0)
+            counts.append(count)
+            rates.append(np.maximum(vocabulary.linked[rows] - own_share, 0) / (count + 2))
+        table = self.links.pilots, self.links.cells
+        matches = _matches(
+            *table, own, first.hashes, first.offsets, counts[0], second.hashes, second.offsets, counts[1]
+        )
+        return [Words(*each) for each in zip(counts, rates, matches)]
+
+
+def _pair_keys(first: Tokens, second: Tokens) -> np.ndarray:
+    return chain_arrays(first.fingerprints(), second.fingerprints())
+
+
+def _in_pair(side: Tokens, places: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    """Return keys that are equal only for equal keys of one pair."""
+    rows = np.repeat(np.arange(len(side), dtype=np.uint64), side.counts + 1)
+    return chain_arrays(keys, rows[places])
+
+
+@kernel
+def _matches(
+    pilots: np.ndarray,
+    cells: np.ndarray,
+    own: np.ndarray,
+    first: np.ndarray,
+    first_offsets: np.ndarray,
+    first_counts: np.ndarray,
+    second: np.ndarray,
+    second_offsets: np.ndarray,
+    second_counts: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each token, the best match within reach: 1 for the same word, or else links / sqrt(count * other count)."""
+    first_best, second_best = np.zeros(len(first), np.float32), np.zeros(len(second), np.float32)
+    first_scales, second_scales = (
+        float32(1) / np.sqrt(first_counts + float32(1)),
+        float32(1) / np.sqrt(second_counts + float32(1)),
+    )
+    keys, found = np.empty(RUN * (2 * REACH + 1), np.uint64), np.empty(RUN * (2 * REACH + 1), np.uint32)
+    links = found.view(np.float32)
+    for row in range(len(own)):
+        start, other_start = first_offsets[row], second_offsets[row]
+        length, other_length = first_offsets[row + 1] - start - 1, second_offsets[row + 1] - other_start - 1
+        for run in range(0, length, RUN):
+            count = 0
+            for place in range(run, min(run + RUN, length)):
+                low, high = _band(place, length, other_length)
+                for j in range(other_start + low, other_start + high):
+                    keys[count] = chain(first[start + place], second[j])
+                    count += 1
+            look_up(pilots, cells, keys[:count], uint32(0), found)
+            count = 0
+            for place in range(run, min(run + RUN, length)):
+                low, high = _band(place, length, other_length)
+                i, best = start + place, float32(0)
+                for j in range(other_start + low, other_start + high):
+                    match = float32((links[count] - own[row]) * first_scales[i] * second_scales[j])
+                    match = float32(1) if first[i] == second[j] else match
+                    best, second_best[j] = max(best, match), max(second_best[j], match)
+                    count += 1
+                first_best[i] = best
+    return first_best, second_best
+
+
+def stems(text: Text) -> Tokens:
+    """Return the first few characters of each token, which most of a word's forms share, as do many loan words."""
+    spans = text.spans
+    return Tokens(_stems(spans.folded, spans.starts, spans.ends), spans.offsets)
+
+
+@dataclass(frozen=True)
+class Links:
+    """Tokens that translate each other, as their positions in the two sides' `hashes`."""
+
+    first: np.ndarray
+    second: np.ndarray
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """Every two tokens that are near enough to be linked."""
+
+    first: np.ndarray  # positions in the sides' `hashes`
+    second: np.ndarray
+    keys: np.ndarray  # of the two words together
+
+    @classmethod
+    def of(cls, first: Tokens, second: Tokens) -> "Candidates":
+        return cls(*_candidates(first.hashes, first.offsets, second.hashes, second.offsets))
+
+
+def align(first: Tokens, second: Tokens) -> Links:
+    """Learn word translations from these pairs by EM, and return the links on which the two directions agree."""
+    near = Candidates.of(first, second)
+    entries = distinct(near.keys)
+    places = near.first, near.second
+    del near
+    priors = _priors(*places, first.offsets, second.offsets)
+    agreed = np.ones(len(priors), np.float32)
+    for given, at_given, at_produced in ((first, *places), (second, *places[::-1])):
+        words = distinct(given.hashes).ids[at_given[entries.firsts]]
+        agreed *= link_probabilities(entries.ids, words, at_produced, priors)
+    sure = agreed > SURE
+    return Links(places[0][sure], places[1][sure])
+
+
+def link_probabilities(entries: np.ndarray, words: np.ndarray, produced: np.ndarray, priors: np.ndarray) -> np.ndarray:
+    """Run EM in one direction, and return each candidate link's probability.
+
+    Candidate c would explain the token `produced[c]` by row `entries[c]` of the table of translations. `words` has the
+    word that each row translates.
+    """
+    table = np.full(len(words), 0.01, np.float32)
+    shares = np.empty(len(entries), np.float32)
+    for _ in range(ROUNDS):
+        counts = _expect(entries, produced, priors, table, shares)
+        totals = np.bincount(words, counts) + SMOOTHING
+        table = counts / totals.astype(np.float32)[words]
+    _expect(entries, produced, priors, table, shares)
+    return shares
+
+
+@inline
+def _band(place: int, length: int, other_length: int) -> tuple[int, int]:
+    """The range of places in the other side that the token at `place` may be linked to."""
+    centre = (2 * place + 1) * other_length // (2 * length)
+    return max(centre - REACH, 0), min(centre + REACH + 1, other_length)
+
+
+@kernel
+def _stems(folded: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    out = np.empty(len(starts), np.uint64)
+    for i in range(len(out)):
+        start, size = int64(starts[i]), int64(ends[i]) - int64(starts[i])
+        lead = folded[start]
+        width = 1 if lead < 0xC4 else 2 if lead < 0xE0 else 3  # of the script's letters; Latin ones count as one byte
+        size = min(size, STEM_CHARACTERS * width)
+        kept = uint64(2**64 - 1) >> uint64(64 - 8 * min(size, 8))
+        head, tail = load_word(folded, start) & kept, load_word(folded, start + max(size - 8, 0)) & kept
+        out[i] = chain(chain(head, GOLDEN), tail)
+    return out
+
+
+@kernel
+def _candidates(
+    first: np.ndarray, first_offsets: np.ndarray, second: np.ndarray, second_offsets: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    most = len(first) * (2 * REACH + 1)
+    at_first, at_second, keys = np.empty(most, np.int32), np.empty(most, np.int32), np.empty(most, np.uint64)
+    count = 0
+    for row in range(len(first_offsets) - 1):
+        start, other_start = first_offsets[row], second_offsets[row]
+        length, other_length = first_offsets[row + 1] - start - 1, second_offsets[row + 1] - other_start - 1
+        for place in range(length):
+            low, high = _band(place, length, other_length)
+            for j in range(other_start + low, other_start + high):
+                at_first[count], at_second[count] = start + place, j
+                keys[count] = chain(first[start + place], second[j])
+                count += 1
+    return at_first[:count], at_second[:count], keys[:count]
+
+
+@kernel
+def _priors(
+    at_first: np.ndarray, at_second: np.ndarray, first_offsets: np.ndarray, second_offsets: np.ndarray
+) -> np.ndarray:
+    out, row = np.empty(len(at_first), np.float32), 0
+    for c in range(len(out)):
+        while at_first[c] >= first_offsets[row + 1]:
+            row += 1
+        stretch = (second_offsets[row + 1] - second_offsets[row] - 1) / (
+            first_offsets[row + 1] - first_offsets[row] - 1
+        )
+        distance = abs((at_first[c] - first_offsets[row] + 0.5) * stretch - (at_second[c] - second_offsets[row] + 0.5))
+        out[c] = 1 / (1 + PULL * distance)
+    return out
+
+
+@kernel
+def _expect(
+    entries: np.ndarray, produced: np.ndarray, priors: np.ndarray, table: np.ndarray, shares: np.ndarray
+) -> np.ndarray:
+    """The E step. It fills `shares` with each link's probability, and returns their sums by row of the table."""
+    totals = np.full(produced.max() + 1, UNALIGNED, np.float32)
+    for c in range(len(entries)):
+        shares[c] = priors[c] * table[entries[c]]
+        totals[produced[c]] += shares[c]
+    counts = np.zeros(len(table), np.float32)
+    for c in range(len(entries)):
+        shares[c] /= totals[produced[c]]
+        counts[entries[c]] += shares[c]
+    return counts

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numba import int64, uint64
 
-from selector.filters.letters import Letters, extended, finished
+from selector.filters.spelling import Letters, extended, finished
 from selector.native import GOLDEN, ONE, SCRAMBLE, inline, kernel, load_word
 from selector.text.table import HALF
 from selector.text.tokens import first_bytes

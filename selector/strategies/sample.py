@@ -1,12 +1,8 @@
-"""Random draws in which a record may come again, up to a cap.
-
-Each record has an expected count, in proportion to its weight as far as the cap allows. It gets the whole part of that
-for certain. The fractions then compete for the rest of the budget, by Pareto sampling.
-"""
+"""Random draws by the weights, without replacement or with it."""
 
 import functools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,23 +10,108 @@ import numpy as np
 from selector.errors import UsageError, check_range
 from selector.files.spool import Spool, free_temporary_bytes
 from selector.keywords import Options, pick
+from selector.native import random_uniform
 from selector.progress import log
 from selector.scan.budget import Budget, Limit, bins_of, lowest_in
 from selector.scan.candidates import Supply
 from selector.scan.quotas import Quotas
 from selector.scan.rows import Rows, regroup, with_those_of
+from selector.scan.stages import Needs
 from selector.strategies.base import Context, Strategy, check_apart, check_needs
-from selector.strategies.draws import weighed
-from selector.strategies.luck import luck
 from selector.strategies.order import with_laps
+from selector.strategies.strata import Strata
+from selector.strategies.top import Top
+
+LEAST_WEIGHT = 1e-37  # so that a budget can be filled when all the records that weigh anything are used up
 
 EPOCHS, MOST_EPOCHS = 4, 10**9  # the default cap, and the highest that may be given
 BYTES_PER_DRAW = 100  # of temporary space: a row of numbers, held twice while the draws are sorted
 
 
 @dataclass(frozen=True)
+class Sample(Strategy):
+    """Draws without replacement, by priority sampling, as sharply as the budget allows.
+
+    A record's priority is its weight over a uniform number, and the highest are taken. So its chance is in proportion
+    to its weight, and it is certain once that weight reaches the lowest priority taken. The rows drawn get a `weight`:
+    what is left of β for training to apply.
+    """
+
+    take_first: Strategy  # of the rows, once they are ranked by priority
+
+    weighs = True
+
+    @classmethod
+    def asked(cls, options: Options) -> "Sample | None":
+        check_apart(options, "use_scores", "sample")
+        check_apart(options, "scale", "sample")
+        return cls(Strata.asked(options) or Top()) if "sample" in options else None
+
+    @property
+    def needs(self) -> Needs:
+        return replace(self.take_first.needs, every_record=True)
+
+    def spend(self, rows: Supply, limit: Limit, context: Context) -> Iterator[Rows]:
+        share = limit.share_of(rows.total(limit.by_tokens))
+        ranked = _with_weights(rows, share, context).mapped(functools.partial(by_priority, seed=context.seed))
+        drawn = Spool(regroup(self.take_first.spend(ranked, limit, context)))
+        blocks = _with_residual_weights(drawn, context.weights, limit, takes_all=share >= 1)
+        return (block.plus(key=block["score"]) for block in blocks)
+
+
+def _with_weights(rows: Supply, share: float, context: Context) -> Supply:
+    """Add the `weight` to draw by. The share is rounded, so that a filter's dropping a few rows leaves it as it was."""
+    return rows.mapped(functools.partial(_weighed, context.weigher(float(f"{share:.2g}"))))
+
+
+def _weighed(weights: Callable[[Rows], np.ndarray], block: Rows) -> Rows:
+    return block.plus(weight=np.maximum(weights(block), LEAST_WEIGHT).astype(np.float32))
+
+
+def by_priority(block: Rows, seed: int) -> Rows:
+    weights = np.maximum(block["weight"], LEAST_WEIGHT, dtype=float)
+    return block.plus(key=np.log(weights / random_uniform(block["index"], seed, b"draw")).astype(np.float32))
+
+
+def _with_residual_weights(
+    drawn: Spool[Rows], beta: Callable[[Rows], np.ndarray], limit: Limit, takes_all: bool
+) -> Iterator[Rows]:
+    """Records that came by chance weigh alike, since the draw has applied their weight. Certain ones keep a higher β.
+
+    For a draw in proportion to β, that is β / P(drawn). For a sharper one, that ratio would undo the sharpening, and
+    give the most weight to the worst records. The mean is 1, so that several targets keep their shares.
+    """
+    least = max(0 if takes_all else _weight_by_chance(drawn, beta), LEAST_WEIGHT)
+    lifted = Spool(block.plus(weight=np.maximum(beta(block), least, dtype=float)) for block in drawn)
+    mean = sum(block["weight"] @ limit.costs(block) for block in lifted) / max(limit.cost_of(lifted), 1)
+    return (block.plus(weight=(block["weight"] / mean).astype(np.float32)) for block in lifted)
+
+
+def _weight_by_chance(drawn: Spool[Rows], beta: Callable[[Rows], np.ndarray]) -> float:
+    """Return β / P(drawn) for the best record that worse luck would have left out."""
+    lowest: dict[int, float] = {}  # priority, of each label
+    for block in drawn:
+        groups = _groups_of(block)
+        for group in np.unique(groups).tolist():
+            lowest[group] = min(lowest.get(group, np.inf), float(block["key"][groups == group].min()))
+    best = 0.0, 1.0
+    for block in drawn:
+        chances = block["weight"] / np.exp([lowest[group] for group in _groups_of(block).tolist()])
+        best = max([best, *zip(beta(block)[chances < 1].tolist(), chances[chances < 1].tolist())])
+    return best[0] / best[1]
+
+
+def _groups_of(block: Rows) -> np.ndarray:
+    return block.columns.get("group", np.zeros(len(block), int))
+
+
+@dataclass(frozen=True)
 class Resample(Strategy):
-    """Yields each record drawn once, with its number of `copies`, which an `Order` makes."""
+    """Draws so that a record may come again, up to a cap. It yields each once, and an `Order` makes its `copies`.
+
+    Each record has an expected count, in proportion to its weight as far as the cap allows. It gets the whole part of
+    that for certain. The fractions then compete for the rest of the budget, by Pareto sampling.
+    """
 
     max_epochs: int | None = None
     warns: bool = True
@@ -60,7 +141,7 @@ class Resample(Strategy):
             return
         share = limit.share_of(supply)
         cap = self.max_epochs or max(EPOCHS, math.ceil(share))
-        drawn = Spool(regroup(draw_copies(weighed(rows, share, context), limit, cap, context.seed)))
+        drawn = Spool(regroup(_draw_copies(_with_weights(rows, share, context), limit, cap, context.seed)))
         _check_room(sum(block["copies"].sum() for block in drawn))
         if self.warns:
             self._warn_of_cap(cap, supply, limit)
@@ -82,20 +163,20 @@ class Resample(Strategy):
             )
 
 
-def draw_copies(rows: Supply, limit: Limit, cap: int, seed: int) -> Iterable[Rows]:
+def _draw_copies(rows: Supply, limit: Limit, cap: int, seed: int) -> Iterable[Rows]:
     """Return the rows that are drawn by their `weight`, with their `copies`.
 
     Weights are taken in bins under 1% wide. The sums are then of whole numbers, and the same in any order.
     """
     by_weight, everything = rows.mapped(_keyed_by_weight), Quotas(np.array([np.inf]), limit.by_tokens)
     bins, costs = everything.merged(by_weight.summaries(everything.histogram))
-    counts = expected_counts(lowest_in(bins).astype(float), costs, float(limit.amount), float(cap))
+    counts = _expected_counts(lowest_in(bins).astype(float), costs, float(limit.amount), float(cap))
     contest = by_weight.mapped(functools.partial(_contesting, bins, counts, seed))
     winners = contest.best(replace(limit, amount=max(limit.amount - int(np.floor(counts) @ costs), 0)))
     return contest.joined(_with_extra_copies, (block.only("index") for block in winners))
 
 
-def expected_counts(weights: np.ndarray, costs: np.ndarray, budget: float, cap: float) -> np.ndarray:
+def _expected_counts(weights: np.ndarray, costs: np.ndarray, budget: float, cap: float) -> np.ndarray:
     """The weights fall. What the cap cuts off the first goes to the others, in proportion."""
     # For each weight, the count for a unit of it if all before it are capped. Any wrong guess gives too low a rate.
     rates = (budget - cap * (np.cumsum(costs) - costs)) / np.cumsum((weights * costs)[::-1])[::-1]
@@ -108,7 +189,7 @@ def _keyed_by_weight(block: Rows) -> Rows:
 
 def _contesting(bins: np.ndarray, counts: np.ndarray, seed: int, block: Rows) -> Rows:
     fractions, copies = np.modf(counts[np.searchsorted(bins, bins_of(block))])
-    chance = luck(block, seed, b"draw")
+    chance = random_uniform(block["index"], seed, b"draw")
     with np.errstate(divide="ignore"):  # no budget takes a key of -inf
         keys = np.log(fractions / (1 - fractions) * (1 - chance) / chance)
     return block.plus(copies=copies, key=keys.astype(np.float32))

@@ -1,14 +1,16 @@
-"""What a record has beside its text that makes it another record: a system prompt, tools, pictures and sounds."""
+"""Repeats: records with the same tokens in the one spelling, and the same prompts and media."""
 
 import functools
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from selector.corpus.batch import Batch
+from selector.files.spool import Spool
+from selector.filters import spelling
 from selector.formats import chats as media
 from selector.formats.chats import (
     ARGUMENT_KEYS,
@@ -23,7 +25,14 @@ from selector.formats.chats import (
 from selector.formats.chunk import Chunk
 from selector.formats.strings import Strings, encode
 from selector.formats.unicode import normalize
+from selector.keywords import Options
+from selector.native import chain_arrays
+from selector.scan.rows import Rows, dropping, in_pool_order, sort
+from selector.scan.stages import Needs, PoolFilter, Records
 from selector.text.counting import distinct_strings
+from selector.text.text import Text
+
+COUNTED_HASHES = 1 << 20
 
 ATTACHED_TYPES = ("file", "input_file", "document")
 DECODED_KEYS = ("bytes", "array")  # where `datasets` keeps a picture or a sound
@@ -34,22 +43,63 @@ OPENINGS = np.frombuffer(b"data", "<u4")
 ENDINGS = np.frombuffer("".join(each[-4:] for each in (*FILE_ENDINGS, "system", "developer")).encode(), "<u4")
 
 
+def _identities(records: Records) -> np.ndarray:
+    hashes = functools.reduce(chain_arrays, map(spelling.fingerprints, records.sides))
+    extras = PromptsAndMedia.of(records.batch)
+    own = chain_arrays(spelling.fingerprints(Text(extras.prompts)), extras.media)
+    hashes[extras.rows] = chain_arrays(hashes[extras.rows], own)
+    return hashes
+
+
+class Dedup(PoolFilter):
+    """Keeps the earliest of each group of repeats."""
+
+    reason = "repeats"
+    grouped_by = "identity"
+    needs = Needs(columns={"identity": _identities}, all_fields=True, every_record=True)
+
+    @classmethod
+    def asked(cls, options: Options) -> "Dedup | None":
+        return cls() if options.get("dedup") else None
+
+    def judge(self, rows: Spool[Rows]) -> Iterator[Rows]:
+        by_hash = sort(rows, lambda block: block["identity"])
+        return in_pool_order(_matched_with_firsts(by_hash))
+
+
+def _matched_with_firsts(by_hash: Iterable[Rows]) -> Iterator[Rows]:
+    last_hash, last_first = None, -1
+    for block in filter(len, by_hash):
+        hashes = block["identity"]
+        is_first = np.append(hashes[0] != last_hash, hashes[1:] != hashes[:-1])
+        firsts = np.append(last_first, block["index"][is_first])[np.cumsum(is_first)]
+        yield dropping(block, ~is_first).plus(matched=np.where(is_first, -1, firsts))
+        last_hash, last_first = hashes[-1], firsts[-1]
+
+
+def repeated_share(rows: Spool[Rows]) -> float:
+    """Of many rows, estimated from a slice of the hash values."""
+    step = np.uint64(rows.length // COUNTED_HASHES + 1)
+    seen = [np.unique(block["hash"][block["hash"] % step == 0]) for block in rows]
+    return 1 - len(np.unique(np.concatenate(seen))) * int(step) / rows.length if seen else 0.0
+
+
 @dataclass(frozen=True)
-class Settings:
-    """Of the rows that have any."""
+class PromptsAndMedia:
+    """What records have beside their text that makes them other records. Only the rows that have any are listed."""
 
     rows: np.ndarray
     prompts: Strings  # system prompts and lists of tools
     media: np.ndarray  # a hash, or 0
 
     @classmethod
-    def of(cls, batch: Batch) -> "Settings":
+    def of(cls, batch: Batch) -> "PromptsAndMedia":
         found: dict[int, list[tuple[bool, bytes]]] = {}
         for chunk in batch.chunks:
             documents, owners = chunk.documents()
             suspects = _rows_to_look_at(documents)
             records = documents.take(suspects).parsed() if len(suspects) else []
-            by_document = {row: list(_settings(record, in_chat=False)) for row, record in zip(suspects, records)}
+            by_document = {row: list(_pieces(record, in_chat=False)) for row, record in zip(suspects, records)}
             for row in np.flatnonzero(np.isin(owners, [row for row, own in by_document.items() if own])).tolist():
                 found.setdefault(row, []).extend(by_document[owners[row]])
         prompts = [b" ".join(text for is_text, text in own if is_text) + b"\n" for own in found.values()]
@@ -82,20 +132,20 @@ def _may_hold_media(name: str) -> bool:
     return name in DECODED_KEYS or any(media.is_media_name("_".join(words[n:])) for n in range(len(words)))
 
 
-def _settings(value: Any, in_chat: bool, in_list: bool = False) -> Iterator[tuple[bool, bytes]]:
+def _pieces(value: Any, in_chat: bool, in_list: bool = False) -> Iterator[tuple[bool, bytes]]:
     """Yield each piece of a prompt after True, and each of a medium after False."""
     if isinstance(value, str):
         inner = unpacked(value)
         inner = parsed(value) if inner is value and value.startswith(("[", "{")) else inner
         if not isinstance(inner, str):
-            yield from _settings(inner, in_chat)
+            yield from _pieces(inner, in_chat)
         elif len(value) <= LONGEST_PATH and value.lower().endswith(FILE_ENDINGS):
             yield False, encode(value)
         elif in_chat or value.startswith("data:") or media.is_media_file(value):
             yield from ((False, encode(found)) for found in media.media_in(value))
     elif is_list(value):
         for item in value:
-            yield from _settings(item, in_chat, in_list=True)
+            yield from _pieces(item, in_chat, in_list=True)
     elif isinstance(value, dict):
         in_chat = in_chat or any(key in value for key in SPEAKER_KEYS)
         if in_chat and (media.is_media_part(value) or value.get("type") in ATTACHED_TYPES):
@@ -108,7 +158,7 @@ def _settings(value: Any, in_chat: bool, in_list: bool = False) -> Iterator[tupl
             if is_text or _may_hold_media(str(name)) or (is_a_call and name == "name"):
                 yield from ((is_text, leaf) for leaf in _leaves(value[name]))
             else:
-                yield from _settings(value[name], in_chat)
+                yield from _pieces(value[name], in_chat)
 
 
 def _leaves(value: Any) -> Iterator[bytes]:

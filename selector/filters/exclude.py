@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from selector.errors import UsageError, check_range, flag
-from selector.filters.finder import Lookup
-from selector.filters.giveaways import Giveaways
-from selector.filters.letters import Letters, letters_of
+from selector.filters.distinctive_spans import Giveaways
+from selector.filters.span_search import Lookup
+from selector.filters.spelling import Letters, letters_of
 from selector.filters.test_sets import Items
 from selector.formats.chunk import Stretches
 from selector.formats.strings import Strings
