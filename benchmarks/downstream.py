@@ -12,8 +12,7 @@ from common import Haystack, arguments, mean_and_error, r_precision, ranking, re
 from peers import WORD
 
 from selector import Selector
-from selector.encoders.finetuning import STEP_TOKENS, finetune
-from selector.encoders.network import Network
+from selector.encoders.network import STEP_TOKENS, Network, finetune
 from selector.methods.neural_ce_diff import surprisal
 
 SOURCES = {"biomed_abstracts": "emea", "law_statutes": "jrc", "news_reuters": "bbc"}  # fixed before any result

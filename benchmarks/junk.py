@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 from common import Haystack, arguments, read_lines, table
 
-from selector.methods.junk import SIGNS, WIDTH, Detector
+from selector.methods.blend.junk import SIGNS, WIDTH, Detector
 from selector.text.text import Text
 
 SOUND = {

@@ -5,9 +5,8 @@ from argparse import Namespace
 
 from common import arguments, read_lines, table
 
-from selector.text.arpa import write_arpa
 from selector.text.counting import distinct, vocabulary_of
-from selector.text.kneser_ney import estimate
+from selector.text.language_models import estimate, write_arpa
 from selector.text.text import Text
 from selector.text.tokenizers import RuleTokenizer
 

@@ -28,7 +28,7 @@ def rate(work: Callable[[list[str]], object], lines: list[str]) -> float:
 
 def kenlm_pipeline(corpora: Path) -> float:
     """Moore-Lewis as it is usually scripted: tokenise in Python, and score with two 4-gram models."""
-    from selector.text.arpa import KenLM
+    from selector.text.language_models import KenLM
 
     models = [KenLM.open(corpora / f"kenlm/{name}.4.arpa").model for name in ("tweets", "general")]
     known = frozenset(read_lines(corpora / "kenlm/vocabulary.txt"))

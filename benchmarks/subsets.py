@@ -73,8 +73,7 @@ def tagger(options: Namespace) -> None:
 
 def gpt(options: Namespace) -> None:
     """distilgpt2 after one pass over 10,000 of its tokens, judged on 200 held-out lines."""
-    from selector.encoders.finetuning import finetune
-    from selector.encoders.network import Network
+    from selector.encoders.network import Network, finetune
     from selector.methods.neural_ce_diff import surprisal
 
     haystack, base = Haystack(options.corpora / "haystack"), Network("distilbert/distilgpt2", causal=True).load()

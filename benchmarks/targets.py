@@ -18,7 +18,9 @@ from common import Haystack, arguments, r_precision, ranking, read_lines, table
 from quality import Task, document_task
 
 from selector import DataError, Selector
-from selector.methods import blend, expert_mix, experts, fitting, meaning, subjects, wanted
+from selector.methods import blend, wanted
+from selector.methods.blend import expert_mix, experts, subjects, word_space
+from selector.model import cross_fit
 from selector.text.text import Text
 
 SHARE = 0.06  # of the pool is wanted, at most
@@ -153,7 +155,7 @@ WITHOUT: dict[str, tuple[Any, dict[str, Any]]] = {
     "caution with tiny targets": (expert_mix, {"TINY": 0}),
     "parts": (experts, {"find_subjects": lambda *given: np.zeros(len(given[-1]), int)}),
     "the check of the parts' kinship": (subjects, {"LEAST_EVIDENCE": ((0, 1), (11, 11))}),
-    "steadying by the pool": (meaning, {"ROUNDS": 0}),
+    "steadying by the pool": (word_space, {"ROUNDS": 0}),
     "the charge on length": (experts, {"LENGTH_CHARGE": 0}),
 }
 CUT_WITHOUT: dict[str, dict[str, Any]] = {
@@ -175,7 +177,7 @@ def each_left_out(task: Task) -> list[float]:
             owner, name, lambda *given: memory.get(owner) or memory.setdefault(owner, real(*given))
         )
 
-    def fitted(module: Any, values: dict[str, Any]) -> fitting.Fitted:
+    def fitted(module: Any, values: dict[str, Any]) -> cross_fit.Fitted:
         with contextlib.ExitStack() as stack:
             stack.enter_context(mock.patch.multiple(module, **values))
             stack.enter_context(mock.patch.multiple(blend.Blend, has_two_steps=False, guards_against_junk=False))
@@ -183,9 +185,9 @@ def each_left_out(task: Task) -> list[float]:
             if module is expert_mix:
                 stack.enter_context(once(blend.School, "of"))
                 stack.enter_context(once(blend, "_train"))
-            return fitting.fit(blend.Blend(), target.take(np.flatnonzero(target.counts)), pool, None, 0, 1)
+            return cross_fit.fit(blend.Blend(), target.take(np.flatnonzero(target.counts)), pool, None, 0, 1)
 
-    def cut(whole: fitting.Fitted, values: dict[str, Any]) -> float:
+    def cut(whole: cross_fit.Fitted, values: dict[str, Any]) -> float:
         with mock.patch.multiple(wanted, **values):
             threshold = wanted.estimate_wanted(whole.target_scores, whole.sample_scores).threshold
         return f1(np.flatnonzero(whole.sample_scores >= threshold), task.wanted)

@@ -11,7 +11,7 @@ from common import Haystack, arguments, mean_and_error, read_lines, table
 from peers import WORD
 
 from selector import Selector
-from selector.model.flattening import made_mild
+from selector.model.weights import made_mild
 
 MILD_SHARES = (0.5, 0.8)
 WORDS = 1000

@@ -18,8 +18,8 @@ from selector.keywords import Integer, Name, Options, checked, pick
 from selector.methods import DEFAULT_METHOD
 from selector.methods.registry import name_of
 from selector.model.export import export_language_models
-from selector.model.flattening import Flattening
 from selector.model.inputs import Inputs
+from selector.model.weights import Flattening
 from selector.options import (
     Amount,
     AnyMethod,

@@ -20,8 +20,8 @@ from selector import DataError, Selector, SelectorError
 from selector.filters.model_tokens import CountWith
 from selector.formats.strings import Strings
 from selector.text.counters import CounterSource, FileCounter
-from selector.text.sentence_pieces import train_pieces
 from selector.text.text import Text
+from selector.text.tokenizers import train_pieces
 
 TEMPLATE = (
     "{% if tools %}{{ tools | tojson }}{% endif %}{% if mood %}{{ mood }}{% endif %}{% for m in messages %}"

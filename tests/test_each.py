@@ -155,7 +155,7 @@ def test_a_work_directory_keeps_the_models_and_scores(cli, tiny_blocks, monkeypa
     options = "--method classifier --pool pool.txt"
     assert_subsets_are_those_of_runs_alone(cli, f"{options} -k 20", "--work-dir work")
     with monkeypatch.context() as patch:
-        patch.setattr("selector.methods.joint.Joint.of_each", None)
+        patch.setattr("selector.model.ranker.Joint.of_each", None)
         assert_subsets_are_those_of_runs_alone(cli, f"{options} -k 50 --exclude test.txt", "--work-dir work")
     assert (
         "has changed" in cli(f"score {options} --target kitchen.txt court.txt garden.txt --work-dir work", status=1).err

@@ -22,9 +22,9 @@ from sentence_transformers.sentence_transformer.modules import (
 )
 
 from selector import DataError, Selector, UsageError
-from selector.encoders.checkpoints import require_known_modules
 from selector.encoders.encoder import DEFAULT_ENCODER, Encoder, unit
 from selector.encoders.network import Network
+from selector.encoders.pretrained import require_known_modules
 from selector.methods import neural_ce_diff
 from selector.text.text import Text
 

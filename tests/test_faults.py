@@ -19,9 +19,9 @@ import pytest
 from samples import POOL, SELECTOR, TARGET, messages, read_lines, write_lines
 
 from selector import DataError, Selector, storage
-from selector.encoders.cache import VectorCache
+from selector.encoders.encoder import VectorCache
 from selector.files.spool import temporary_file
-from selector.text.arpa import KenLM
+from selector.text.language_models import KenLM
 from selector.text.table import Table
 
 FIT = "fit --method tvo --target target.txt --pool pool.txt -o model"

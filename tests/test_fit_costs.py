@@ -9,9 +9,9 @@ from scipy.sparse import csr_array
 
 from selector import Selector
 from selector.corpus.excerpt import Excerpt
-from selector.encoders import word_space
 from selector.encoders.static import DEFAULT_VECTORS, StaticModel, load_static_model
-from selector.methods import linear
+from selector.methods import classifier
+from selector.methods.blend import word_space
 from selector.text.counting import highest_first, is_among
 from selector.text.features import TEMPLATES
 from selector.text.text import Text
@@ -37,7 +37,7 @@ def test_two_regressions_at_once_are_each_plain_adagrad():
     rates = rng.uniform(0, 0.3, (40, 2)) * (rng.random((40, 2)) < 0.7)
     state = np.hstack([np.zeros((40, 2)), np.ones((40, 2)), rates]).astype(np.float32)
     repeats, scales = rng.integers(0, 3, offsets[-1]).astype(np.uint8), rng.uniform(0.1, 1, 30)
-    linear._descend(indices, offsets, repeats, scales, order, labels, importance, state.ravel())
+    classifier._descend(indices, offsets, repeats, scales, order, labels, importance, state.ravel())
 
     for lane in range(2):
         weights, squares, bias = np.zeros(40), np.ones(40), -2.0

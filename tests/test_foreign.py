@@ -13,9 +13,8 @@ from selector.corpus.excerpt import Excerpt
 from selector.methods.bert_cosine import BertCosine
 from selector.methods.blend import Blend
 from selector.methods.chance import Chance
-from selector.methods.teaching import Taught
-from selector.model.foreign import Languages
-from selector.model.mistakes import MULTILINGUAL_ENCODER, warn_of_mistakes
+from selector.model.checks import MULTILINGUAL_ENCODER, Languages, warn_of_mistakes
+from selector.model.teaching import Taught
 from selector.text.text import Text
 
 PASSAGES = {

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from selector import Selector
-from selector.methods.junk import SIGNS, Detector
-from selector.text.screening import SCREEN_CELLS, cells_of
+from selector.methods.blend.junk import SIGNS, Detector
+from selector.text.sweeping import SCREEN_CELLS, cells_of
 from selector.text.text import Text
 from selector.text.tokens import hash_words
 

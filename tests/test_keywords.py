@@ -19,7 +19,7 @@ from selector.cli.main import commands
 from selector.divergence.settings import Settings
 from selector.keywords import declared
 from selector.methods.registry import BUILT_IN, options_of
-from selector.model.flattening import Flattening
+from selector.model.weights import Flattening
 from selector.options import MethodOptions
 from selector.strategies.schedule import Schedule
 

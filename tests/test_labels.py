@@ -13,7 +13,7 @@ from scipy.stats import spearmanr
 
 from selector import DataError, Selector
 from selector.encoders.static import DEFAULT_VECTORS, load_static_model
-from selector.methods.regression import Regression, Setting
+from selector.model.teaching import Regression, Setting
 from selector.text.text import Text
 
 

@@ -10,9 +10,8 @@ from hypothesis import strategies as st
 from samples import COURT, KITCHEN, POOL, TARGET, sentences, write_lines
 
 from selector import Selector
-from selector.text.arpa import write_arpa
 from selector.text.counting import distinct, vocabulary_of
-from selector.text.kneser_ney import estimate
+from selector.text.language_models import estimate, write_arpa
 from selector.text.text import Text
 
 

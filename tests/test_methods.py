@@ -13,7 +13,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from selector import Selector, UsageError
 from selector.methods import METHODS
 from selector.native import chain_arrays
-from selector.text.bags import word_counts
+from selector.text.counting import word_counts
 from selector.text.features import SIZE, Features, record_weights
 from selector.text.text import Text
 from selector.text.tokens import hash_words

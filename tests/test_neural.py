@@ -14,8 +14,8 @@ from samples import POOL, TARGET, WANTED, read_lines
 
 from selector import DataError, Selector, SelectorError
 from selector.encoders.encoder import DEFAULT_ENCODER, Encoder, unit
-from selector.encoders.neighbours import Neighbours
 from selector.encoders.network import Network
+from selector.methods.bert_cosine import Neighbours
 from selector.text.text import Text
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
@@ -103,7 +103,7 @@ def test_neighbours_match_brute_force(monkeypatch):
     vectors, queries = (unit(rng.normal(size=(n, 8)).astype(np.float32)) for n in (2000, 50))
     exact = np.sort(queries @ vectors.T)[:, -10:].mean(axis=1)
     assert Neighbours.among(vectors, 0).mean_similarity(queries, 10) == pytest.approx(exact, abs=1e-5)
-    monkeypatch.setattr("selector.encoders.neighbours.EXACT_UP_TO", 100)
+    monkeypatch.setattr("selector.methods.bert_cosine.EXACT_UP_TO", 100)
     approximate = Neighbours.among(vectors, 0)
     assert approximate.centroids is not None
     assert approximate.mean_similarity(queries, 10) == pytest.approx(exact, abs=0.02)
@@ -126,8 +126,8 @@ def test_stored_centroids_give_what_faiss_gives(k):
 
 def test_faiss_is_loaded_only_for_an_index_and_leaves_pytorch_its_threads(folder):
     code = f"""
-import sys, torch, selector, selector.encoders.neighbours
-selector.encoders.neighbours.EXACT_UP_TO = 20
+import sys, torch, selector, selector.methods.bert_cosine
+selector.methods.bert_cosine.EXACT_UP_TO = 20
 torch.set_num_threads(3)
 target, pool = {str(EXAMPLES / "target.txt")!r}, {str(EXAMPLES / "pool.txt")!r}
 selector.Selector("bert-cosine").fit(target, pool).score(pool)

@@ -15,12 +15,10 @@ from samples import SELECTOR, write_lines
 from scipy.cluster.hierarchy import fcluster, linkage
 
 from selector import Selector
-from selector.methods import subjects
-from selector.methods.damped import DampedScorer
-from selector.methods.folds import folds_of
-from selector.methods.meaning import Meaning
-from selector.text.damping import PADDING, RARITY_STEPS, WORD_SLOTS
-from selector.text.features import SIZE, WORD, Features
+from selector.methods.base import folds_of
+from selector.methods.blend import DampedScorer, subjects
+from selector.methods.blend.word_space import Meaning
+from selector.text.features import PADDING, RARITY_STEPS, SIZE, WORD, WORD_SLOTS, Features
 from selector.text.text import Text
 
 GLUE = "the a of and to in with on for it".split()

@@ -227,10 +227,10 @@ def test_a_data_sets_rows_are_never_taken_for_passages(folder):
 
 def treat_as_long(patch):
     """Makes every page cross the boundaries that a document of many megabytes does."""
-    patch.setattr("selector.text.windows.LONG_BYTES", 20)
-    patch.setattr("selector.text.windows.WINDOW_BYTES", 40)
+    patch.setattr("selector.text.cutting.LONG_BYTES", 20)
+    patch.setattr("selector.text.cutting.WINDOW_BYTES", 40)
     patch.setattr("selector.formats.unicode.MENDED_BYTES", 16)
-    patch.setattr("selector.methods.best_passage.BYTES_AT_ONCE", 3000)
+    patch.setattr("selector.model.ranker.BYTES_AT_ONCE", 3000)
     patch.setattr("selector.corpus.passages.RUN_BYTES", 400)
     patch.setattr("selector.corpus.passages.CONTEXT_BYTES", 200)
 

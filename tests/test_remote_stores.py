@@ -15,8 +15,7 @@ from servers import ftp_server
 
 import selector
 from selector import Corpus, DataError, UsageError
-from selector.encoders.cache import VectorCache
-from selector.encoders.encoder import Encoder
+from selector.encoders.encoder import Encoder, VectorCache
 from selector.files.outputs import Outputs
 from selector.files.paths import find_remote, find_sources
 from selector.files.places import names_in

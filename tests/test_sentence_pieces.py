@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from samples import POOL
 
 from selector.formats.strings import as_array
-from selector.text.sentence_pieces import SPACES, PieceTokenizer
 from selector.text.text import Text
+from selector.text.tokenizers import SPACES, PieceTokenizer
 
 SETTINGS = [{}, {"model_type": "bpe", "byte_fallback": True}, {"normalization_rule_name": "identity"}]
 SETTINGS += [{"split_by_whitespace": False}, {"add_dummy_prefix": False}, {"remove_extra_whitespaces": False}]

@@ -11,7 +11,7 @@ from samples import COURT, KITCHEN, POOL, TARGET, read_lines, sentences, write_l
 import selector
 from selector import Selector, Summary, UsageError
 from selector.evaluation.measures import Yardstick
-from selector.text.kneser_ney import estimate
+from selector.text.language_models import estimate
 from selector.text.text import Text
 
 SIZES = "select --target target.txt --pool pool.txt --method ce-diff -o out.txt --summary summary.json --sizes"

@@ -13,7 +13,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 
 from selector import DataError, Selector, UsageError
 from selector.encoders.static import load_static_model
-from selector.text.frames import without_frames
+from selector.methods.examples import without_frames
 from selector.text.text import Text
 
 EXAMPLES = Path(__file__).parent.parent / "examples"

@@ -26,7 +26,7 @@ from samples import (
 import selector
 from selector import DataError, Selector
 from selector.adaptation.tuning.objectives import number_in
-from selector.methods.diversity import MEASURES, Diversity
+from selector.model.reranking import MEASURES, Diversity
 from selector.text.text import Text
 
 FILES = {"target": "target.txt", "pool": "pool.txt", "output": "tuned.model"}

@@ -5,10 +5,10 @@ import pytest
 from samples import COURT, KITCHEN, TARGET, sentences, write_lines
 
 from selector import DataError, Selector
-from selector.methods.expert_mix import HeldOut, best_mix
-from selector.methods.experts import Experts
+from selector.methods.blend.expert_mix import HeldOut, best_mix
+from selector.methods.blend.experts import Experts
 from selector.methods.wanted import estimate_wanted
-from selector.model.cutoff import find_cutoff
+from selector.model.evidence import find_cutoff
 
 RNG = np.random.default_rng(0)
 HELD, BACKGROUND = RNG.normal(8, 1, 300), RNG.normal(0, 1, 20_000)

@@ -6,10 +6,8 @@ import pytest
 from samples import COURT, KITCHEN, POOL, TARGET, WANTED, sentences, write_lines
 
 from selector import Selector
-from selector.model.calibration import calibrate
-from selector.model.flattening import Basis, Flattening, Standing, made_mild
-from selector.model.lengths import Scored, fit_length_rule
-from selector.model.strength import EXPONENTS, PRIORS, Trial, mildest
+from selector.model.evidence import Scored, calibrate, fit_length_rule
+from selector.model.weights import EXPONENTS, PRIORS, Basis, Flattening, Standing, Trial, made_mild, mildest
 from selector.text.text import Text
 
 RNG = np.random.default_rng(0)
@@ -138,7 +136,7 @@ def test_no_gain_is_claimed_for_a_subset_or_denied_for_a_bound(cli):
 
 
 def test_the_trial_sees_all_of_a_sorted_pool(monkeypatch):
-    monkeypatch.setattr("selector.model.strength.POOL_TOKENS", 3000)
+    monkeypatch.setattr("selector.model.weights.POOL_TOKENS", 3000)
     pool, log_ratios = Text.of(sentences(COURT, 900, 2) + sentences(KITCHEN, 100, 3)), 3.0 * (np.arange(1000) >= 900)
     assert Trial([Text.of(TARGET)], pool, [log_ratios]).gains([log_ratios])[-1] > 0.1
 

@@ -15,13 +15,13 @@ from selector.adaptation.heuristics import AUTO, Heuristics
 from selector.adaptation.labelled import ADDED, Columns, Labelled, class_name, classes_of
 from selector.adaptation.objective import ORIGINS
 from selector.corpus.corpus import Corpus, Data, input_files
-from selector.encoders.featurizer import Featurizer
 from selector.errors import DataError, UsageError
 from selector.files.outputs import Destination, Outputs
 from selector.formats.score_files import Object, kind_for_objects, write_objects
 from selector.keywords import Options, checked, pick
-from selector.model.flattening import MILD, warn_if_concentrated
+from selector.methods.tfidf import Featurizer
 from selector.model.inputs import Inputs
+from selector.model.weights import MILD, warn_if_concentrated
 from selector.options import AdaptCommand, HeuristicOptions
 from selector.pipeline.engine import Engine
 from selector.pipeline.job import named_files

@@ -16,7 +16,7 @@ from selector.adaptation.cross_validation import CANDIDATES, choose, held_out
 from selector.adaptation.heuristics import AUTO, Beliefs, Heuristics
 from selector.adaptation.objective import ORIGINS, SOURCE, UNLABELLED, Examples, checked_weights
 from selector.errors import UsageError, check_range
-from selector.model.flattening import MILD, made_mild
+from selector.model.weights import MILD, made_mild
 
 
 def _delegates(method: str) -> Any:

@@ -20,8 +20,7 @@ from selector.formats.strings import Strings
 from selector.formats.unicode import repaired
 from selector.keywords import Options
 from selector.memory import release_freed
-from selector.text.cutting import Cuts, cut
-from selector.text.windows import LONG_BYTES, has_long_text
+from selector.text.cutting import LONG_BYTES, Cuts, cut, has_long_text
 
 MIN_TOKENS, MAX_TOKENS = 4, 10**9
 NO_PAIRS = "--passages cannot cut pairs, whose languages would no longer be aligned"

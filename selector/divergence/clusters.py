@@ -18,8 +18,7 @@ from selector.files.outputs import Outputs
 from selector.formats.strings import Strings
 from selector.keywords import Options, checked
 from selector.options import ClusterCommand
-from selector.text.bags import word_counts
-from selector.text.counting import distinct
+from selector.text.counting import distinct, word_counts
 from selector.text.text import Text
 
 DIMENSIONS = 50
@@ -161,7 +160,7 @@ def _neural(settings: Settings) -> Embed:
 def _latent_semantics(texts: list[Text], seed: int) -> Embed:
     from sklearn.utils.extmath import randomized_svd
 
-    from selector.encoders.featurizer import Featurizer
+    from selector.methods.tfidf import Featurizer
 
     words = Text(Strings.concat([text.strings for text in texts])).words
     featurize = Featurizer(words)

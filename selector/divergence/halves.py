@@ -34,7 +34,7 @@ class WordSpace:
 
     @functools.cached_property
     def features(self) -> list[Any]:
-        from selector.encoders.featurizer import Featurizer
+        from selector.methods.tfidf import Featurizer
 
         featurize = Featurizer(self.all_words)
         return [featurize(text.words) for text in self.texts]

@@ -8,7 +8,7 @@ import numpy as np
 
 from selector.corpus.corpus import Corpus
 from selector.divergence.samples import first_pieces
-from selector.methods.ranker import Ranking
+from selector.model.ranker import Ranking
 from selector.pipeline.records import write_records
 from selector.progress import log
 from selector.scan.counts import Tally

@@ -10,7 +10,7 @@ from selector.errors import DataError
 from selector.progress import log
 from selector.scan.counts import MIN_COPY_TOKENS
 from selector.text.counting import distinct, frequent, is_among, vocabulary_of
-from selector.text.kneser_ney import estimate
+from selector.text.language_models import estimate
 from selector.text.tokens import Tokens
 from selector.threads import one_blas_thread, ordered_map
 

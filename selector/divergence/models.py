@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from selector.methods.wvv import vector_shifts
 from selector.text.counting import distinct
-from selector.text.kneser_ney import estimate
+from selector.text.language_models import estimate
 from selector.text.table import Table
 from selector.text.tokens import Tokens
-from selector.text.word2vec import vector_shifts
 
 ORDER = 5
 # Vectors that have seen fewer tokens still move on any text, so a small source gets more passes.

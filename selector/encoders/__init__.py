@@ -1,1 +1,1 @@
-"""Text to vectors, and the transformers that do it. Everything here needs the [embed] extra when it runs."""
+"""Text to vectors: pretrained word vectors, and transformers, which need the [embed] extra when they run."""

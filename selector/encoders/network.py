@@ -1,23 +1,74 @@
-"""A Hugging Face model and its tokeniser, run over windows of text in batches of even size."""
+"""A Hugging Face model and its tokeniser: run it over windows of text, and fine-tune it briefly."""
 
+import contextlib
+import copy
 import hashlib
+import re
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
 
 import numpy as np
 
-from selector.encoders.batching import Batching
-from selector.encoders.checkpoints import is_pooler, load_checkpoint, not_causal, require_known_modules, window_of
-from selector.encoders.definition import Definition
+from selector.encoders.pretrained import (
+    Definition,
+    is_pooler,
+    load_checkpoint,
+    not_causal,
+    require_known_modules,
+    window_of,
+)
 from selector.errors import DataError, UsageError, check_range, import_extra
-from selector.progress import progress
+from selector.progress import log, progress
 from selector.storage import added, require, storable, unsaved
+
+BATCH_TOKENS = {"cpu": 1024, "mps": 8192, "cuda": 32768}  # on a CPU, small batches stay in the cache
+OUT_OF_MEMORY = re.compile("out of memory|can't allocate memory|ALLOC_FAILED")  # only CUDA has a class for it
 
 RUNNING = threading.RLock()  # PyTorch has its own threads, and tokenisers must not be shared between ours
 OWN_OUTPUT = "-own"  # ends the digest of a network whose vector is cut, or does not come from its last layer
+
+STEP_TOKENS = 512
+RATE = 1e-4
+HEAD_RATE = 1e-2
+
+
+@dataclass
+class Batching:
+    """Batches of windows of like length, as large as the device's memory allows."""
+
+    size: int | None  # in windows, if the user has set it
+    tokens: float  # at most, with padding
+
+    @classmethod
+    def on(cls, device: Any, size: int | None) -> "Batching":
+        return cls(size, np.inf if size else BATCH_TOKENS.get(device.type, BATCH_TOKENS["mps"]))
+
+    def results(self, run: Callable[[np.ndarray], Any], lengths: np.ndarray) -> Iterator[tuple[np.ndarray, Any]]:
+        """Yield each batch's rows, and `run` of them. The longest windows come first, so that trouble shows at once."""
+        waiting = np.argsort(-lengths, kind="stable")
+        while len(waiting):
+            longest = lengths[waiting[0]]
+            rows = waiting[: int(np.clip(self.tokens / longest, 1, self.size or np.inf))]
+            try:
+                result = run(rows)
+            except RuntimeError as error:
+                if not OUT_OF_MEMORY.search(str(error)):
+                    raise
+                self._halve(len(rows), longest)
+                continue
+            yield rows, result
+            waiting = waiting[len(rows) :]
+
+    def _halve(self, count: int, length: int) -> None:
+        if count == 1:
+            raise DataError(
+                "the network ran out of memory on a single text; try a smaller --encoder or another --device"
+            )
+        self.tokens = count // 2 * length
+        log.warning(f"the network ran out of memory on {count:,} texts of {length} tokens; going on with half as many")
 
 
 def pick_device(wanted: str | None) -> Any:
@@ -182,3 +233,63 @@ class Network:
             self.seconds += time.perf_counter() - started
             self.nbytes += sum(len(text.encode()) for text in texts)
         return sums, np.bincount(owners, lengths)
+
+
+def finetune(
+    base: Network,
+    windows: list[list[int]],
+    loss: Callable[[Any, dict[str, Any], np.ndarray], Any],
+    epochs: int,
+    seed: int,
+    head: Sequence[Any] = (),
+) -> Network:
+    """loss(model, batch, rows of the batch's windows) is minimised. `head` has further parameters that it uses.
+
+    The embedding tables stay as they are, since they would be most of a saved model.
+    """
+    import torch
+
+    with RUNNING, _seeded(base.load().model.device, seed):
+        model = copy.deepcopy(base.model).train()
+        for module in model.modules():
+            if isinstance(module, torch.nn.Embedding):
+                module.requires_grad_(False)
+        trained = {name: values for name, values in model.named_parameters() if values.requires_grad}
+        groups: list[dict[str, Any]] = [{"params": list(trained.values())}, {"params": head, "lr": HEAD_RATE}]
+        optimizer = torch.optim.AdamW(groups, RATE)
+        rng = np.random.default_rng(seed)
+        steps = [rows for _ in range(epochs) for rows in _batches(np.array(list(map(len, windows))), rng)]
+        warm = len(steps) // 10 + 1
+        schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda n: min((n + 1) / warm, 1 - n / len(steps)))
+        with progress("fine-tuning", len(steps), " steps") as advance:
+            for rows in steps:
+                loss(model, base.pad([windows[row] for row in rows]), rows).backward()
+                torch.nn.utils.clip_grad_norm_(trained.values(), 1.0)
+                optimizer.step()
+                schedule.step()
+                optimizer.zero_grad()
+                advance(1)
+    changed = {name: values.detach().cpu().numpy() for name, values in trained.items() if values in optimizer.state}
+    tuned = copy.copy(base)
+    vars(tuned).update(vars(base), tuned=changed, model=model.eval(), seconds=0.0, nbytes=0)
+    return tuned
+
+
+@contextlib.contextmanager
+def _seeded(device: Any, seed: int) -> Iterator[None]:
+    """Seed the generators of the CPU and this device, and then put them back. `torch.manual_seed` seeds every GPU's."""
+    import torch
+
+    accelerators = [] if device.type == "cpu" else [device]
+    with torch.random.fork_rng(accelerators, device_type=device.type):
+        torch.default_generator.manual_seed(seed)
+        for each in accelerators:
+            getattr(torch, each.type).set_rng_state(torch.Generator(each).manual_seed(seed).get_state(), each)
+        yield
+
+
+def _batches(lengths: np.ndarray, rng: np.random.Generator) -> list[np.ndarray]:
+    """Windows of roughly one length go together, to spare padding."""
+    order = np.argsort(lengths * rng.uniform(0.7, 1.3, len(lengths)))
+    batches = np.split(order, np.flatnonzero(np.diff(np.cumsum(lengths[order]) // STEP_TOKENS)) + 1)
+    return [batches[n] for n in rng.permutation(len(batches))]

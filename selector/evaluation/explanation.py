@@ -7,7 +7,7 @@ import numpy as np
 from selector.errors import UsageError, check_range
 from selector.formats.strings import Strings
 from selector.methods.base import Scorer
-from selector.methods.fitting import Routed
+from selector.model.cross_fit import Routed
 from selector.pipeline.engine import Engine
 from selector.text.counting import bigrams, distinct, previous
 from selector.text.text import Text

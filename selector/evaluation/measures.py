@@ -7,8 +7,7 @@ import numpy as np
 
 from selector.evaluation.trigrams import probabilities
 from selector.methods.dsir import bucket_shares
-from selector.text.bags import frequencies
-from selector.text.counting import vocabulary_of
+from selector.text.counting import frequencies, vocabulary_of
 from selector.text.table import Table
 from selector.text.tokens import Tokens
 

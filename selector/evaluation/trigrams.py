@@ -6,7 +6,7 @@ the training text is counted a few middle words at a time, and only what the hel
 
 import numpy as np
 
-from selector.text.kneser_ney import discounts_for
+from selector.text.language_models import discounts_for
 
 PART_TOKENS = 500_000
 CLASSES = 6  # counts from 0 to 4, which set the discounts, and higher ones

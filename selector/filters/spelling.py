@@ -29,10 +29,9 @@ from selector.native import (
     match_block,
     store_word,
 )
-from selector.text import syllables
 from selector.text.counting import distinct_strings
 from selector.text.text import Text
-from selector.text.tokens import WORDS, first_bytes
+from selector.text.tokens import SCRIPTS, WORDS, first_bytes
 
 CODES = 0x20000  # later planes hold only ideographs, which stay as they are, and invisible marks
 INVISIBLE_CODES = 0xE0000
@@ -287,7 +286,7 @@ def _alphabet() -> _Alphabet:
     spellings = _table_of(letters_of)
     worth_of = {"ideograph": IDEOGRAPH, "space": GAP, "symbol": GAP, "upper": WORD, "lower": WORD, "digit": WORD}
     worths = character_table("category", np.int8, worth_of)[:CODES].copy()
-    for script in syllables.SCRIPTS:
+    for script in SCRIPTS:
         own = worths[script.start : script.stop]
         own[own == WORD] = UNSPACED
     for code in np.flatnonzero(spellings.sizes == 0).tolist():

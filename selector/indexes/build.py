@@ -16,8 +16,7 @@ from selector import storage
 from selector.corpus.batch import Batch
 from selector.corpus.corpus import Corpus
 from selector.corpus.excerpt import EXCERPT_BYTES
-from selector.encoders.encoder import VectorSource
-from selector.encoders.given import read_vectors
+from selector.encoders.encoder import VectorSource, read_vectors
 from selector.errors import DataError, UsageError
 from selector.files.folders import WORK_LOCK
 from selector.files.outputs import Outputs, remove_partial_files

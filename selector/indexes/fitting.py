@@ -6,15 +6,14 @@ import numpy as np
 
 from selector.corpus.corpus import Corpus
 from selector.corpus.excerpt import Excerpt, sample_limits
-from selector.encoders.encoder import Encoder, VectorSource
-from selector.encoders.given import GivenVectors, read_vectors
+from selector.encoders.encoder import Encoder, GivenVectors, VectorSource, read_vectors
 from selector.errors import DataError, UsageError
 from selector.indexes.pool import IndexedPool
 from selector.indexes.store import Index
 from selector.keywords import Options
-from selector.methods.neural import EmbeddingMethod
+from selector.methods.bert_cosine import EmbeddingMethod
+from selector.model.checks import warn_of_mistakes
 from selector.model.inputs import Inputs
-from selector.model.mistakes import warn_of_mistakes
 from selector.model.preparing import as_plain_as, without_repeats
 from selector.model.recipe import Recipe
 from selector.model.training import Trained

@@ -13,9 +13,9 @@ from selector.errors import UsageError
 from selector.indexes.store import BLOCK_RECORDS, Index
 from selector.methods.bert_classifier import LinearHead
 from selector.methods.bert_cosine import NeighbourCosine
-from selector.methods.fitting import Routed
-from selector.methods.ranker import Ranker
+from selector.model.cross_fit import Routed
 from selector.model.model import Model
+from selector.model.ranker import Ranker
 from selector.pipeline.sources import ScoreSource
 from selector.progress import progress
 from selector.scan.budget import Budget

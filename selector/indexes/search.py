@@ -8,7 +8,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from selector.encoders.whitening import check_whitening, directions, whitening_of
+from selector.encoders.encoder import check_whitening, directions, whitening_of
 from selector.errors import import_extra
 from selector.storage import storable
 from selector.threads import one_blas_thread, ordered_map

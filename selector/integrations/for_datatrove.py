@@ -10,9 +10,10 @@ from selector.corpus.corpus import Corpus
 from selector.corpus.passages import with_passages
 from selector.errors import DataError, UsageError, import_extra
 from selector.files.urls import is_remote, local_path, without_secrets
-from selector.methods.ranker import Ranker, Reranker
-from selector.model.flattening import Scale
 from selector.model.model import ONE_TARGET, Mixture
+from selector.model.ranker import Ranker
+from selector.model.reranking import Reranker
+from selector.model.weights import Scale
 from selector.pipeline.engine import Engine
 from selector.pipeline.plan import Plan
 from selector.pipeline.run import Run

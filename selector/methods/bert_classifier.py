@@ -5,12 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from selector.encoders.encoder import Encoder, VectorSource
-from selector.encoders.finetuning import finetune
-from selector.encoders.whitening import check_whitening, directions, whitening_of
+from selector.encoders.encoder import Encoder, VectorSource, check_whitening, directions, whitening_of
+from selector.encoders.network import finetune
 from selector.errors import check_range
 from selector.methods.base import Scorer, Split
-from selector.methods.neural import EmbeddingMethod, mean_vector
+from selector.methods.bert_cosine import EmbeddingMethod, mean_vector
 from selector.storage import added, require_array, storable
 from selector.text.text import Text
 

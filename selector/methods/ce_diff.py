@@ -6,21 +6,18 @@ from typing import ClassVar, cast
 
 import numpy as np
 
-from selector.errors import check_range
-from selector.methods.base import MOST_BYTES, Method, Scorer, Split, shrunk_mean
-from selector.methods.folds import folds_of
-from selector.methods.mixing import lowness
-from selector.methods.own_models import score_with_own_models
+from selector.errors import UsageError, check_range
+from selector.methods.base import MOST_BYTES, Method, Scorer, Split, folds_of, shrunk_mean
+from selector.methods.wanted import lowness
 from selector.native import chain_arrays
 from selector.storage import require, storable
-from selector.text.backoff import BackoffModel
 from selector.text.counting import distinct, frequent, spread, vocabulary_of
-from selector.text.kneser_ney import MAX_ORDER, estimate
+from selector.text.language_models import MAX_ORDER, BackoffModel, KenLM, arpa_word, estimate
 from selector.text.sweeping import Sweeper
 from selector.text.table import UNKNOWN, Table
 from selector.text.text import Text
 from selector.text.tokenizers import RuleTokenizer, Tokenizer, check_tokenizer, make_tokenizer
-from selector.text.tokens import Tokens
+from selector.text.tokens import END, Tokens
 
 CONTEXTS = (0.3, 0.65, 0.1, 0.02)  # how much the words before may count; the first is for small targets
 MIN_TRIAL_RECORDS = 40
@@ -54,6 +51,47 @@ class NgramMean:
             return shrunk_mean(sums, text.counts + 1, self.prior, self.shrink)
         tokens = self.tokenizer.tokenize(text)
         return shrunk_mean(self.table.sum_ngrams(tokens, self.order), tokens.counts + 1, self.prior, self.shrink)
+
+
+@storable
+@dataclass(frozen=True)
+class OwnModels:
+    """The user's model of the target, and perhaps of the pool. One of them may be a table that we estimated."""
+
+    tokenizer: Tokenizer
+    models: list[KenLM | Table]
+    order: int
+    unknown_word: str | None
+    prior: float = 0.0
+    shrink: float = 0.0
+
+    def check_stored(self) -> None:
+        require(isinstance(self.order, int) and 1 <= self.order <= MAX_ORDER, "the n-gram order")
+        require(len(self.models) in (1, 2), "the number of language models")
+
+    def spell(self, text: Text) -> tuple[Tokens, np.ndarray]:
+        """The tokens, and each as a string. Those that the first of the user's models lacks become unknown."""
+        tokens = self.tokenizer.tokenize(text)
+        words = distinct(tokens.hashes)
+        spelled = np.array([arpa_word(word) for word in self.tokenizer.spell(text, words.firsts)], object)
+        if self.unknown_word or any(isinstance(model, Table) for model in self.models):
+            own = next(model for model in self.models if isinstance(model, KenLM)).model
+            unknown = np.array([word not in own for word in spelled], bool) & (words.keys != END)
+            spelled[unknown] = self.unknown_word or "<unk>"
+            tokens = Tokens(np.where(unknown[words.ids], UNKNOWN, tokens.hashes), tokens.offsets)
+        return tokens, spelled[words.ids]
+
+    def sums(self, text: Text) -> tuple[np.ndarray, np.ndarray]:
+        tokens, spelled = self.spell(text)
+        lines = " ".join(spelled).split("\n")[:-1]
+        target, *pool = (
+            model.sum_ngrams(tokens, self.order) if isinstance(model, Table) else model.log2_probabilities(lines)
+            for model in self.models
+        )
+        return target - sum(pool), tokens.counts + 1
+
+    def score(self, text: Text) -> np.ndarray:
+        return shrunk_mean(*self.sums(text), self.prior, self.shrink)
 
 
 @dataclass(frozen=True)
@@ -109,7 +147,7 @@ class CrossEntropy(Method):
 
     def train_all(self, splits: list[Split], workers: int) -> list[Scorer]:
         if any(self.own_models().values()):
-            return score_with_own_models(self, self._tokenizer, splits)
+            return _with_own_models(self, self._tokenizer, splits)
         tokens = sum(len(self._tokenizer.tokenize(text).hashes) for text in (splits[0].target, splits[0].pool))
         return super().train_all(splits, min(workers, max(TOKENS_AT_ONCE // max(tokens, 1), 1)))
 
@@ -183,6 +221,28 @@ class CrossEntropyDifference(CrossEntropy):
         words = frequent(target.hashes, self.min_count)
         # A line or two repeat almost nothing, and without words there would be nothing to score.
         return {"target": target, "pool": pool}, vocabulary_of(words if len(words) >= 20 else target.hashes)
+
+
+def _with_own_models(method: CrossEntropy, tokenizer: Tokenizer, splits: list[Split]) -> list[Scorer]:
+    paths = method.own_models()
+    given = {role: KenLM.open(path) for role, path in paths.items() if path}
+    first = OwnModels(tokenizer, list(given.values()), method.ngram_order, method.unknown_word)
+    if method.unknown_word and method.unknown_word not in next(iter(given.values())).model:
+        raise UsageError(f"the language model has no word '{method.unknown_word}'; check --unknown-word")
+
+    def estimated(role: str, split: Split) -> Table:
+        """Over the given model's words, so that the two are comparable."""
+        speller = replace(first, unknown_word=method.unknown_word or "<unk>")
+        target, pool = speller.spell(split.target)[0], speller.spell(split.pool)[0]
+        text = target if role == "target" else pool
+        return estimate([text], vocabulary_of(target.hashes, pool.hashes), method.ngram_order)[0].table()
+
+    def train(split: Split) -> Scorer:
+        scorer = replace(first, models=[given.get(role) or estimated(role, split) for role in paths])
+        sums, counts = scorer.sums(splits[0].held_pool)
+        return replace(scorer, prior=float(sums.sum() / max(counts.sum(), 1)), shrink=method.shrink)
+
+    return [train(splits[0])] * len(splits) if len(given) == len(paths) else [train(split) for split in splits]
 
 
 def _trial_parts(text: Text) -> tuple[Text, Text]:

@@ -8,7 +8,7 @@ import numpy as np
 from selector.methods.base import Method, Scorer, Split
 from selector.native import kernel
 from selector.storage import storable
-from selector.text.bags import frequencies, word_counts
+from selector.text.counting import frequencies, word_counts
 from selector.text.table import Table
 from selector.text.text import Text
 

@@ -7,8 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from selector.encoders.encoder import locate
-from selector.encoders.finetuning import finetune
-from selector.encoders.network import Network
+from selector.encoders.network import Network, finetune
 from selector.errors import check_range
 from selector.methods.base import Method, Scorer, Split, shrunk_mean
 from selector.storage import storable

@@ -7,7 +7,7 @@ from typing import Any
 
 from selector.errors import UsageError, flag, nearest
 from selector.keywords import Options
-from selector.methods import METHODS, diversity  # noqa: F401 - a model file may hold its scorer
+from selector.methods import METHODS
 from selector.methods.base import Method
 from selector.methods.own import own_method
 from selector.options import AnyMethod

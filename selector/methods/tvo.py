@@ -8,7 +8,7 @@ import numpy as np
 from selector.errors import check_range
 from selector.methods.base import Method, Scorer, Split, shrunk_mean
 from selector.storage import storable
-from selector.text.bags import frequencies, sum_distinct, word_counts
+from selector.text.counting import frequencies, sum_distinct, word_counts
 from selector.text.table import Table
 from selector.text.text import Text
 

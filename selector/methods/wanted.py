@@ -1,17 +1,18 @@
-"""How much of a pool is wanted: the one estimate behind the cut-off, the finding and β.
+"""What the scores of held-out target records and of the pool say: how well they differ, and how much is wanted.
 
-Held-out target records show how wanted text scores, but too well: they share more with the rest of the target than the
-pool's wanted records do. Where the pool has text like theirs, its best scores spread through their whole range. So
-their scores are drawn in toward the pool's until that holds, and the cut then balances recall against what is kept.
+The second is the one estimate behind the cut-off, the finding and β. Held-out target records show how wanted text
+scores, but too well: they share more with the rest of the target than the pool's wanted records do. Where the pool has
+text like theirs, its best scores spread through their whole range. So their scores are drawn in toward the pool's until
+that holds, and the cut then balances recall against what is kept.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
 from typing import Literal, get_args
 
 import numpy as np
 
-from selector.methods.mixing import depth, separation
 from selector.storage import storable
 
 MIN_RECORDS = 8  # of target and of pool, to tell anything
@@ -31,6 +32,8 @@ SOFTNESS = 0.025  # cuts whose merits are this close are averaged, so that the c
 DOUBT = 0.2  # and those that are this close could be right too
 POINTS = 128
 Finding = Literal["alike", "related", "distant", "nothing"]
+
+STRAYS = 2  # pool records that may score well by chance
 
 
 @storable
@@ -132,3 +135,76 @@ def _gaps(counts: np.ndarray, rising: np.ndarray) -> np.ndarray:
 
 def _normal(levels: np.ndarray) -> np.ndarray:
     return np.vectorize(NormalDist().inv_cdf)(levels)
+
+
+def best_mix(scores: np.ndarray, is_target: np.ndarray, shares: Sequence[float]) -> tuple[float, np.ndarray]:
+    """The share of scores[1] that puts target records highest among the pool's (on a tie the first), and that mix."""
+    mixes = {share: (1 - share) * scores[0] + share * scores[1] for share in shares}
+
+    best = min(mixes, key=lambda share: lowness(mixes[share][is_target], mixes[share][~is_target]))
+    return best, mixes[best]
+
+
+def lowness(target: np.ndarray, pool: np.ndarray) -> float:
+    """How far down among the pool's the target's scores are; the less the better."""
+    # The added 5% stops it from favouring what tells the target from its own kind in the pool.
+    return round(np.log(share_above(target, pool) + 0.05).mean(), 3)
+
+
+def share_above(scores: np.ndarray, among: np.ndarray) -> np.ndarray:
+    """For each score, the share of `among` that reaches it."""
+    return 1 - np.searchsorted(np.sort(among), scores) / len(among)
+
+
+def rescaled(scores: np.ndarray, own: np.ndarray, reference: np.ndarray) -> np.ndarray:
+    """Put scores on another scale, where the rising `own` scores are the `reference` ones."""
+    return np.interp(scores, own, reference) + (scores - np.clip(scores, own[0], own[-1]))
+
+
+def depth(target: np.ndarray, pool: np.ndarray) -> float:
+    """How far the pool's scores reach into the target's, leaving out a few strays.
+
+    It is 1 if the pool is as dense in the target's best quarter as in its best four fifths, as it is where it has text
+    of the target's kind. It is 0 if the pool dies out before that quarter.
+    """
+    best, most = (int(np.count_nonzero(pool >= np.quantile(target, 1 - share))) for share in (0.25, 0.8))
+    return max(best - STRAYS, 0) / 0.25 / max(most / 0.8, 1)
+
+
+def separation(target: np.ndarray, pool: np.ndarray) -> float:
+    """How often a target record outscores a pool record (the AUC)."""
+    pool = np.sort(pool)
+    return float((np.searchsorted(pool, target) + np.searchsorted(pool, target, "right")).mean() / 2 / len(pool))
+
+
+def log_loss(log_odds: np.ndarray, hits: np.ndarray, misses: np.ndarray) -> float:
+    return (hits + misses) @ np.logaddexp(0, log_odds) - hits @ log_odds
+
+
+def rising_logistic(inputs: np.ndarray, hits: np.ndarray, misses: np.ndarray, ridge: float) -> np.ndarray:
+    """Logistic regression on a few inputs, none of which may count against the target. By projected Newton steps.
+
+    Return an intercept, and then a coefficient for each column.
+    `hits` and `misses` are the weights with which each row is, and is not, of the target.
+    """
+    x = np.column_stack([np.ones(len(inputs)), inputs])
+    penalty = np.r_[1e-6, np.full(inputs.shape[1], ridge)]
+    floor = np.r_[-np.inf, np.zeros(inputs.shape[1])]
+
+    def loss(w: np.ndarray) -> float:
+        return log_loss(x @ w, hits, misses) + penalty @ w**2 / 2
+
+    w = np.zeros(x.shape[1])
+    for _ in range(100):
+        p = (1 + np.tanh(x @ w / 2)) / 2
+        gradient = x.T @ ((hits + misses) * p - hits) + penalty * w
+        hessian = x.T * ((hits + misses) * p * (1 - p)) @ x + np.diag(penalty)
+        free = (w > floor) | (gradient < 0)
+        step = np.zeros_like(w)
+        step[free] = np.linalg.solve(hessian[np.ix_(free, free)], gradient[free])
+        now = loss(w)
+        tries = (np.maximum(w - step / 2**halvings, floor) for halvings in range(20))
+        if (better := next((trial for trial in tries if loss(trial) < now - 1e-7), None)) is None:
+            break
+        w = better
+    return w

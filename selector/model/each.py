@@ -18,12 +18,12 @@ from selector.model.fit import (
     rounding_alike,
     saved_or_trained,
 )
-from selector.model.flattening import Flattening
 from selector.model.inputs import Inputs
 from selector.model.model import Model, Panel
 from selector.model.preparing import within_bounds, without_repeats
 from selector.model.recipe import Recipe
 from selector.model.targets import about
+from selector.model.weights import Flattening
 from selector.progress import progress
 from selector.scan.runner import Runner
 from selector.threads import ordered_map

@@ -6,7 +6,7 @@ from selector.errors import UsageError
 from selector.files.outputs import Outputs
 from selector.methods.ce_diff import CrossEntropy
 from selector.model.fit import Fit
-from selector.text.arpa import write_arpa
+from selector.text.language_models import write_arpa
 
 
 def export_language_models(fit: Fit | None, folder: str | os.PathLike[str], outputs: Outputs) -> None:

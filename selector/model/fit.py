@@ -22,17 +22,17 @@ from selector.indexes.fitting import train_on_index
 from selector.indexes.pool import IndexedPool
 from selector.keywords import Options
 from selector.methods import DEFAULT_METHOD
-from selector.methods.teaching import Taught
 from selector.model import unwanted
-from selector.model.flattening import Flattening
+from selector.model.checks import warn_of_mistakes
 from selector.model.inputs import Inputs
 from selector.model.labels import Labelled, fit_labelled
 from selector.model.languages import check_one_language, has_pairs, in_first_language
-from selector.model.mistakes import warn_of_mistakes
 from selector.model.model import Model
 from selector.model.preparing import as_plain_as, as_short_as, within_bounds, without_repeats
 from selector.model.recipe import Recipe
+from selector.model.teaching import Taught
 from selector.model.training import Trained, add_reranker, mix_targets
+from selector.model.weights import Flattening
 from selector.scan.runner import Runner
 
 CANDIDATES_PER_LESSON, BYTES_PER_LESSON = 30, 6000  # for each record that a teacher scores

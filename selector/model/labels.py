@@ -15,12 +15,12 @@ from selector.encoders.static import DEFAULT_VECTORS, load_static_model
 from selector.errors import DataError, UsageError
 from selector.formats.chunk import Chunk
 from selector.formats.in_memory import InMemory
-from selector.methods.fitting import Routed
-from selector.methods.ranker import Ranker
-from selector.methods.regression import Regression, rank_correlation
-from selector.model.lengths import Scored
+from selector.model.cross_fit import Routed
+from selector.model.evidence import Scored
 from selector.model.model import Model
+from selector.model.ranker import Ranker
 from selector.model.recipe import Recipe
+from selector.model.teaching import Regression, rank_correlation
 from selector.model.training import TARGET_TOKENS_KEPT
 from selector.progress import log
 from selector.text.counting import distinct

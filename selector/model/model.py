@@ -13,23 +13,27 @@ from selector.errors import UsageError
 from selector.keywords import Options
 from selector.methods.base import Scorer
 from selector.methods.bert_cosine import NeighbourCosine
-from selector.methods.damped import DampedScorer
-from selector.methods.joint import Joint
-from selector.methods.linear import LinearScorer
-from selector.methods.mixing import separation
-from selector.methods.ranker import Ranker, Ranking, Reranker
-from selector.methods.tuned import Tuned
-from selector.methods.wanted import Wanted, wanted_by_parts
-from selector.model.calibration import Calibration, calibrate
-from selector.model.cutoff import Cutoff, cutoff_at, find_cutoff
-from selector.model.flattening import Basis, Flattening, Scale, Standing
-from selector.model.lengths import LengthRule, Scored, fit_length_rule
-from selector.model.strength import EXPONENTS, Trial
+from selector.methods.blend import DampedScorer
+from selector.methods.classifier import LinearScorer
+from selector.methods.wanted import Wanted, separation, wanted_by_parts
+from selector.model.evidence import (
+    Calibration,
+    Cutoff,
+    LengthRule,
+    Scored,
+    calibrate,
+    cutoff_at,
+    find_cutoff,
+    fit_length_rule,
+)
+from selector.model.ranker import Joint, Ranker, Ranking
+from selector.model.reranking import Reranker, Tuned
+from selector.model.weights import EXPONENTS, Basis, Flattening, Scale, Standing, Trial
 from selector.progress import log
 from selector.storage import added, require, require_array, storable, within
-from selector.text.sentence_pieces import PieceTokenizer
 from selector.text.table import Table
 from selector.text.text import Text
+from selector.text.tokenizers import PieceTokenizer
 from selector.text.tokens import WORDS, Rules, Tokens
 
 MIXTURE_SAMPLE = 10_000

@@ -14,7 +14,7 @@ from selector.keywords import Options, pick
 from selector.methods import DEFAULT_METHOD
 from selector.methods.base import Method
 from selector.methods.registry import make_methods, name_of, options_of
-from selector.methods.teaching import DEFAULT_BUDGET, Taught
+from selector.model.teaching import DEFAULT_BUDGET, Taught
 from selector.options import AnyMethod, MethodOptions
 from selector.storage import LOCAL_FIELDS
 

@@ -8,15 +8,15 @@ import numpy as np
 
 from selector.corpus.excerpt import Excerpt, sample_limits
 from selector.errors import DataError, UsageError
-from selector.methods.avoiding import SUNK_TO, Avoider, FittedContrast, sink
 from selector.methods.base import Method, Scorer
-from selector.methods.fitting import Fitted, fit
-from selector.methods.ranker import Ranker, Reranker
-from selector.methods.teaching import Taught
-from selector.model.calibration import Calibration
-from selector.model.lengths import Scored
+from selector.model.cross_fit import Fitted, fit
+from selector.model.evidence import Calibration, Scored
 from selector.model.model import MIXTURE_RANGE, MIXTURE_SAMPLE, Mixture, Model
-from selector.model.strength import Trial
+from selector.model.ranker import SUNK_TO, Avoider, Ranker, sink
+from selector.model.reranking import Reranker
+from selector.model.teaching import Taught
+from selector.model.unwanted import FittedContrast
+from selector.model.weights import Trial
 from selector.progress import log
 from selector.text.counting import spread
 from selector.text.text import Text

@@ -1,23 +1,35 @@
-"""Check the examples of `--avoid`, and learn to tell their kind from the target's."""
+"""Check the examples of `--avoid`, and learn to tell their kind from the target's.
+
+`blend` is fitted once to the target and once to the examples. Held-out records of both show how to weigh those two
+scores against each other.
+"""
+
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from selector.corpus.corpus import Corpus
 from selector.corpus.excerpt import Excerpt
 from selector.errors import DataError, UsageError
-from selector.methods.avoiding import FittedContrast
-from selector.methods.base import Method
+from selector.methods.base import Method, Scorer
 from selector.methods.blend import Blend
-from selector.methods.fitting import Fitted, fit
-from selector.methods.mixing import separation
-from selector.methods.teaching import Taught
+from selector.methods.wanted import rising_logistic, separation
+from selector.model.cross_fit import Fitted, fit
 from selector.model.languages import check_language
 from selector.model.preparing import as_plain_as, without_repeats
+from selector.model.ranker import LOG_ODDS, Contrast, unwanted_by
+from selector.model.teaching import Taught
 from selector.progress import log
+from selector.text.counting import distinct
+from selector.text.table import Table
+from selector.text.text import Text
 
 ROLE = "text to avoid"
 MIN_AUC = 0.65
 MIN_JUDGED = 10  # records on each side, for an AUC that means anything
+
+SPARED = 0.9  # of the target keeps its scores, at least, if there is a single example
+RIDGE = 1.0
 
 
 def check_sides(examples: Excerpt, sample: Excerpt, pool: Corpus | None) -> None:
@@ -40,6 +52,55 @@ def prepared(examples: Excerpt, targets: list[Excerpt], sample: Excerpt) -> Exce
             "wanted; take them out of one or the other"
         )
     return examples.take(np.flatnonzero(~is_wanted))
+
+
+@dataclass(frozen=True)
+class FittedContrast:
+    """A contrast, and what it says of records that it was not trained on."""
+
+    contrast: Contrast
+    target_odds: np.ndarray
+    example_odds: np.ndarray
+    sample_unwantedness: np.ndarray
+
+    @classmethod
+    def of(cls, to_target: Fitted, to_examples: Fitted, sample: Text) -> "FittedContrast":
+        target, examples = to_target.split.target, to_examples.split.target
+        like_unwanted = replace(to_examples.scorer, guard=None)  # or junk would escape by scoring low
+        of_target = _held_out(to_target), like_unwanted.score(target)
+        of_examples = to_target.scorer.score(examples), _held_out(to_examples)
+
+        inputs = np.hstack([of_target, of_examples]).T * [-1, 1]
+        is_example = np.arange(len(inputs)) >= len(target)
+        # Both sides weigh the same, since their sizes say nothing of what the pool holds.
+        weight = 2 / (1 / len(target) + 1 / len(examples))
+        hits, misses = is_example * weight / len(examples), ~is_example * weight / len(target)
+        coefficients = rising_logistic(inputs, hits, misses, RIDGE)
+        if len(examples) == 1:  # its own score flatters it, so only the target's can show how far it reaches
+            odds = coefficients[0] + inputs[~is_example] @ coefficients[1:]
+            coefficients[0] -= max(np.quantile(odds, SPARED) - LOG_ODDS[0], 0)
+
+        identities = Table.of_rows(distinct(examples.identities).keys)
+        contrast = Contrast(to_target.scorer, like_unwanted, coefficients, identities)
+        of_sample = replace(contrast, like_target=None).unwantedness(sample, to_target.sample_scores)
+        return cls(contrast, contrast.log_odds(*of_target), contrast.log_odds(*of_examples), of_sample)
+
+    @property
+    def target_unwantedness(self) -> np.ndarray:
+        return unwanted_by(self.target_odds)
+
+    def for_sample_rows(self, rows: np.ndarray) -> "FittedContrast":
+        return replace(self, sample_unwantedness=self.sample_unwantedness[rows])
+
+    def beside(self, scorer: Scorer) -> Contrast:
+        """Return the contrast for a ranker with this scorer, which the scan then need not run twice."""
+        return replace(self.contrast, like_target=None) if scorer is self.contrast.like_target else self.contrast
+
+
+def _held_out(fitted: Fitted) -> np.ndarray:
+    """A single record cannot be held out, so it gets its score as it is."""
+    is_held = np.isfinite(fitted.target_scores)
+    return fitted.target_scores if is_held.all() else fitted.scorer.score(fitted.split.target)
 
 
 def fit_contrasts(

@@ -11,13 +11,13 @@ from selector.indexes.pool import IndexedPool
 from selector.keywords import Options, pick
 from selector.memory import release_freed
 from selector.methods.registry import name_of
+from selector.model.checks import check_field_is_read
 from selector.model.each import fit_each
 from selector.model.fit import Fit, fit
-from selector.model.flattening import Flattening
 from selector.model.inputs import Inputs
-from selector.model.mistakes import check_field_is_read
 from selector.model.model import Model, Panel
 from selector.model.recipe import Recipe
+from selector.model.weights import Flattening
 from selector.options import FlatteningOptions, LoadOptions, MethodChoice
 from selector.scan.runner import Runner
 from selector.scan.running import Running

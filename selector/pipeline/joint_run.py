@@ -9,10 +9,10 @@ import numpy as np
 from selector.corpus.corpus import Corpus
 from selector.errors import UsageError
 from selector.files.spool import Spool
-from selector.methods.joint import OWN_COLUMNS, Joint
 from selector.model.fit import Fit
-from selector.model.flattening import Scale, Standing
+from selector.model.ranker import OWN_COLUMNS, Joint
 from selector.model.targets import about
+from selector.model.weights import Scale, Standing
 from selector.pipeline.engine import Engine
 from selector.pipeline.plan import Plan
 from selector.pipeline.run import Run

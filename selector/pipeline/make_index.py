@@ -10,8 +10,7 @@ import numpy as np
 
 from selector.corpus.corpus import Corpus
 from selector.corpus.side import as_paths
-from selector.encoders.encoder import Encoder, VectorSource
-from selector.encoders.given import GivenVectors, read_vectors
+from selector.encoders.encoder import Encoder, GivenVectors, VectorSource, read_vectors
 from selector.errors import DataError, UsageError, flag
 from selector.files.outputs import STDOUT, Outputs
 from selector.files.urls import is_remote, local_folder, local_path, without_secrets

@@ -14,12 +14,12 @@ from selector.corpus.excerpt import Excerpt, Limits
 from selector.corpus.passages import Documents, as_kind
 from selector.errors import DataError, UsageError
 from selector.indexes.pool import IndexedPool
-from selector.methods.best_passage import BestPassage
-from selector.methods.ranker import Ranking, Reranker
-from selector.model.cutoff import Cutoff
-from selector.model.flattening import Scale
+from selector.model.evidence import Cutoff
 from selector.model.languages import check_model_on
 from selector.model.model import ONE_TARGET, Model
+from selector.model.ranker import BestPassage, Ranking
+from selector.model.reranking import Reranker
+from selector.model.weights import Scale
 from selector.pipeline.engine import Engine
 from selector.pipeline.plan import Plan
 from selector.scan.budget import Budget, eligible

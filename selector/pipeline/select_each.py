@@ -7,7 +7,7 @@ import numpy as np
 
 from selector.corpus.corpus import Corpus
 from selector.files.spool import Spool
-from selector.methods.joint import OWN_COLUMNS
+from selector.model.ranker import OWN_COLUMNS
 from selector.model.targets import about
 from selector.pipeline.joint_run import JointRun, own_columns
 from selector.pipeline.run import Run

@@ -14,7 +14,7 @@ from selector.files.spool import Spool
 from selector.filters.dedup import repeated_share
 from selector.formats.chunk import Chunk
 from selector.formats.strings import Strings
-from selector.model.flattening import Flattening, Scale
+from selector.model.weights import Flattening, Scale
 from selector.pipeline.accounts import accounts
 from selector.pipeline.annotations import origins_of
 from selector.pipeline.glance import Glance

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from selector.files.spool import Spool
-from selector.model.flattening import Scale, Standing
+from selector.model.weights import Scale, Standing
 from selector.pipeline.run import Run
 from selector.scan.rows import Rows
 

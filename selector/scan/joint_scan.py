@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from selector.methods.joint import Joint
+from selector.model.ranker import Joint
 from selector.scan.budget import Budget, Floor, at_least
 from selector.scan.counts import Tally
 from selector.scan.piece import Scan

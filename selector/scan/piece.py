@@ -11,7 +11,7 @@ from selector.corpus.corpus import Corpus
 from selector.errors import DataError
 from selector.formats.chunk import Chunk
 from selector.formats.strings import Strings
-from selector.methods.ranker import Ranking
+from selector.model.ranker import Ranking
 from selector.native import chain_arrays
 from selector.scan.budget import Budget
 from selector.scan.rows import Rows

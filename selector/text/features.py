@@ -1,19 +1,20 @@
 """Hashed features for linear models. They come from a token's bytes, so unseen words have them too.
 
 A token's shape is the kind of its first character, the kinds of the rest, and whether a space comes before it.
-A punctuation mark is its own shape.
+A punctuation mark is its own shape. In damped sums, a word counts less each time that it recurs: n times weigh
+1 + log n.
 """
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numba import int64, uint64
+from numba import float32, int64, uint64
 
-from selector.native import GOLDEN, LANES, SCRAMBLE, STAGE, add_lanes, inline, kernel, load_word, prefetch
+from selector.native import GOLDEN, LANES, SCRAMBLE, STAGE, add_lanes, empty, inline, kernel, load_word, prefetch, zeros
 from selector.text.sweeping import Sweeper, next_block
 from selector.text.text import Text
-from selector.text.tokens import ALL_BITS, ALONE, END
+from selector.text.tokens import ALL_BITS, ALONE, END, Tokens
 
 # Each template has its own region of the weights: word, word with shape, word pair, prefix, suffix, shape pair.
 BITS = np.array([18, 18, 20, 16, 16, 15])
@@ -22,6 +23,13 @@ WORD, SHAPED_WORD, PAIR, PREFIX, SUFFIX, SHAPE_PAIR = range(len(BITS))
 TEMPLATES, SIZE = len(BITS), int(BASES[-1])
 AHEAD = 32  # tokens, whose rows of a joint matrix are on their way into the cache
 BYTE = np.uint64(0xFF)
+
+WORD_SLOTS = 1 << int(BITS[WORD])
+RARITY_STEPS = 16  # to a unit of idf, so that it fits in a byte
+PADDING = 12.0  # every record is as if it had one more rare word, since a few words prove little
+_TOTALS = np.append(0, 1 + np.log(np.arange(1, 256)))
+# By how often a word came before in its record: what it adds to its total, and to that total's square.
+AMOUNTS, SQUARES = (np.append(np.diff(each), 0).astype(np.float32) for each in (_TOTALS, _TOTALS**2))
 
 
 @dataclass(frozen=True)
@@ -71,6 +79,28 @@ def joint_record_weights(text: Text, matrix: np.ndarray, models: int) -> np.ndar
         spans.folded, spans.kinds, spans.starts, spans.ends, text.words.hashes, spans.offsets, matrix, totals
     )
     return totals
+
+
+def slots_of(hashes: np.ndarray) -> np.ndarray:
+    """Where these words' rarities are, as are their own features."""
+    return hashes * SCRAMBLE >> np.uint64(64 - BITS[WORD])
+
+
+def repeats_of(tokens: Tokens) -> np.ndarray:
+    """For each token, how often its word came before in its record, up to 255."""
+    return _repeats(tokens.hashes, tokens.offsets)
+
+
+def norms_of(tokens: Tokens, repeats: np.ndarray, rarities: np.ndarray) -> np.ndarray:
+    """Each record's length as a vector of its words, which have these `rarities` by their slots."""
+    return np.hypot(_norms(tokens.hashes, tokens.offsets, repeats, rarities) / RARITY_STEPS, PADDING)
+
+
+def damped_sums(text: Text, repeats: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """`weights` has a row for each feature. The result has one for each record, and the same columns."""
+    spans, sums = text.spans, np.zeros((len(text), weights.shape[1]))
+    _add(spans.folded, spans.kinds, spans.starts, spans.ends, text.words.hashes, spans.offsets, repeats, weights, sums)
+    return sums
 
 
 @inline
@@ -238,3 +268,61 @@ def _add_joint_weights(
                     before[model] = running[uint64(last + model)]
                 row += 1
         first_row = row - (offsets[row] > first + size)
+
+
+@kernel
+def _repeats(hashes: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    repeats, seen = empty(len(hashes), np.uint8), zeros(WORD_SLOTS, np.uint8)
+    for row in range(len(offsets) - 1):
+        for i in range(offsets[row], offsets[row + 1]):
+            slot = feature_index(0, hashes[uint64(i)])
+            repeats[uint64(i)] = seen[slot]
+            seen[slot] += seen[slot] < 255
+        for i in range(offsets[row], offsets[row + 1]):
+            seen[feature_index(0, hashes[uint64(i)])] = 0
+    return repeats
+
+
+@kernel
+def _norms(hashes: np.ndarray, offsets: np.ndarray, repeats: np.ndarray, rarities: np.ndarray) -> np.ndarray:
+    norms = empty(len(offsets) - 1, np.float64)
+    for row in range(len(norms)):
+        total = 0.0
+        for i in range(offsets[row], offsets[row + 1]):
+            rarity = float32(rarities[feature_index(0, hashes[uint64(i)])])
+            total += rarity * rarity * SQUARES[repeats[uint64(i)]]
+        norms[row] = np.sqrt(total)
+    return norms
+
+
+@kernel
+def _add(
+    folded: np.ndarray,
+    kinds: np.ndarray,
+    starts: np.ndarray,
+    ends: np.ndarray,
+    hashes: np.ndarray,
+    offsets: np.ndarray,
+    repeats: np.ndarray,
+    weights: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    work, stage = np.empty((4, STAGE + 1), np.uint64), np.empty((TEMPLATES, STAGE), np.uint32)
+    own, first_row = empty(STAGE, np.float32), 0
+    for first in range(0, len(hashes), STAGE):
+        size = fill_stage(folded, kinds, starts, ends, hashes, first, work, stage)
+        for column in range(weights.shape[1]):
+            for i in range(size):  # apart from the adding up, so that the cache misses overlap
+                steps = 0
+                for template in range(TEMPLATES):
+                    steps += weights[stage[template, i], column]
+                own[i] = float32(steps) * AMOUNTS[repeats[uint64(first + i)]]
+            row = first_row
+            while row < len(sums) and offsets[row] < first + size:
+                total = sums[row, column]
+                for i in range(max(offsets[row] - first, 0), min(offsets[row + 1] - first, size)):
+                    total += own[uint64(i)]
+                sums[row, column] = total
+                row += 1
+        while first_row < len(sums) and offsets[first_row + 1] <= first + size:
+            first_row += 1

@@ -9,9 +9,9 @@ import numpy as np
 from selector.formats.strings import Strings
 from selector.formats.unicode import normalize
 from selector.text import sweeping
-from selector.text.screening import screen_runs
+from selector.text.cutting import has_long_text, summarize
+from selector.text.sweeping import screen_runs
 from selector.text.tokens import IDENTITY_TOKENS, WORDS, Rules, Spans, Tokens
-from selector.text.windows import has_long_text, summarize
 
 Derived = TypeVar("Derived")
 

@@ -2,9 +2,13 @@
 
 It makes three passes over a whole batch, none of which branches per byte or per record: give each byte a kind and
 lower-case it; turn the kinds into token spans, 64 bytes at a time; hash each span, eight bytes at a time.
+
+Thai, Lao, Khmer and Burmese put no spaces between words, and are cut into clusters: a letter with the vowels and marks
+that cannot stand without it. No word ends inside one, so n-grams of clusters find words without a dictionary.
 """
 
 import functools
+import unicodedata
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -30,13 +34,21 @@ from selector.native import (
     zeros,
 )
 from selector.storage import require, require_array, storable
-from selector.text import syllables
 
 # The bits of a byte's kind. White space has none. The first three place the byte in a token.
 JOINS, ALONE, TRAILS, UPPER, LOWER, DIGIT, IDEOGRAPH, UNSPACED = 1, 2, 4, 8, 16, 32, 64, 128
 FEW_ROWS = 200  # up to which mended rows are patched in, and the rest not classified again
 IDENTITY_TOKENS = 2048  # at the start of a record, by which it is known again
 ALL_BITS = np.uint64(2**64 - 1)
+
+SCRIPTS = (range(0x0E00, 0x0F00), range(0x1000, 0x10A0), range(0x1780, 0x1800))  # Thai and Lao, Burmese, Khmer
+ZERO_WIDTH_SPACE = 0x200B  # some writers put it between words
+
+# The bits of a character's role in a cluster.
+FOLLOWS, LEADS, CLOSES = 1, 2, 4
+FOLLOWING_VOWELS = "ะาำๅະາຳຽ"
+LEADERS = "เแโใไເແໂໃໄ\u0e31\u0eb1\u0ebb\u1039\u17d2"  # vowels that need a letter after them; stacking signs
+CLOSERS = "\u0e4c\u0ecc\u103a\u17cb"  # they make their letter the end of the syllable before
 
 
 @storable
@@ -161,7 +173,7 @@ class Rules:
 
     def _spans(self, strings: Strings, classes: "_Classes") -> Spans:
         if classes.seen & UNSPACED:
-            syllables.mark_clusters(strings.data, classes.kinds, syllables.roles(), UNSPACED, ALONE)
+            mark_clusters(strings.data, classes.kinds, roles(), UNSPACED, ALONE)
         return Spans(classes.folded, classes.kinds, *find_spans(classes.kinds, strings.offsets))
 
 
@@ -191,10 +203,21 @@ def character_tables(rules: Rules) -> tuple[np.ndarray, np.ndarray]:
     kinds = {"upper": letter | UPPER, "lower": letter | LOWER, "digit": letter | DIGIT}
     kinds |= {"space": 0, "symbol": symbol, "ideograph": symbol | IDEOGRAPH}
     kind_of = character_table("category", np.uint8, kinds)
-    for script in syllables.SCRIPTS if rules.clusters else ():
+    for script in SCRIPTS if rules.clusters else ():
         own = kind_of[script.start : script.stop]
         own[own == kinds["lower"]] |= UNSPACED
     return kind_of, character_table("lower", np.int32)
+
+
+@functools.cache
+def roles() -> np.ndarray:
+    """Each character's role, up to the last of these scripts."""
+    table = np.zeros(SCRIPTS[-1].stop, np.uint8)
+    for code in (code for script in SCRIPTS for code in script):
+        character = chr(code)
+        follows = unicodedata.category(character).startswith("M") or character in FOLLOWING_VOWELS
+        table[code] = FOLLOWS * follows | LEADS * (character in LEADERS) | CLOSES * (character in CLOSERS)
+    return table
 
 
 @kernel
@@ -256,6 +279,31 @@ def classify(
         folded[offsets[row + 1] - 1], kinds[offsets[row + 1] - 1] = LF, ALONE
         is_doubtful[row] |= strays != 0
     return folded, kinds, seen, is_doubtful
+
+
+@kernel
+def mark_clusters(data: np.ndarray, kinds: np.ndarray, roles: np.ndarray, unspaced: int, opens: int) -> None:
+    """In runs of bytes whose kind has the bit `unspaced`, give the bit `opens` to each cluster's first byte.
+
+    All the letters of these scripts take three bytes.
+    """
+    at = 0
+    while at < len(data):
+        if not kinds[at] & unspaced:
+            at += 1
+            continue
+        before = -1
+        while kinds[at] & unspaced:
+            role = roles[read_character(data, at)[0]]
+            after = roles[read_character(data, at + 3)[0]] if kinds[at + 3] & unspaced else 0
+            if before < 0 or not (role & FOLLOWS or before & LEADS or after & CLOSES):
+                kinds[at] |= opens
+            before = role
+            at += 3
+        if data[at] >= 0x80 and read_character(data, at)[0] == ZERO_WIDTH_SPACE:
+            kinds[at] = kinds[at + 1] = kinds[at + 2] = 0
+        elif kinds[at]:
+            kinds[at] |= opens
 
 
 @kernel

@@ -9,13 +9,12 @@ from selector.corpus.excerpt import Excerpt
 from selector.errors import UsageError, nearest
 from selector.methods import DEFAULT_METHOD, METHODS
 from selector.methods.base import Scorer
-from selector.methods.diversity import MEASURES, Diversity
-from selector.methods.fitting import Routed, fit
-from selector.methods.ranker import Ranker
 from selector.methods.registry import make_methods
-from selector.methods.tuned import Tuned
-from selector.model.lengths import Scored
+from selector.model.cross_fit import Routed, fit
+from selector.model.evidence import Scored
 from selector.model.model import Model
+from selector.model.ranker import Ranker
+from selector.model.reranking import MEASURES, Diversity, Tuned
 from selector.model.training import Trained, sample_rows_for
 
 DEFAULT_FEATURES = ("ce-diff", "ce", "tvo", "js", "tfidf-cosine", *MEASURES)

@@ -16,12 +16,12 @@ import numpy as np
 from selector.adaptation.classifier import classifier
 from selector.adaptation.labelled import Labelled, class_name, classes_of, label_of
 from selector.corpus.corpus import Corpus
-from selector.encoders.featurizer import Featurizer
 from selector.errors import DataError
 from selector.evaluation.evaluate import check_leak
 from selector.evaluation.measures import Yardstick, jackknife_views
 from selector.formats.chunk import Chunk
 from selector.formats.fields import BadField
+from selector.methods.tfidf import Featurizer
 from selector.pipeline.records import write_records
 from selector.scan.rows import Rows, best_first
 from selector.text.counting import distinct

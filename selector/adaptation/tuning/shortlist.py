@@ -8,9 +8,9 @@ from selector.adaptation.tuning.features import Features
 from selector.corpus.corpus import Corpus
 from selector.corpus.excerpt import Excerpt
 from selector.errors import DataError, UsageError
-from selector.methods.tuned import Tuned
 from selector.model.fit import Fit
 from selector.model.model import Model
+from selector.model.reranking import Tuned
 from selector.pipeline.engine import Engine
 from selector.pipeline.plan import Plan
 from selector.pipeline.run import Run

@@ -12,7 +12,7 @@ from numba import float32, int64, uint32, uint64
 
 from selector.filters.pairs.surface_checks import Lengths
 from selector.formats.strings import offsets_of
-from selector.methods.mixing import separation
+from selector.methods.wanted import separation
 from selector.native import GOLDEN, chain, chain_arrays, inline, kernel, load_word
 from selector.text.counting import distinct
 from selector.text.table import Table, look_up

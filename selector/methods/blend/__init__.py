@@ -9,17 +9,89 @@ import numpy as np
 from selector.encoders.static import DEFAULT_VECTORS, find_static_model, load_static_model
 from selector.memory import release_freed
 from selector.methods.base import MOST_BYTES, Method, Scorer, Split
-from selector.methods.damped import DampedScorer, Subject
+from selector.methods.blend.expert_mix import HeldOut, best_mix
+from selector.methods.blend.experts import Experts, School
+from selector.methods.blend.subjects import names_of
+from selector.methods.classifier import in_steps, placed
 from selector.methods.examples import Examples, Part
-from selector.methods.expert_mix import HeldOut, best_mix
-from selector.methods.experts import Experts, School
-from selector.methods.fair_shares import names_of, subjects_of
-from selector.methods.linear import in_steps, placed
+from selector.methods.wanted import HALF_SURE, Wanted, estimate_wanted, rescaled
+from selector.storage import require, require_array, storable
 from selector.text.counting import spread
+from selector.text.features import AMOUNTS, SIZE, WORD_SLOTS, Features, damped_sums, norms_of, repeats_of
 from selector.text.text import Text
 from selector.threads import one_blas_thread, ordered_map
 
+DEPTHS = np.geomspace(1e-4, 1, 200)  # the shares of the pool that reach each point of a curve
+
 FOLD_POOL = 4000  # records, which are enough to scale a fold's experts
+
+
+@storable
+@dataclass(frozen=True)
+class Subject:
+    """A part of a target that has several."""
+
+    words: list[str]
+    share: float  # of the target's records
+    wanted: Wanted  # by its own scores
+    own_scores: np.ndarray  # points of the rising curve that puts its scores on the scale of all parts
+    common_scores: np.ndarray
+
+    @property
+    def least_wanted(self) -> float:
+        """The common score at which its wanted records end."""
+        return float(np.interp(self.wanted.share, DEPTHS, self.common_scores[::-1]))
+
+    def check_stored(self) -> None:
+        require(all(isinstance(word, str) for word in self.words), "a word of the target's parts")
+        require_array(self.own_scores, "a part's scores", np.float64, None)
+        require_array(self.common_scores, "a part's common scores", np.float64, len(self.own_scores))
+
+    def for_scores(self, pool: np.ndarray) -> "Subject":
+        """Return it for a scorer that gives the pool these scores."""
+        return replace(self, own_scores=np.quantile(pool, 1 - DEPTHS[::-1]))
+
+
+@storable
+@dataclass(frozen=True)
+class DampedScorer:
+    """The full model: a weight for each feature and each part of the target. A record gets its best part's score.
+
+    A record is a tf-idf vector of length 1, so neither its size nor a word that it repeats can lift it far.
+    """
+
+    weights: np.ndarray  # in steps, a byte each; a column for each part
+    steps: np.ndarray
+    biases: np.ndarray
+    rarities: np.ndarray  # of the words, by their slots
+    subjects: list[Subject]  # none, if the target is all of a piece
+
+    def check_stored(self) -> None:
+        columns = len(self.subjects) or 1
+        require_array(self.weights, "the features' weights", np.int8, SIZE, columns)
+        require_array(self.steps, "the weights' steps", np.float64, columns)
+        require_array(self.biases, "the parts' biases", np.float64, columns)
+        require_array(self.rarities, "the words' rarities", np.uint8, WORD_SLOTS)
+
+    def score(self, text: Text) -> np.ndarray:
+        return self.by_subject(text).max(axis=1)
+
+    def by_subject(self, text: Text) -> np.ndarray:
+        repeats = repeats_of(text.words)
+        sums = damped_sums(text, repeats, self.weights)
+        scores = sums * self.steps / norms_of(text.words, repeats, self.rarities)[:, None] + self.biases
+        for column, subject in enumerate(self.subjects):
+            scores[:, column] = rescaled(scores[:, column], subject.own_scores, subject.common_scores)
+        return scores
+
+    def token_weights(self, text: Text) -> np.ndarray:
+        """What each token adds to its record's score."""
+        repeats, lengths = repeats_of(text.words), text.counts + 1
+        best = self.by_subject(text).argmax(axis=1) if self.subjects else np.zeros(len(text), np.intp)
+        places = Features.of(text).indices * np.uint32(len(self.steps))
+        places += np.repeat(best.astype(np.uint32), lengths)[:, None]
+        factors = np.repeat(self.steps[best] / norms_of(text.words, repeats, self.rarities), lengths)
+        return sum(self.weights.take(column).astype(np.int16) for column in places.T) * AMOUNTS[repeats] * factors
 
 
 @dataclass(frozen=True)
@@ -65,8 +137,28 @@ class Blend(Method):
 
         held = _held_out(labels, trained)
         shares = best_mix(held)
-        subjects = subjects_of(names_of(self._target, labels, rarities), held, shares) if len(held) > 1 else []
+        subjects = _subjects_of(names_of(self._target, labels, rarities), held, shares) if len(held) > 1 else []
         return list(ordered_map(lambda each: each.scorer(examples, shares, rarities, subjects), trained, workers))
+
+
+def _subjects_of(names: list[list[str]], parts: list[HeldOut], mix: np.ndarray) -> list[Subject]:
+    """Put the scores of a target's parts on one scale, whose top serves each part in its share.
+
+    A part's records come at its share's pace while it has wanted ones left. All parts run out at the same score, so
+    that a budget takes no unwanted record for one part while another still has wanted ones.
+    """
+    held, pools = ([each @ mix for each in side] for side in zip(*((part.target, part.pool) for part in parts)))
+    shares = np.array(list(map(len, held))) / sum(map(len, held))
+    steadied = (own if len(own) >= HALF_SURE else np.concatenate(held) for own in held)  # few say too little alone
+    estimates = list(map(estimate_wanted, steadied, pools))
+
+    curves = [np.quantile(pool, 1 - DEPTHS) for pool in pools]
+    wanted = np.array([each.share for each in estimates]) + DEPTHS[0]
+    used, haste = DEPTHS / wanted[:, None], np.log(shares / wanted) - np.log(shares / wanted).min()
+    turns = np.log(used) - haste[:, None] * (used < 1)
+    common = np.average([np.interp(turns, own, curve) for own, curve in zip(turns, curves)], 0, shares)
+    each = zip(names, shares.tolist(), estimates, curves, common)
+    return [Subject(name, share, estimate, own[::-1], to[::-1]) for name, share, estimate, own, to in each]
 
 
 @dataclass(frozen=True)

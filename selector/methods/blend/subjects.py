@@ -10,11 +10,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from selector.encoders.word_space import WordSpace
-from selector.methods.meaning import SPHERE, Meaning
-from selector.methods.mixing import STRAYS
-from selector.methods.wording import Wording
-from selector.text.counting import spread
+from selector.methods.blend.word_space import SPHERE, Meaning, Wording, WordSpace
+from selector.methods.wanted import STRAYS
+from selector.text.counting import distinct, highest_first, spread
+from selector.text.features import repeats_of, slots_of
+from selector.text.text import Text
 
 CLUSTERED, COMPARED = 600, 3000  # records of the target, and of the pool
 FIRST_GROUPS = 10
@@ -24,6 +24,8 @@ MOST_ALIKE = 0.1  # the correlation of two parts' scores over the pool
 WRITTEN_ALIKE = (60, 300), (0.16, 0.28)  # the same for their own words, by the target's size: noise hides it in few
 LEAST_AGREEMENT = 0.2
 LEAST_EVIDENCE = (-0.02, MOST_ALIKE), (11, 40)  # by the parts' mean correlation
+
+NAME_WORDS = 4
 
 
 def find_subjects(space: WordSpace, meaning: Meaning, wording: Wording, keys: np.ndarray) -> np.ndarray:
@@ -51,6 +53,24 @@ def find_subjects(space: WordSpace, meaning: Meaning, wording: Wording, keys: np
             nearest = (meaning.target @ directions[np.argsort(-sizes, kind="stable")].T).argmax(axis=1)
             return np.unique(nearest, return_inverse=True)[1]
     return whole
+
+
+def names_of(target: Text, labels: np.ndarray, rarities: np.ndarray) -> list[list[str]]:
+    """Return for each part the words that many of its records have, and few of the other parts' or the pool's.
+
+    A word that the pool lacks is left out: it may be private, and a model is passed around.
+    """
+    words, owners = distinct(target.words.hashes), np.repeat(labels, target.counts + 1)
+    is_counted = (repeats_of(target.words) == 0) & ~target.spans.is_symbol
+    rarity = rarities[slots_of(words.keys)].astype(float)
+    rarity[rarity == rarities.max()] = 0
+    names = []
+    for part, size in enumerate(np.bincount(labels)):
+        own, others = (np.bincount(words.ids, is_counted & side) for side in (owners == part, owners != part))
+        telling = (own / size - 2 * others / (len(labels) - size)) * rarity**2 * (own > 1)
+        best = highest_first(telling, NAME_WORDS)
+        names.append(target.spans.spell(words.firsts[best[telling[best] > 0]]))
+    return names
 
 
 def _excesses(

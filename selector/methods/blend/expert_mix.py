@@ -10,10 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from selector.methods.experts import Experts
-from selector.methods.logistic import rising_logistic
-from selector.methods.mixing import STRAYS, depth
-from selector.methods.wanted import FEW_SHARE, estimate_wanted
+from selector.methods.blend.experts import Experts
+from selector.methods.wanted import FEW_SHARE, STRAYS, depth, estimate_wanted, rising_logistic
 
 BY_SUBJECT = {"subject": 1, "pool_style": 0.4, "bayes": 0.35}
 BY_WORDS = ("subject", "meaning", "words")

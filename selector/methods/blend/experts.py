@@ -7,13 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from selector.encoders.static import StaticModel
-from selector.encoders.word_space import WordSpace, pretrained_half
 from selector.memory import release_freed
+from selector.methods.blend.subjects import find_subjects
+from selector.methods.blend.word_space import Meaning, Wording, WordSpace, nearness, pretrained_half
+from selector.methods.classifier import learn
 from selector.methods.examples import RARE, Examples, Layout, Part
-from selector.methods.linear import learn
-from selector.methods.meaning import Meaning, nearness
-from selector.methods.subjects import find_subjects
-from selector.methods.wording import Wording
 from selector.native import random_keys
 from selector.text.counting import Distinct, distinct, previous
 from selector.text.features import PAIR, PREFIX, SUFFIX, WORD

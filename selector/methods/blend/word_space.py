@@ -1,16 +1,20 @@
-"""Vectors for the words of a text, half pretrained and half learned from the pool, and records as their sums."""
+"""Records as vectors, and the directions in which groups of target records lie among the pool's.
+
+For `Meaning` they are sums of word vectors, half pretrained and half learned from the pool. For `Wording` they are
+tf-idf vectors of words, pairs, affixes and shapes.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numba import uint64
 
 from selector.encoders.static import StaticModel
-from selector.native import kernel, prefetch
-from selector.text.counting import Distinct, highest_first
-from selector.text.damping import AMOUNTS, repeats_of
+from selector.formats.strings import offsets_of
+from selector.methods.examples import Examples
+from selector.text.counting import Distinct, add_rows, highest_first, spread
+from selector.text.features import AMOUNTS, TEMPLATES, repeats_of
 from selector.text.text import Text
 from selector.text.tokens import Tokens
 from selector.threads import ordered_map
@@ -24,9 +28,17 @@ DIMENSIONS = 256  # of the vectors that are learned from the pool
 LEARNED_WORDS = 25_000
 LEARNING_TOKENS = 800_000
 LEARNED_SHARE = 1.5  # the size of that half of a record's vector, against the pretrained half
-AHEAD = 8  # rows of a table, which are fetched before they are needed
-LINE = 16  # numbers in a line of the cache
 BLOCK_ROWS = 2000  # of a product; fixed, so that it rounds alike on any number of threads
+
+POOL_RECORDS = 12_000
+SPHERE = 1.5  # times its mean variance is added to the pool's in every direction
+NEAR = 0.06  # of the pool steadies a direction, the nearest records most
+ROUNDS = 3
+OWN_SHARE = 0.3  # of the target in a steadied direction
+
+AXES, COMMON_FEATURES, AXES_TOKENS = 32, 20_000, 200_000
+RECORDS_PER_AXIS = 50
+RIDGE = 0.02  # the variance that is added to the pool's in every direction; a record's squared length is about 6
 
 
 @dataclass(frozen=True)
@@ -172,16 +184,94 @@ def _add_product(matrix: "csr_array", table: np.ndarray, out: np.ndarray, column
     add_rows(starts, rows, matrix.data.astype(np.float32, copy=False), table, out, column)
 
 
-@kernel
-def add_rows(
-    starts: np.ndarray, rows: np.ndarray, amounts: np.ndarray, table: np.ndarray, out: np.ndarray, column: int
-) -> None:
-    width = table.shape[1]
-    for row in range(len(out)):
-        for i in range(starts[row], starts[row + 1]):
-            coming = rows[min(i + AHEAD, len(rows) - 1)] * width
-            for n in range(0, width, LINE):
-                prefetch(table, coming + n)
-            own, amount = uint64(rows[i]), amounts[i]
-            for n in range(width):
-                out[row, uint64(column) + uint64(n)] += amount * table[own, uint64(n)]
+@dataclass(frozen=True)
+class Meaning:
+    """Linear discriminants over records' vectors, which are of length 1 before the pool's mean is taken from them."""
+
+    target: np.ndarray
+    pool: np.ndarray
+    variances: np.ndarray  # of the pool along each of its `axes`, with a mean of 1
+    axes: np.ndarray
+
+    @classmethod
+    def of(cls, space: WordSpace, target_rows: np.ndarray, pool_rows: np.ndarray, workers: int) -> "Meaning":
+        target = space.records(target_rows, workers)
+        pool = space.records(pool_rows[spread(len(pool_rows), POOL_RECORDS)], workers)
+        target -= (mean := pool.mean(axis=0))
+        pool -= mean
+        variances, axes = np.linalg.eigh(pool.T @ pool / len(pool))
+        unit = variances.sum() / np.float32(min(pool.shape)) + np.float32(1e-9)
+        target /= np.sqrt(unit)
+        pool /= np.sqrt(unit)
+        variances = np.maximum(variances / unit, 0)
+        return cls(target, pool, variances, axes)
+
+    def centroids(self, groups: list[np.ndarray]) -> np.ndarray:
+        return np.array([self.target[rows].mean(axis=0) for rows in groups])
+
+    def toward(self, centroids: np.ndarray) -> np.ndarray:
+        """Play down the axes along which the pool varies most."""
+        return centroids @ self.axes / (self.variances + np.float32(SPHERE)) @ self.axes.T
+
+    def steadied(self, centroids: np.ndarray) -> np.ndarray:
+        """Move each direction toward the pool's records that lie that way.
+
+        They are many where the target's are few, and they lack whatever of its form the pool has no use for.
+        """
+        directions = self.toward(centroids)
+        for _ in range(ROUNDS):
+            nearest = nearness(directions @ self.pool.T) @ self.pool
+            directions = self.toward(OWN_SHARE * centroids + (1 - OWN_SHARE) * nearest)
+        return directions
+
+    def covariances(self, directions: np.ndarray) -> np.ndarray:
+        """Of the pool's scores in these directions."""
+        turned = directions @ self.axes
+        return turned * self.variances @ turned.T
+
+    def standard(self, directions: np.ndarray) -> np.ndarray:
+        """Scale each so that the pool's scores have a spread of 1."""
+        return directions / np.sqrt((directions @ self.axes) ** 2 @ self.variances + np.float32(1e-12))[:, None]
+
+
+def nearness(scores: np.ndarray) -> np.ndarray:
+    """Return shares for the best of each row of scores, which rise with the score and sum to 1."""
+    heights = np.maximum(scores - np.quantile(scores, 1 - NEAR, axis=-1, keepdims=True, method="lower"), 0)
+    return heights / (heights.sum(axis=-1, keepdims=True) + np.float32(1e-9))
+
+
+@dataclass(frozen=True)
+class Wording:
+    """The pool varies much along only a few axes, among its commonest features, so only those need playing down."""
+
+    examples: Examples
+    idf: np.ndarray
+    common: np.ndarray
+    axes: np.ndarray  # each as long as the root of the share of it that is taken out
+
+    @classmethod
+    def of(cls, examples: Examples, idf: np.ndarray, seed: int) -> "Wording":
+        from scipy.sparse import csr_array
+
+        rows = examples.pool_rows[:: int(examples.lengths[examples.pool_rows].sum()) // AXES_TOKENS + 1]
+        lengths, common = examples.lengths[rows], highest_first(-idf[1:], COMMON_FEATURES) + 1
+        offsets = offsets_of(lengths)
+        tokens = np.repeat(examples.features.offsets[rows] - offsets[:-1], lengths) + np.arange(offsets[-1])
+        indices = examples.features.indices[tokens].view(np.int32)
+        amounts = AMOUNTS[examples.repeats[tokens]] / np.repeat(examples.norms[rows].astype(np.float32), lengths)
+        entries = (idf[indices] * amounts[:, None]).ravel(), indices.ravel(), TEMPLATES * offsets
+        axes = main_axes(
+            csr_array(entries, (len(rows), len(idf)))[:, common], min(AXES, len(rows) // RECORDS_PER_AXIS), 3, seed, 1
+        )
+        squares = np.einsum("ij,ij->j", axes, axes)
+        return cls(examples, idf, common, axes / np.sqrt(squares + np.float32(RIDGE * len(rows))))
+
+    def centroid(self, rows: np.ndarray, shares: np.ndarray | None = None) -> np.ndarray:
+        amounts = (1 / len(rows) if shares is None else shares) / self.examples.norms[rows]
+        return self.examples.totals(rows, amounts) * self.idf
+
+    def toward(self, difference: np.ndarray) -> np.ndarray:
+        """Return the features' weights for this difference of two centroids."""
+        weights = difference.copy()
+        weights[self.common] -= self.axes @ (difference[self.common] @ self.axes)
+        return weights * self.idf

@@ -23,7 +23,7 @@ from numba import uint64
 from selector.native import chain, empty, kernel, zeros
 from selector.storage import added, require, require_array, storable
 from selector.text.counting import bigrams, distinct, is_among, most_frequent_first
-from selector.text.screening import ECHO_BITS, SCREEN_CELLS, cells_of
+from selector.text.sweeping import ECHO_BITS, SCREEN_CELLS, cells_of
 from selector.text.table import Table
 from selector.text.text import Text
 from selector.text.tokens import ALONE, DIGIT, LOWER
