@@ -9,7 +9,7 @@ from samples import read_lines, read_objects, write_lines
 from translations import SPOILERS, noisy, translations
 
 from selector import DataError, Selector, UsageError
-from selector.filters.pairs.translations import ROUNDS, SMOOTHING, UNALIGNED, Candidates, link_probabilities
+from selector.filters.pairs.translations import ROUNDS, SMOOTHING, UNALIGNED, link_probabilities, possible_links
 from selector.text.text import Text
 
 CLEAN = translations(3000, seed=0)
@@ -93,8 +93,8 @@ def test_em_is_that_of_ibm_model_1_in_plain_python():
         table = {both: count / (totals[both[0]] + SMOOTHING) for both, count in counts.items()}
 
     first, second = (Text.of(map(" ".join, side)).words for side in zip(*pairs))
-    near = Candidates.of(first, second)
-    _, firsts, entries = np.unique(near.keys, return_index=True, return_inverse=True)
-    words = np.unique(first.hashes[near.first[firsts]], return_inverse=True)[1]
-    found = link_probabilities(entries, words, near.second, np.ones(len(entries), np.float32))
+    at_first, at_second, keys = possible_links(first.hashes, first.offsets, second.hashes, second.offsets)
+    _, firsts, entries = np.unique(keys, return_index=True, return_inverse=True)
+    words = np.unique(first.hashes[at_first[firsts]], return_inverse=True)[1]
+    found = link_probabilities(entries, words, at_second, np.ones(len(entries), np.float32))
     assert found.tolist() == pytest.approx(expected, rel=1e-4)

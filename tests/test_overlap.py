@@ -14,7 +14,7 @@ from samples import read_lines, read_objects, write_lines, write_objects
 
 from selector import Selector, UsageError
 from selector.filters import test_sets
-from selector.filters.span_search import Sought
+from selector.filters.span_search import Ranges, SearchBuilder
 from selector.filters.spelling import Letters
 from selector.formats.score_files import write_objects as write_table
 from selector.formats.strings import Strings
@@ -63,11 +63,12 @@ lines = st.lists(st.lists(st.sampled_from(["a", "b", "ab", "abababababa", "b" * 
 
 
 @given(lines.map(lambda some: list(filter(None, some))), lines)
-def test_the_finder_finds_the_longest_stretch_at_each_word_however_it_is_spaced(sought, pool):
-    known, stretches = Letters.of(Strings.from_texts(map(" ".join, sought))), Sought(len(sought))
-    stretches.add(known, known.offsets[:-1], known.offsets[1:], np.arange(len(sought)))
+def test_the_search_finds_the_longest_span_at_each_word_however_it_is_spaced(sought, pool):
+    builder = SearchBuilder(len(sought))
+    builder.add(Ranges.of_records(Letters.of(Strings.from_texts(map(" ".join, sought)))), np.arange(len(sought)))
     letters, joined = Letters.of(Strings.from_texts(map(" ".join, pool))), list(map("".join, sought))
-    hits = stretches.finder().hits(letters)
+    hits, labels = builder.build().hits(letters)
+    records = letters.records_of(hits.firsts)
     expected = {
         (row, first): joined.index("".join(words[first:end]))
         for row, words in enumerate(pool)
@@ -75,7 +76,7 @@ def test_the_finder_finds_the_longest_stretch_at_each_word_however_it_is_spaced(
         for end in range(first + 1, len(words) + 1)
         if "".join(words[first:end]) in joined
     }
-    assert dict(zip(zip(hits.records, hits.firsts - letters.offsets[hits.records]), hits.labels)) == expected
+    assert dict(zip(zip(records, hits.firsts - letters.offsets[records]), labels)) == expected
 
 
 @pytest.mark.parametrize("length", [1, 3, 8, 13, 20])

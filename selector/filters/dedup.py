@@ -11,13 +11,17 @@ import numpy as np
 from selector.corpus.batch import Batch
 from selector.files.spool import Spool
 from selector.filters import spelling
-from selector.formats import chats as media
 from selector.formats.chats import (
     ARGUMENT_KEYS,
     PROMPT_KEYS,
     SPEAKER_KEYS,
+    SUFFIXES,
     is_list,
+    is_media_file,
+    is_media_name,
+    is_media_part,
     is_prompt,
+    media_in,
     parsed,
     rows_that_may_be_packed,
     unpacked,
@@ -36,7 +40,7 @@ COUNTED_HASHES = 1 << 20
 
 ATTACHED_TYPES = ("file", "input_file", "document")
 DECODED_KEYS = ("bytes", "array")  # where `datasets` keeps a picture or a sound
-FILE_ENDINGS = tuple(f".{suffix}" for suffix in media.SUFFIXES)
+FILE_ENDINGS = tuple(f".{suffix}" for suffix in SUFFIXES)
 LONGEST_PATH = 255
 # The first or last four bytes of a string that may be a medium, or a prompt's speaker.
 OPENINGS = np.frombuffer(b"data", "<u4")
@@ -129,7 +133,7 @@ def _rows_to_look_at(chunk: Chunk) -> np.ndarray:
 def _may_hold_media(name: str) -> bool:
     """Also as `source_image`: a wrong guess costs nothing unless the values differ."""
     words = name.split("_")
-    return name in DECODED_KEYS or any(media.is_media_name("_".join(words[n:])) for n in range(len(words)))
+    return name in DECODED_KEYS or any(is_media_name("_".join(words[n:])) for n in range(len(words)))
 
 
 def _pieces(value: Any, in_chat: bool, in_list: bool = False) -> Iterator[tuple[bool, bytes]]:
@@ -141,14 +145,14 @@ def _pieces(value: Any, in_chat: bool, in_list: bool = False) -> Iterator[tuple[
             yield from _pieces(inner, in_chat)
         elif len(value) <= LONGEST_PATH and value.lower().endswith(FILE_ENDINGS):
             yield False, encode(value)
-        elif in_chat or value.startswith("data:") or media.is_media_file(value):
-            yield from ((False, encode(found)) for found in media.media_in(value))
+        elif in_chat or value.startswith("data:") or is_media_file(value):
+            yield from ((False, encode(found)) for found in media_in(value))
     elif is_list(value):
         for item in value:
             yield from _pieces(item, in_chat, in_list=True)
     elif isinstance(value, dict):
         in_chat = in_chat or any(key in value for key in SPEAKER_KEYS)
-        if in_chat and (media.is_media_part(value) or value.get("type") in ATTACHED_TYPES):
+        if in_chat and (is_media_part(value) or value.get("type") in ATTACHED_TYPES):
             yield from ((False, leaf) for leaf in _leaves(value))
             return
         is_a_prompt = is_prompt(value) and (in_chat or in_list)

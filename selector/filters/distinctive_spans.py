@@ -1,19 +1,21 @@
-"""Which stretches of a test set give an item away, and which are boilerplate that clean records have too."""
+"""Which spans of a test set give an item away, and which are boilerplate that clean records have too."""
 
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 from numba import uint64
 
-from selector.filters.span_search import Finder, Lookup, Pile, Sought
+from selector.filters.span_search import HashBuffer, Ranges, SearchBuilder, SpanSearch
 from selector.filters.spelling import WORD, Letters
 from selector.filters.test_sets import Items, Part
 from selector.formats.strings import Strings
 from selector.memory import release_freed
 from selector.native import GOLDEN, chain, chain_arrays, kernel
 from selector.text.counting import distinct
+from selector.text.table import Table
+from selector.text.text import Text
 
 QUESTION_MARKS, FULL_STOPS, COLONS = "?？؟", ".!。！", ":："
 PHRASE_WORDS = 5  # the unit of boilerplate
@@ -38,89 +40,62 @@ ANY_NUMBER = np.uint64(1)
 
 
 @dataclass(frozen=True)
-class Ranges:
-    """Ranges of words, each from its first up to its end."""
-
-    firsts: np.ndarray
-    ends: np.ndarray
-
-    @classmethod
-    def opened_by(cls, opens: np.ndarray) -> "Ranges":
-        """Cut all the words into ranges, before each word of a mask."""
-        edges = np.flatnonzero(np.append(opens, True))
-        return cls(edges[:-1], edges[1:])
-
-    @classmethod
-    def concat(cls, *parts: "Ranges") -> "Ranges":
-        return cls(np.concatenate([part.firsts for part in parts]), np.concatenate([part.ends for part in parts]))
-
-    def __len__(self) -> int:
-        return len(self.firsts)
-
-    def __getitem__(self, which: np.ndarray) -> "Ranges":
-        return Ranges(self.firsts[which], self.ends[which])
-
-    @property
-    def lengths(self) -> np.ndarray:
-        return self.ends - self.firsts
-
-    def sums(self, values: np.ndarray) -> np.ndarray:
-        """Return the sum in each range of a value per word."""
-        totals = np.append(0, np.cumsum(values))
-        return totals[self.ends] - totals[self.firsts]
-
-    def covered(self, words: int) -> np.ndarray:
-        """Return a mask of the words that are in any range."""
-        steps = np.bincount(self.firsts, minlength=words + 1) - np.bincount(self.ends, minlength=words + 1)
-        return np.cumsum(steps)[:-1] > 0
-
-    def trimmed_to(self, mask: np.ndarray) -> "Ranges":
-        """Return each range from its first word of the mask to its last. Those without any are left out."""
-        words = np.flatnonzero(mask)
-        lows, highs = np.searchsorted(words, self.firsts), np.searchsorted(words, self.ends)
-        return Ranges(words[lows[lows < highs]], words[highs[lows < highs] - 1] + 1)
-
-
-@dataclass(frozen=True)
-class Giveaways:
+class DistinctiveSpans:
     """All are labelled with their item's number."""
 
-    finder: Finder  # of the stretches that a record must not contain
-    copies: Lookup  # the keys of shorter ones, which its text must not equal
-    question_copies: Lookup  # those of them that its other fields, which may be labels or answers, must not equal
+    search: SpanSearch  # for the spans that a record must not contain
+    copies: Table  # the keys of shorter ones, which its text must not equal
+    question_copies: Table  # those of them that its other fields, which may be labels or answers, must not equal
     longest_copy: int  # in bytes of letters
+    symbols: Table | None  # the fingerprints of the questions that have no letters
 
     @classmethod
-    def of(cls, items: Items, length: int, sample: Strings) -> "Giveaways":
+    def of(cls, items: Items, length: int, sample: Strings) -> "DistinctiveSpans":
         """`length` is that of a run. The test set is gone through a part at a time, which bounds the memory."""
         phrase = min(length, PHRASE_WORDS)
-        shared = _Shared.among(map(_TestWords, items.parts), phrase, items.places.files)
-        pool = _Common.in_sample(sample, _finder_of_wholes(map(_TestWords, items.parts), shared), phrase)
+        shared = _Shared.among(map(_TestWords, items.parts), phrase, items.files)
+        pool = _Common.in_sample(sample, _search_for_wholes(map(_TestWords, items.parts), shared), phrase)
         release_freed()
-        sought, unsought = Sought(len(items.places.lines)), []
+        sought, unsought = SearchBuilder(len(items.lines)), []
         for part in map(_TestWords, items.parts):
-            unsought.append(part.add_giveaways(sought, length, shared, pool))
+            unsought.append(part.add_distinctive(sought, length, shared, pool))
         keys, labels, sizes, asks = map(np.concatenate, zip(*unsought))
-        return cls(sought.finder(), Lookup(keys, labels), Lookup(keys[asks], labels[asks]), int(sizes.max(initial=0)))
+        copies, question_copies = _labelled(keys, labels), _labelled(keys[asks], labels[asks])
+        return cls(sought.build(), copies, question_copies, int(sizes.max(initial=0)), _symbols(items.parts))
+
+
+def _symbols(parts: Iterable[Part]) -> Table | None:
+    keys, labels = [], []
+    for part in parts:
+        rows = np.flatnonzero((np.diff(Letters.of(part.fields).offsets) == 0) & ~part.is_answer)
+        keys.append(Text(part.fields.take(rows)).fingerprints)
+        labels.append(part.items[rows])
+    return _labelled(np.concatenate(keys), np.concatenate(labels)) if any(map(len, keys)) else None
+
+
+def _labelled(keys: np.ndarray, labels: np.ndarray) -> Table:
+    """Return a table whose `rows` gives a key's label, or -1. Of equal keys, the first gives it."""
+    found = distinct(keys)
+    return Table.build(found.keys, labels[found.firsts].astype(np.int32))
 
 
 @dataclass(frozen=True)
 class _Shared:
     """What several items have, labelled with their number."""
 
-    texts: Lookup  # whole fields and sentences, that two or more have
-    phrases: Lookup  # that many have
+    texts: Table  # whole fields and sentences, that two or more have
+    phrases: Table  # that many have
     many: int
     phrase_words: int
     peers: np.ndarray  # for each item, how many its file has
 
     @classmethod
     def among(cls, parts: Iterable["_TestWords"], phrase_words: int, files: np.ndarray) -> "_Shared":
-        texts, phrases = Owners(), Owners()
+        texts, phrases = _OwnerCounts(), _OwnerCounts()
         for part in parts:
-            wholes, runs = Ranges.concat(part.fields, part.sentences), part.words.runs(phrase_words)
-            texts.add(part.words.keys(wholes), part.owners[wholes.firsts])
-            phrases.add(part.words.phrase_keys(runs), part.owners[runs.firsts])
+            wholes, runs = part.fields.plus(part.sentences), part.runs(phrase_words)
+            texts.add(wholes.keys, part.owners[wholes.firsts])
+            phrases.add(part.phrase_keys(runs), part.owners[runs.firsts])
         many = int(np.clip(len(files) // 20, 3, 12))
         return cls(texts.at_least(2), phrases.at_least(many), many, phrase_words, np.bincount(files)[files])
 
@@ -129,55 +104,55 @@ class _Shared:
 class _Common:
     """What is common in a sample of the pool. A record that holds a whole test item has no say in what is stock."""
 
-    wholes: Lookup  # that many different records hold
-    phrases: Lookup  # likewise
-    pairs: Lookup  # of words, that any has
+    wholes: Table  # that many different records hold
+    phrases: Table  # likewise
+    pairs: Table  # of words, that any has
 
     @classmethod
-    def in_sample(cls, sample: Strings, finder: Finder, phrase_words: int) -> "_Common":
+    def in_sample(cls, sample: Strings, search: SpanSearch, phrase_words: int) -> "_Common":
         many = max(8, len(sample) // 5000)
-        sample = sample.take(distinct(Letters.of(sample).record_keys()).firsts)
-        wholes, phrases, pairs = Owners(), Owners(), [np.empty(0, np.uint64)]
+        sample = sample.take(distinct(Ranges.of_records(Letters.of(sample)).keys).firsts)
+        wholes, phrases, pairs = _OwnerCounts(), _OwnerCounts(), [np.empty(0, np.uint64)]
         for rows in np.array_split(np.arange(len(sample)), len(sample.data) // SAMPLE_PART_BYTES + 1):
             part = sample.take(rows)
-            letters = Letters.of(part)
-            hits = finder.hits(letters)
-            wholes.add(letters.keys(hits.firsts, hits.ends), hits.records)
-            words = Wording(part.take(np.setdiff1d(np.arange(len(part)), hits.records[hits.labels == OWN])))
+            hits, labels = search.hits(Letters.of(part))
+            records = hits.letters.records_of(hits.firsts)
+            wholes.add(hits.keys, records)
+            words = _Words(part.take(np.setdiff1d(np.arange(len(part)), records[labels == OWN])))
             runs = words.runs(phrase_words)
             phrases.add(words.phrase_keys(runs), words.records[runs.firsts])
             pairs.append(words.phrase_keys(words.runs(2)))
-        return cls(wholes.at_least(many), phrases.at_least(many), Lookup(np.concatenate(pairs)))
+        return cls(wholes.at_least(many), phrases.at_least(many), Table.of_rows(distinct(np.concatenate(pairs)).keys))
 
 
-def _finder_of_wholes(parts: Iterable["_TestWords"], shared: _Shared) -> Finder:
-    sought = Sought(SHARED)
+def _search_for_wholes(parts: Iterable["_TestWords"], shared: _Shared) -> SpanSearch:
+    sought = SearchBuilder(SHARED)
     for part in parts:
         wholes = part.own_wholes(shared)
-        for label, ranges in ((OWN, wholes[part.are_long_enough(wholes)]), (SHARED, part.shared_wholes(shared)[0])):
-            sought.add(part.words.letters, ranges.firsts, ranges.ends, label)
-    return sought.finder()
+        sought.add(wholes[part.are_long_enough(wholes)], OWN)
+        sought.add(part.shared_wholes(shared)[0], SHARED)
+    return sought.build()
 
 
-class Owners:
+class _OwnerCounts:
     """Counts how many different texts have each key."""
 
     def __init__(self) -> None:
-        self._keys = Pile()
+        self._keys = HashBuffer()
 
     def add(self, keys: np.ndarray, owners: np.ndarray) -> None:
         """All the keys of one owner come in one call."""
         self._keys.add(keys[distinct(chain_arrays(keys, owners.astype(np.uint64))).firsts])
 
-    def at_least(self, many: int) -> Lookup:
+    def at_least(self, many: int) -> Table:
         """Return the keys that so many have, labelled with their number."""
         keys = self._keys.in_order()
         later = keys[many - 1 :]
         common, further = np.unique(later[later == keys[: len(later)]], return_counts=True)
-        return Lookup(common, further + many - 1)
+        return _labelled(common, further + many - 1)
 
 
-class Wording:
+class _Words:
     """The words of a text. Numbers in a row, such as `1,000` or `3 * 4 = 12`, are one word here."""
 
     def __init__(self, strings: Strings) -> None:
@@ -185,7 +160,7 @@ class Wording:
         split = Letters.of(strings)
         is_number = _are_numbers(split.data, split.starts)
         goes_on = is_number & np.roll(is_number, 1) & ~self._follow(SENTENCE_ENDS, split)
-        words = Ranges.opened_by(~goes_on)
+        words = Ranges.opened_by(split, ~goes_on)
         self.letters = Letters(
             split.data,
             np.append(split.starts[words.firsts], split.starts[-1]),
@@ -199,12 +174,6 @@ class Wording:
 
     def __len__(self) -> int:
         return len(self.records)
-
-    def keys(self, ranges: Ranges) -> np.ndarray:
-        return self.letters.keys(ranges.firsts, ranges.ends)
-
-    def sizes(self, ranges: Ranges) -> np.ndarray:
-        return self.letters.sizes(ranges.firsts, ranges.ends)
 
     def worth(self, ranges: Ranges) -> np.ndarray:
         """Return how much each range says, in ordinary words. A further number in a row adds a quarter."""
@@ -227,7 +196,7 @@ class Wording:
 
     def runs(self, length: int, owners: np.ndarray | None = None) -> Ranges:
         """Return from each word the shortest range that is worth so many, if it has one owner: by default, a record."""
-        return Ranges(*_runs(self.quarters, self.records if owners is None else owners, length * WORD))
+        return Ranges(self.letters, *_runs(self.quarters, self.records if owners is None else owners, length * WORD))
 
     def phrase_keys(self, runs: Ranges) -> np.ndarray:
         """Return a hash of each range's words, in which all numbers are alike."""
@@ -236,108 +205,106 @@ class Wording:
     @functools.cached_property
     def _word_keys(self) -> np.ndarray:
         words = np.arange(len(self))
-        return np.where(self.is_number, ANY_NUMBER, self.letters.keys(words, words + 1))
+        return np.where(self.is_number, ANY_NUMBER, Ranges(self.letters, words, words + 1).keys)
 
 
-class _TestWords:
+class _TestWords(_Words):
     def __init__(self, part: Part) -> None:
-        self.words = Wording(part.fields)
-        self._items, self._in_answer = part.items[self.words.records], part.is_answer[self.words.records]  # by word
-        self._in_passage = part.is_passage[self.words.records]
-        self._opens_field = np.diff(self.words.records, prepend=-1) > 0
-        self.fields = Ranges.opened_by(self._opens_field)
-        self._whole_items = Ranges.opened_by(np.diff(self._items, prepend=-1) > 0)
-        self.owners = np.repeat(self.words.keys(self._whole_items), self._whole_items.lengths)
-        is_label = self.words.before(COLONS)  # as in `Answer:`, which may follow an unfinished sentence
-        self.sentences = Ranges.opened_by(self.words.after(SENTENCE_ENDS) | is_label)
+        super().__init__(part.fields)
+        self._items, self._in_answer = part.items[self.records], part.is_answer[self.records]  # by word
+        self._in_passage = part.is_passage[self.records]
+        self._opens_field = np.diff(self.records, prepend=-1) > 0
+        self.fields = Ranges.opened_by(self.letters, self._opens_field)
+        self._whole_items = Ranges.opened_by(self.letters, np.diff(self._items, prepend=-1) > 0)
+        self.owners = np.repeat(self._whole_items.keys, self._whole_items.lengths)
+        is_label = self.before(COLONS)  # as in `Answer:`, which may follow an unfinished sentence
+        self.sentences = Ranges.opened_by(self.letters, self.after(SENTENCE_ENDS) | is_label)
 
-    def add_giveaways(self, sought: Sought, length: int, shared: _Shared, pool: _Common) -> tuple[np.ndarray, ...]:
+    def add_distinctive(
+        self, sought: SearchBuilder, length: int, shared: _Shared, pool: _Common
+    ) -> tuple[np.ndarray, ...]:
         """Return the wholes that count only as copies: their keys, items and sizes, and whether they ask something."""
-        phrases = self.words.runs(shared.phrase_words)
-        keys = self.words.phrase_keys(phrases)
+        phrases = self.runs(shared.phrase_words)
+        keys = self.phrase_keys(phrases)
 
-        def covered_by(known: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-            return phrases[known(keys) >= 0].covered(len(self.words))
-
-        is_stock = covered_by(pool.phrases)
+        is_stock = phrases[pool.phrases.contains(keys)].covered()
         passages = self._passages(shared, pool, is_stock)
-        in_template = covered_by(shared.phrases) & ~passages.covered(len(self.words))
+        in_template = phrases[shared.phrases.contains(keys)].covered() & ~passages.covered()
         has_leaked = np.repeat(self.fields.sums(is_stock) >= LEAKED_SHARE * self.fields.lengths, self.fields.lengths)
-        runs = self._runs(length, is_own=~in_template & (has_leaked | ~is_stock))
+        runs = self._own_runs(length, is_own=~in_template & (has_leaked | ~is_stock))
 
         wholes = self.own_wholes(shared)
         is_sought = self.are_long_enough(wholes) & ~self._are_stock(wholes, pool)
         for ranges in (wholes[is_sought], passages, runs):
-            sought.add(self.words.letters, ranges.firsts, ranges.ends, self._items[ranges.firsts])
+            sought.add(ranges, self._items[ranges.firsts])
         rest = wholes[~is_sought]
-        sizes = self.words.sizes(rest)
-        asks = ~self._in_answer[rest.firsts] & (self.words.worth(rest) >= 2) & (sizes >= FEWEST_BYTES)
-        return self.words.keys(rest), self._items[rest.firsts], sizes, asks
+        sizes = rest.sizes
+        asks = ~self._in_answer[rest.firsts] & (self.worth(rest) >= 2) & (sizes >= FEWEST_BYTES)
+        return rest.keys, self._items[rest.firsts], sizes, asks
 
     def own_wholes(self, shared: _Shared) -> Ranges:
         """Return each item and field, also without the instructions around it, and each question's first own line."""
         counts = self._counts(shared)
-        fields = self.fields[shared.texts(self.words.keys(self.fields)) < shared.many]
+        fields = self.fields[shared.texts.rows(self.fields.keys) < shared.many]
         leads = self._leads(counts < shared.many)
         trimmed = fields.trimmed_to(counts < shared.many)
-        wholes = Ranges.concat(self._whole_items, fields, trimmed, leads[leads.sums(counts < 0) > 0])
+        wholes = self._whole_items.plus(fields, trimmed, leads[leads.sums(counts < 0) > 0])
         return wholes[np.unique(wholes.firsts << 32 | wholes.ends, return_index=True)[1]]
 
     def shared_wholes(self, shared: _Shared) -> tuple[Ranges, np.ndarray]:
         """Return the fields and passages that many items have, and first lines that a few have; and how many do."""
         counts = self._counts(shared)
-        rows = Ranges.opened_by(self._opens_field | (np.diff(counts, prepend=0) != 0))
-        rows = rows[(counts[rows.firsts] >= shared.many) & (self.words.worth(rows) >= PASSAGE_WORDS)]
+        rows = Ranges.opened_by(self.letters, self._opens_field | (np.diff(counts, prepend=0) != 0))
+        rows = rows[(counts[rows.firsts] >= shared.many) & (self.worth(rows) >= PASSAGE_WORDS)]
         leads = self._leads(counts < shared.many)
-        wholes = Ranges.concat(rows, leads[leads.sums(counts < 0) == 0])
-        field_counts = shared.texts(self.words.keys(self.fields))
+        wholes = rows.plus(leads[leads.sums(counts < 0) == 0])
+        field_counts = shared.texts.rows(self.fields.keys)
         counts = np.append(counts[wholes.firsts], field_counts[field_counts >= shared.many])
-        wholes = Ranges.concat(wholes, self.fields[field_counts >= shared.many])
+        wholes = wholes.plus(self.fields[field_counts >= shared.many])
         is_wanted = self.are_long_enough(wholes)
         return wholes[is_wanted], counts[is_wanted]
 
     def _counts(self, shared: _Shared) -> np.ndarray:
         """Return for each word how many items have its sentence, or -1 if only one does."""
-        return np.repeat(shared.texts(self.words.keys(self.sentences)), self.sentences.lengths)
+        return np.repeat(shared.texts.rows(self.sentences.keys), self.sentences.lengths)
 
     def _leads(self, is_own: np.ndarray) -> Ranges:
         """A short line that is no sentence, such as an import, says nothing of what follows it."""
-        lines = Ranges.opened_by(self.words.after(QUESTION_MARKS + "\n")).trimmed_to(is_own & ~self._in_answer)
-        leads = lines[np.diff(self.words.records[lines.firsts], prepend=-1) > 0]
-        is_sentence = self.words.before(QUESTION_MARKS + FULL_STOPS)[leads.ends - 1]
-        return leads[is_sentence | (self.words.worth(leads) >= ANSWER_WORDS)]
+        lines = Ranges.opened_by(self.letters, self.after(QUESTION_MARKS + "\n")).trimmed_to(is_own & ~self._in_answer)
+        leads = lines[np.diff(self.records[lines.firsts], prepend=-1) > 0]
+        is_sentence = self.before(QUESTION_MARKS + FULL_STOPS)[leads.ends - 1]
+        return leads[is_sentence | (self.worth(leads) >= ANSWER_WORDS)]
 
     def are_long_enough(self, wholes: Ranges) -> np.ndarray:
         """Return a mask of those to look for inside records."""
-        asks = self.words.before(QUESTION_MARKS)[wholes.ends - 1]
+        asks = self.before(QUESTION_MARKS)[wholes.ends - 1]
         least = np.where(self._in_answer[wholes.firsts] & ~asks, ANSWER_WORDS, FEWEST_WORDS)
-        return (self.words.worth(wholes) >= least) & (self.words.sizes(wholes) >= FEWEST_BYTES)
+        return (self.worth(wholes) >= least) & (wholes.sizes >= FEWEST_BYTES)
 
     def _passages(self, shared: _Shared, pool: _Common, is_stock: np.ndarray) -> Ranges:
         """Return what items share that is test text. An instruction shows two of three signs, and a passage one."""
         wholes, counts = self.shared_wholes(shared)
-        asks = self.words.before(QUESTION_MARKS + COLONS)[wholes.ends - 1]
-        is_short = self.words.worth(wholes) < INSTRUCTION_WORDS * (1 + asks)
+        asks = self.before(QUESTION_MARKS + COLONS)[wholes.ends - 1]
+        is_short = self.worth(wholes) < INSTRUCTION_WORDS * (1 + asks)
         is_in_most = counts > shared.peers[self._items[wholes.firsts]] / 2
-        is_common = (pool.wholes(self.words.keys(wholes)) >= 0) | (wholes.sums(is_stock) >= wholes.lengths / 2)
+        is_common = pool.wholes.contains(wholes.keys) | (wholes.sums(is_stock) >= wholes.lengths / 2)
         return wholes[(np.sum([is_short, is_in_most, is_common], axis=0) < 2) | self._in_passage[wholes.firsts]]
 
     def _are_stock(self, wholes: Ranges, pool: _Common) -> np.ndarray:
         """Tell stock phrases by two of three signs, since a leaked item may show any one of them."""
-        pairs = self.words.runs(2)
-        is_new = pool.pairs(self.words.phrase_keys(pairs)) < 0
-        new_pairs = pairs[is_new]
+        pairs = self.runs(2)
+        new_pairs = pairs[~pool.pairs.contains(self.phrase_keys(pairs))]
         first_new = np.searchsorted(new_pairs.firsts, wholes.firsts)
-        is_ordinary = np.append(new_pairs.ends, len(self.words) + 1)[first_new] > wholes.ends
-        worth = self.words.worth(wholes)
-        signs = np.sum([worth < TINY_WORDS, is_ordinary, pool.wholes(self.words.keys(wholes)) >= 0], axis=0)
+        is_ordinary = np.append(new_pairs.ends, len(self) + 1)[first_new] > wholes.ends
+        worth = self.worth(wholes)
+        signs = np.sum([worth < TINY_WORDS, is_ordinary, pool.wholes.contains(wholes.keys)], axis=0)
         return (signs >= 2) & (worth < SURE_WORDS)
 
-    def _runs(self, length: int, is_own: np.ndarray) -> Ranges:
+    def _own_runs(self, length: int, is_own: np.ndarray) -> Ranges:
         """Return the runs of so many words that are mostly neither boilerplate nor formulas."""
-        runs, quarters = self.words.runs(length, self._items), self.words.quarters
+        runs, quarters = self.runs(length, self._items), self.quarters
         is_mostly_own = runs.sums(quarters * is_own) >= OWN_SHARE * runs.sums(quarters)
-        is_symbolic = self.words.is_number | (np.diff(self.words.letters.starts) == 1)
+        is_symbolic = self.is_number | (np.diff(self.letters.starts) == 1)
         return runs[is_mostly_own & (runs.sums(is_symbolic) <= length / 2)]
 
 

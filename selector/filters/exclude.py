@@ -1,23 +1,23 @@
 """Overlap with a test set: a copy of an item, an item inside a record, or a long run of words in common."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from selector.errors import UsageError, check_range, flag
-from selector.filters.distinctive_spans import Giveaways
-from selector.filters.span_search import Lookup
+from selector.filters.distinctive_spans import DistinctiveSpans
+from selector.filters.span_search import Ranges, SpanSearch
 from selector.filters.spelling import Letters, letters_of
 from selector.filters.test_sets import Items
 from selector.formats.chunk import Stretches
 from selector.formats.strings import Strings
-from selector.keywords import Options
+from selector.keywords import Options, pick
 from selector.memory import release_freed
 from selector.scan.rows import Rows
 from selector.scan.stages import Needs, PoolSample, RecordFilter, Records
-from selector.text.text import Text
+from selector.text.table import Table
 from selector.text.tokens import WORDS
 
 RUN_WORDS = 13
@@ -34,9 +34,6 @@ class Found(NamedTuple):
     starts: np.ndarray
     lasts: np.ndarray  # where its last word starts
 
-    def take(self, matches: np.ndarray, rows: np.ndarray) -> "Found":
-        return Found(rows, self.items[matches], self.strings, self.starts[matches], self.lasts[matches])
-
     def text(self, match: int) -> str:
         """Return the start of a match as the record has it."""
         start, last = self.starts[match], self.lasts[match]
@@ -50,46 +47,86 @@ class Found(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Overlap:
-    giveaways: Giveaways
-    symbols: Lookup  # the fingerprints of the questions that have no letters
+class Exclude(RecordFilter):
+    """Drops the records that overlap a test set in any of their fields."""
+
+    items: Items
+    exclude_ngram: int = RUN_WORDS
+    spans: DistinctiveSpans | None = None  # once it is prepared
+
+    reason = "excluded"
 
     @classmethod
-    def of(cls, items: Items, length: int, sample: Strings) -> "Overlap":
-        keys, labels = [], []
-        for part in items.parts:
-            rows = np.flatnonzero((np.diff(Letters.of(part.fields).offsets) == 0) & ~part.is_answer)
-            keys.append(Text(part.fields.take(rows)).fingerprints)
-            labels.append(part.items[rows])
-        return cls(Giveaways.of(items, length, sample), Lookup(np.concatenate(keys), np.concatenate(labels)))
+    def asked(cls, options: Options) -> "Exclude | None":
+        for name in ("exclude_field", "exclude_ngram"):
+            if name in options and "exclude" not in options:
+                raise UsageError(f"{flag(name)} needs --exclude")
+        check_range("exclude_ngram", options.get("exclude_ngram"), 1, 1000)
+        return cls(options["exclude"].items, **pick(options, cls)) if "exclude" in options else None
 
-    def found_in(self, records: Records) -> Iterator[Found]:
+    @property
+    def needs(self) -> Needs:  # type: ignore[override]
+        return Needs(columns={"overlaps": self._overlaps}, all_fields=True)
+
+    def prepared(self, sample: PoolSample) -> "Exclude":
+        (records,) = sample(SAMPLE_RECORDS, SAMPLE_BYTES, all_fields=True)
+        spans = DistinctiveSpans.of(self.items, self.exclude_ngram, records.strings)
+        release_freed()
+        return replace(self, items=self.items._replace(parts=[]), spans=spans)  # since it goes to the workers
+
+    def rejects(self, block: Rows) -> np.ndarray:
+        return block["overlaps"]
+
+    def details(self, records: Records) -> list[dict[str, Any]]:
+        """Of a record's matches in one text, the longest is shown."""
+        details: list[dict[str, Any]] = [{} for _ in range(len(records.batch))]
+        _, names, files, lines = self.items
+        for found in self._found_in(records):
+            longest_first = np.argsort(found.starts - found.lasts, kind="stable")
+            for match in longest_first[np.unique(found.rows[longest_first], return_index=True)[1]]:
+                item = found.items[match]
+                matched = {"file": names[files[item]], "line": int(lines[item]), "text": found.text(match)}
+                details[found.rows[match]].setdefault("matched", matched)
+        return details
+
+    def _overlaps(self, records: Records) -> np.ndarray:
+        overlaps = np.zeros(len(records.batch), bool)
+        for found in self._found_in(records):
+            overlaps[found.rows] = True
+        return overlaps
+
+    def _found_in(self, records: Records) -> Iterator[Found]:
         """Search the text of each language, and then the other fields."""
+        spans = self.spans
+        assert spans, "the filter must be prepared"
         for (chunk, _), side in zip(records.batch.languages(), records.sides):
             letters = Letters.of(side.strings)
-            yield self._copies(side.strings, letters, self.giveaways.copies)
-            if len(self.symbols):
-                yield _whole(side.strings, np.arange(len(side)), self.symbols(side.under(WORDS).fingerprints))
+            yield _copies(side.strings, letters, spans.copies, spans.longest_copy)
+            if spans.symbols:
+                yield _whole(side.strings, np.arange(len(side)), spans.symbols.rows(side.under(WORDS).fingerprints))
             if chunk.stretches:  # a cut may fall inside an item, so the documents are searched
                 documents = chunk.stretches.texts
-                yield _in_passages(self._inside(documents, Letters.of(documents)), chunk.stretches)
+                yield _in_passages(_inside(documents, Letters.of(documents), spans.search), chunk.stretches)
             else:
-                yield self._inside(side.strings, letters)
+                yield _inside(side.strings, letters, spans.search)
         for others, owners, rows in records.other_fields():
             letters = Letters.of(others)
-            for found in (self._copies(others, letters, self.giveaways.question_copies), self._inside(others, letters)):
+            copies = _copies(others, letters, spans.question_copies, spans.longest_copy)
+            for found in (copies, _inside(others, letters, spans.search)):
                 touched = owners[found.rows]
                 yield _spread(found, np.searchsorted(rows, touched), np.searchsorted(rows, touched, "right"))
 
-    def _copies(self, strings: Strings, letters: Letters, copies: Lookup) -> Found:
-        short = np.flatnonzero(np.diff(letters.starts[letters.offsets]) <= self.giveaways.longest_copy)
-        items = copies(letters.keys(letters.offsets[short], letters.offsets[short + 1]))
-        return _whole(strings, short, items)
 
-    def _inside(self, strings: Strings, letters: Letters) -> Found:
-        hits = self.giveaways.finder.hits(letters)
-        starts, lasts = (letters.places[words].astype(np.int64) for words in (hits.firsts, hits.ends - 1))
-        return Found(hits.records, hits.labels, strings, starts, lasts)
+def _inside(strings: Strings, letters: Letters, search: SpanSearch) -> Found:
+    hits, items = search.hits(letters)
+    starts, lasts = (letters.places[words].astype(np.int64) for words in (hits.firsts, hits.ends - 1))
+    return Found(letters.records_of(hits.firsts), items, strings, starts, lasts)
+
+
+def _copies(strings: Strings, letters: Letters, copies: Table, longest: int) -> Found:
+    records = Ranges.of_records(letters)
+    short = np.flatnonzero(records.sizes <= longest)
+    return _whole(strings, short, copies.rows(records[short].keys))
 
 
 def _whole(strings: Strings, rows: np.ndarray, items: np.ndarray) -> Found:
@@ -108,54 +145,6 @@ def _spread(found: Found, firsts: np.ndarray, ends: np.ndarray) -> Found:
     """Count each match against a range of rows."""
     counts = ends - firsts
     rows = np.repeat(firsts - (np.cumsum(counts) - counts), counts) + np.arange(counts.sum())
-    return found.take(np.arange(len(counts)).repeat(counts), rows)
-
-
-class Exclude(RecordFilter):
-    """Drops the records that overlap a test set in any of their fields."""
-
-    reason = "excluded"
-
-    def __init__(self, items: Items, length: int, overlap: Overlap | None = None) -> None:
-        self._items, self._length, self._overlap = items, length, overlap
-        self.needs = Needs(columns={"overlaps": self._overlaps}, all_fields=True)
-
-    @classmethod
-    def asked(cls, options: Options) -> "Exclude | None":
-        for name in ("exclude_field", "exclude_ngram"):
-            if name in options and "exclude" not in options:
-                raise UsageError(f"{flag(name)} needs --exclude")
-        length = options.get("exclude_ngram", RUN_WORDS)
-        check_range("exclude_ngram", length, 1, 1000)
-        return cls(options["exclude"].items, length) if "exclude" in options else None
-
-    def prepared(self, sample: PoolSample) -> "Exclude":
-        (records,) = sample(SAMPLE_RECORDS, SAMPLE_BYTES, all_fields=True)
-        overlap = Overlap.of(self._items, self._length, records.strings)
-        release_freed()
-        return Exclude(self._items._replace(parts=[]), self._length, overlap)  # since it goes to the workers
-
-    def _found_in(self, records: Records) -> Iterator[Found]:
-        assert self._overlap, "the filter must be prepared"
-        return self._overlap.found_in(records)
-
-    def _overlaps(self, records: Records) -> np.ndarray:
-        overlaps = np.zeros(len(records.batch), bool)
-        for found in self._found_in(records):
-            overlaps[found.rows] = True
-        return overlaps
-
-    def rejects(self, block: Rows) -> np.ndarray:
-        return block["overlaps"]
-
-    def details(self, records: Records) -> list[dict[str, Any]]:
-        """Of a record's matches in one text, the longest is shown."""
-        details: list[dict[str, Any]] = [{} for _ in range(len(records.batch))]
-        names, files, lines = self._items.places
-        for found in self._found_in(records):
-            longest_first = np.argsort(found.starts - found.lasts, kind="stable")
-            for match in longest_first[np.unique(found.rows[longest_first], return_index=True)[1]]:
-                item = found.items[match]
-                matched = {"file": names[files[item]], "line": int(lines[item]), "text": found.text(match)}
-                details[found.rows[match]].setdefault("matched", matched)
-        return details
+    return Found(
+        rows, found.items.repeat(counts), found.strings, found.starts.repeat(counts), found.lasts.repeat(counts)
+    )

@@ -6,15 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from selector.errors import check_range
-from selector.keywords import Options
+from selector.keywords import Options, pick
 from selector.scan.rows import Rows
 from selector.scan.stages import RecordFilter
 
 
 @dataclass(frozen=True)
 class LengthLimits(RecordFilter):
-    min_tokens: float
-    max_tokens: float
+    min_tokens: float = 1
+    max_tokens: float = math.inf
 
     reason = "outside_length_limits"
 
@@ -25,7 +25,7 @@ class LengthLimits(RecordFilter):
 
     @classmethod
     def given(cls, options: Options) -> "LengthLimits":
-        limits = cls(options.get("min_tokens", 1), options.get("max_tokens", math.inf))
+        limits = cls(**pick(options, cls))
         check_range("min_tokens", limits.min_tokens, 0)
         check_range("max_tokens", limits.max_tokens, max(limits.min_tokens, 1))
         return limits

@@ -21,7 +21,7 @@ from selector.formats.in_memory import InMemory
 from selector.formats.json_lines import JsonLines
 from selector.formats.unicode import decode
 from selector.keywords import Options
-from selector.scan.rows import Rows
+from selector.scan.rows import Rows, dropping
 from selector.scan.stages import CandidateFilter, Column, Records
 from selector.text.counters import CALL_ID, Chat, CounterSource, NoTemplate, Prints, RefusedChat
 
@@ -53,12 +53,32 @@ class ChatRecord:
 
 
 @dataclass(frozen=True)
-class TokenCounts:
-    """The column of each record's tokens, in the first language of a pair."""
-
+class CountWith(CandidateFilter):
     source: CounterSource
+    limits: LengthLimits
 
-    def __call__(self, records: Records) -> np.ndarray:
+    reason = LengthLimits.reason
+
+    @classmethod
+    def asked(cls, options: Options) -> "CountWith | None":
+        if "count_with" not in options:
+            return None
+        limits, source = LengthLimits.given(options), CounterSource.find(options["count_with"])
+        source.load()  # to refuse a wrong one before the scan
+        return cls(source, limits)
+
+    @property
+    def columns(self) -> Mapping[str, Column]:  # type: ignore[override]
+        return {"counted": self._column}
+
+    def judge(self, rows: Spool[Rows]) -> Iterator[Rows]:
+        for block in rows:
+            # A record that the tokeniser makes nothing of, or that was skipped as bad, goes whatever the limits.
+            dropped = self.limits.outside(block["counted"]) | (block["counted"] == 0)
+            yield dropping(block, dropped)
+
+    def _column(self, records: Records) -> np.ndarray:
+        """Return each record's tokens, in the first language of a pair."""
         chunk = records.batch.chunks[0]
         starts = range(0, len(chunk), TEXTS_AT_ONCE)
         parts = (chunk.take(np.arange(start, min(start + TEXTS_AT_ONCE, len(chunk)))) for start in starts)
@@ -96,32 +116,6 @@ class TokenCounts:
                 "template", f"--count-with counts only the text of the chats, without their markup, since {reason}"
             )
             return counter.count([record.text])[0]
-
-
-@dataclass(frozen=True)
-class CountWith(CandidateFilter):
-    source: CounterSource
-    limits: LengthLimits
-
-    reason = LengthLimits.reason
-
-    @classmethod
-    def asked(cls, options: Options) -> "CountWith | None":
-        if "count_with" not in options:
-            return None
-        limits, source = LengthLimits.given(options), CounterSource.find(options["count_with"])
-        source.load()  # to refuse a wrong one before the scan
-        return cls(source, limits)
-
-    @property
-    def columns(self) -> Mapping[str, Column]:  # type: ignore[override]
-        return {"counted": TokenCounts(self.source)}
-
-    def judge(self, rows: Spool[Rows]) -> Iterator[Rows]:
-        for block in rows:
-            # A record that the tokeniser makes nothing of, or that was skipped as bad, goes whatever the limits.
-            dropped = self.limits.outside(block["counted"]) | (block["counted"] == 0)
-            yield block.plus(key=np.where(dropped, np.float32(-np.inf), block["key"]))
 
 
 def _objects(chunk: Chunk) -> list[dict[str, Any]]:
@@ -184,10 +178,8 @@ def _unpacked(value: Any) -> Any:
     """Numbers stay numbers here, unlike in the text that is scored, since a template prints them without quotes."""
     if not isinstance(value, str):
         return _without_arrays(value)
-    if PACKED.match(value):
-        with contextlib.suppress(ValueError, RecursionError):
-            parsed = json.loads(value)
-            return parsed if _has_messages(parsed) else value
+    if PACKED.match(value) and (parsed := _parsed(value)) is not value:
+        return parsed if _has_messages(parsed) else value
     return unpacked(value)
 
 

@@ -7,7 +7,7 @@ records that may be alike, and the hashes say how alike they are.
 import functools
 import math
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,9 +23,10 @@ from selector.formats.strings import Strings
 from selector.keywords import Options
 from selector.native import GOLDEN, chain, inline, kernel, random_keys
 from selector.scan.budget import eligible
-from selector.scan.rows import Rows, best_first, dropping, in_pool_order, regroup, sort
-from selector.scan.stages import CandidateFilter, Records
+from selector.scan.rows import Rows, best_first, dropping, in_pool_order, regroup, sort, with_those_of
+from selector.scan.stages import CandidateFilter, Column, Records
 from selector.text.counting import is_among
+from selector.text.table import HALF
 from selector.text.text import Text
 from selector.text.tokens import DIGIT, hash_words
 
@@ -46,25 +47,29 @@ MOST_VALUES = 1 << 24
 LOAD = 0.6
 PER_KEY = 8  # a band that many kept records share comes from their template, and near-copies agree in others too
 UNMATCHED, HELD = -1, -2
-HALF = np.uint64(32)
 LOW_HALF = np.uint64(2**32 - 1)
 
 
+@dataclass(frozen=True)
 class NearDedup(CandidateFilter):
     """Goes through the records best first, and drops each that is similar enough to one that it has kept."""
 
-    reason = "near_repeats"
+    least: float
 
-    def __init__(self, least: float) -> None:
-        self._least, self._bands = least, Bands.finding(least)
-        self.columns = {"sketch": self._sketches}
+    reason = "near_repeats"
 
     @classmethod
     def asked(cls, options: Options) -> "NearDedup | None":
-        if "dedup_near" not in options:
-            return None
-        check_range("dedup_near", options["dedup_near"], LEAST_SIMILARITY, 1)
-        return cls(float(options["dedup_near"]))
+        check_range("dedup_near", options.get("dedup_near"), LEAST_SIMILARITY, 1)
+        return cls(float(options["dedup_near"])) if "dedup_near" in options else None
+
+    @property
+    def columns(self) -> Mapping[str, Column]:  # type: ignore[override]
+        return {"sketch": self._sketches}
+
+    @property
+    def _bands(self) -> "Bands":
+        return Bands.finding(self.least)
 
     def _sketches(self, records: Records) -> Strings:
         """Only the dialogue is compared. Other media make another record, and so does another prompt of some weight."""
@@ -78,8 +83,12 @@ class NearDedup(CandidateFilter):
 
     def judge(self, rows: Spool[Rows]) -> Iterator[Rows]:
         ranked = best_first(eligible(block.only("index", "key", "sketch")) for block in rows)
-        matches = in_pool_order(self._matches(ranked, rows.length))
-        return _with_matches(rows, matches)
+        for block, found in with_those_of(rows, in_pool_order(self._matches(ranked, rows.length))):
+            matched, similarity = np.full(len(block), -1, np.int64), np.zeros(len(block), np.float32)
+            if found:
+                places = np.searchsorted(block["index"], found["index"])
+                matched[places], similarity[places] = found["matched"], found["similarity"]
+            yield dropping(block, matched >= 0).plus(matched=matched, similarity=similarity)
 
     def _matches(self, ranked: Iterable[Rows], count: int) -> Iterator[Rows]:
         """Yield the rows to drop. Those that match nothing once the index is full wait on disk for another round."""
@@ -89,30 +98,27 @@ class NearDedup(CandidateFilter):
             yield from self._round(ranked, count, waiting)
             has_far_to_go = waiting.length > FEW_ROUNDS * (count - waiting.length)
             if has_loners and has_far_to_go:
-                waiting, has_loners = self._without_loners(waiting), False
+                waiting, has_loners = Spool(regroup(self._without_loners(waiting))), False
             ranked, count = regroup(waiting), waiting.length
 
     def _round(self, ranked: Iterable[Rows], count: int, waiting: Spool[Rows]) -> Iterator[Rows]:
-        index = SketchIndex(self._bands.count, self._least, count)
+        index = SketchIndex(self._bands.count, self.least, count)
         for block in map(index.offer, ranked):
             yield block.only("index", "matched", "similarity").where(block["matched"] >= 0)
             is_waiting = block["matched"] == UNMATCHED
             if is_waiting.any():
                 waiting.append(block.only("index", "key", "sketch").where(is_waiting))
 
-    def _without_loners(self, ranked: Spool[Rows]) -> Spool[Rows]:
+    def _without_loners(self, ranked: Spool[Rows]) -> Iterator[Rows]:
         """Leave out the rows that share no band with another. They are kept whatever else is, and need no round."""
-        by_band = sort(self._band_rows(ranked), lambda block: block["band"])
-        places = in_pool_order(_sharing_a_band(by_band))
-        return Spool(regroup(_at_places(ranked, places)))
-
-    def _band_rows(self, blocks: Iterable[Rows]) -> Iterator[Rows]:
-        """Yield a row for each band of each record, with the record's place among these as its `index`."""
-        start = 0
-        for block in blocks:
-            places = np.arange(start, start + len(block))
-            yield Rows(index=places.repeat(self._bands.count), band=self._bands.keys_in(block["sketch"]).ravel())
-            start += len(block)
+        bands = (
+            Rows(index=block["index"].repeat(self._bands.count), band=self._bands.keys_in(block["sketch"]).ravel())
+            for block in _numbered(ranked)
+        )
+        sharing = in_pool_order(_sharing_a_band(sort(bands, lambda block: block["band"])))
+        for block, some in with_those_of(_numbered(ranked), sharing):
+            if some:
+                yield block.plus(index=block["in_pool"]).where(np.isin(block["index"], some["index"]))
 
 
 def _dialogue(chunk: Chunk, fields: list[str]) -> tuple[Strings, Strings]:
@@ -134,41 +140,12 @@ def _sharing_a_band(by_band: Iterable[Rows]) -> Iterator[Rows]:
         last = [block.take(np.array([len(block) - 1]))]
 
 
-def _at_places(blocks: Iterable[Rows], places: Iterable[Rows]) -> Iterator[Rows]:
-    cursor, start = _Cursor(places), 0
+def _numbered(blocks: Iterable[Rows]) -> Iterator[Rows]:
+    """Give each row its place among these as its `index`, and keep the pool's as `in_pool`."""
+    start = 0
     for block in blocks:
-        is_wanted = np.zeros(len(block), bool)
-        for some in cursor.until(start + len(block)):
-            is_wanted[some["index"] - start] = True
-        yield block.where(is_wanted)
+        yield block.plus(index=np.arange(start, start + len(block)), in_pool=block["index"])
         start += len(block)
-
-
-def _with_matches(blocks: Iterable[Rows], matches: Iterable[Rows]) -> Iterator[Rows]:
-    cursor = _Cursor(matches)
-    for block in filter(len, blocks):
-        matched, similarity = np.full(len(block), -1, np.int64), np.zeros(len(block), np.float32)
-        for some in cursor.until(block["index"][-1] + 1):
-            rows = np.searchsorted(block["index"], some["index"])
-            matched[rows], similarity[rows] = some["matched"], some["similarity"]
-        yield dropping(block, matched >= 0).plus(matched=matched, similarity=similarity)
-
-
-class _Cursor:
-    """Hands out rows that rise in `index`, a range at a time."""
-
-    def __init__(self, blocks: Iterable[Rows]) -> None:
-        self._blocks = filter(len, blocks)
-        self._block, self._at = next(self._blocks, None), 0
-
-    def until(self, end: int) -> Iterator[Rows]:
-        while self._block is not None:
-            stop = int(np.searchsorted(self._block["index"], end))
-            yield self._block.take(np.arange(self._at, stop))
-            self._at = stop
-            if stop < len(self._block):
-                return
-            self._block, self._at = next(self._blocks, None), 0
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,12 @@
-"""A search for many stretches of letters at once. A match starts and ends where a word does."""
+"""A search for many spans of letters at once. A match starts and ends where a word does."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from numba import int64, uint64
 
-from selector.filters.spelling import Letters, extended, finished
-from selector.native import GOLDEN, ONE, SCRAMBLE, inline, kernel, load_word
+from selector.filters.spelling import Letters
+from selector.native import GOLDEN, ONE, SCRAMBLE, chain, inline, kernel, load_word
 from selector.text.table import HALF
 from selector.text.tokens import first_bytes
 
@@ -16,16 +16,63 @@ PATTERNS = np.bitwise_or.reduce(ONE << np.random.default_rng(0).integers(64, siz
 
 
 @dataclass(frozen=True)
-class Hits:
-    """Where stretches were found: in which record, as which range of words, and under which label."""
+class Ranges:
+    """Ranges of words, each from its first up to its end."""
 
-    records: np.ndarray
+    letters: Letters
     firsts: np.ndarray
     ends: np.ndarray
-    labels: np.ndarray
+
+    @classmethod
+    def of_records(cls, letters: Letters) -> "Ranges":
+        return cls(letters, letters.offsets[:-1], letters.offsets[1:])
+
+    @classmethod
+    def opened_by(cls, letters: Letters, opens: np.ndarray) -> "Ranges":
+        """Cut all the words into ranges, before each word of a mask."""
+        edges = np.flatnonzero(np.append(opens, True))
+        return cls(letters, edges[:-1], edges[1:])
+
+    def plus(self, *others: "Ranges") -> "Ranges":
+        firsts, ends = np.hstack([(each.firsts, each.ends) for each in (self, *others)])
+        return Ranges(self.letters, firsts, ends)
+
+    def __getitem__(self, which: np.ndarray) -> "Ranges":
+        return Ranges(self.letters, self.firsts[which], self.ends[which])
+
+    @property
+    def keys(self) -> np.ndarray:
+        """A hash of the letters of each."""
+        return _keys(self.letters.data, self.letters.starts[self.firsts], self.letters.starts[self.ends])
+
+    @property
+    def sizes(self) -> np.ndarray:
+        """In bytes of letters."""
+        return self.letters.starts[self.ends] - self.letters.starts[self.firsts]
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return self.ends - self.firsts
+
+    def sums(self, values: np.ndarray) -> np.ndarray:
+        """Return the sum in each range of a value per word."""
+        totals = np.append(0, np.cumsum(values))
+        return totals[self.ends] - totals[self.firsts]
+
+    def covered(self) -> np.ndarray:
+        """Return a mask of the words that are in any range."""
+        edges = len(self.letters.starts)
+        steps = np.bincount(self.firsts, minlength=edges) - np.bincount(self.ends, minlength=edges)
+        return np.cumsum(steps)[:-1] > 0
+
+    def trimmed_to(self, mask: np.ndarray) -> "Ranges":
+        """Return each range from its first word of the mask to its last. Those without any are left out."""
+        words = np.flatnonzero(mask)
+        lows, highs = np.searchsorted(words, self.firsts), np.searchsorted(words, self.ends)
+        return Ranges(self.letters, words[lows[lows < highs]], words[highs[lows < highs] - 1] + 1)
 
 
-class Pile:
+class HashBuffer:
     """Millions of hashes, gathered and sorted without a copy."""
 
     def __init__(self) -> None:
@@ -40,74 +87,74 @@ class Pile:
         return values
 
 
-class Lookup:
-    """A label for each of some keys. Of equal keys, the lowest label gives it."""
-
-    def __init__(self, keys: np.ndarray, labels: np.ndarray | int = 0) -> None:
-        self._mask = _mask_for(int(np.max(labels, initial=0)))
-        self._entries = _each_once(np.sort(_entries(keys, labels, self._mask)))
-        self._sieve = _sieve_of(self._entries)
-
-    def __len__(self) -> int:
-        return len(self._entries)
-
-    def __call__(self, keys: np.ndarray) -> np.ndarray:
-        """Return each key's label, or -1."""
-        return _labels_of(keys, self._sieve, self._entries, self._mask)
-
-
-class Sought:
-    """What a finder is made from. The first bytes of a stretch, its anchor, say which sizes to try at a word."""
+class SearchBuilder:
+    """What a search is made from. The first bytes of a span, its anchor, say which sizes to try at a word."""
 
     def __init__(self, highest_label: int) -> None:
-        self._mask, self._entries = _mask_for(highest_label), Pile()
-        self._tries: dict[int, Pile] = {}  # by the anchors' width: half of an anchor, and then a size
+        self._mask, self._entries = np.uint64((1 << highest_label.bit_length()) - 1), HashBuffer()
+        self._tries: dict[int, HashBuffer] = {}  # by the anchors' width: half of an anchor, and then a size
 
-    def add(self, letters: Letters, firsts: np.ndarray, ends: np.ndarray, labels: np.ndarray | int) -> None:
-        self._entries.add(_entries(letters.keys(firsts, ends), labels, self._mask))
-        sizes = letters.sizes(firsts, ends)
+    def add(self, spans: Ranges, labels: np.ndarray | int) -> None:
+        """A label takes the place of a key's lowest bits. With 30 MB of items, one wrong key in 50 million passes."""
+        self._entries.add(spans.keys & ~self._mask | np.asarray(labels).astype(np.uint64))
+        letters, sizes = spans.letters, spans.sizes
         widths = ANCHOR_WIDTHS[np.searchsorted(ANCHOR_WIDTHS, sizes, "right") - 1]
         for width in np.flatnonzero(np.bincount(widths)).tolist():
             own = widths == width
-            anchors = _anchors(letters.data, letters.starts[firsts[own]], width)
-            self._tries.setdefault(width, Pile()).add(anchors & ~LOW_HALF | sizes[own])
+            anchors = _anchors(letters.data, letters.starts[spans.firsts[own]], width)
+            self._tries.setdefault(width, HashBuffer()).add(anchors & ~LOW_HALF | sizes[own])
 
-    def finder(self) -> "Finder":
-        tries = {width: _each_once(self._tries[width].in_order()) for width in sorted(self._tries, reverse=True)}
-        by_width = [(width, _sieve_of(each), each) for width, each in tries.items()]
-        return Finder(self._entries.in_order(), self._mask, by_width)
+    def build(self) -> "SpanSearch":
+        by_width = []
+        for width in sorted(self._tries, reverse=True):
+            tries = self._tries[width].in_order()
+            tries = tries[: _drop_repeats(tries)]
+            by_width.append((width, _bloom_filter(tries), tries))
+        return SpanSearch(self._entries.in_order(), self._mask, by_width)
 
 
 @dataclass(frozen=True)
-class Finder:
+class SpanSearch:
     entries: np.ndarray
     mask: np.uint64
-    by_width: list[tuple[int, np.ndarray, np.ndarray]]  # the anchors' width, descending; their sieve; the sorted tries
+    by_width: list[tuple[int, np.ndarray, np.ndarray]]  # the anchors' width, descending; their filter; the sorted tries
 
-    def hits(self, letters: Letters) -> Hits:
-        """Return the longest stretch that starts at each word where any does."""
+    def hits(self, letters: Letters) -> tuple[Ranges, np.ndarray]:
+        """Return the longest span that starts at each word where any does, and its label."""
         found = [np.empty((3, 0), np.int64)]
-        for width, sieve, tries in self.by_width:
-            firsts = _passing(letters.data, letters.starts, width, sieve)
+        for width, bloom, tries in self.by_width:
+            firsts = _passing(letters.data, letters.starts, width, bloom)
             limits = letters.offsets[letters.records_of(firsts) + 1]
             ends, labels = _longest(letters.data, letters.starts, firsts, limits, width, tries, self.entries, self.mask)
             found.append(np.array([firsts, ends, labels])[:, labels >= 0])
         firsts, ends, labels = np.concatenate(found, axis=1)
         kept = np.unique(firsts, return_index=True)[1]
-        return Hits(letters.records_of(firsts[kept]), firsts[kept], ends[kept], labels[kept])
+        return Ranges(letters, firsts[kept], ends[kept]), labels[kept]
 
 
-def _mask_for(highest_label: int) -> np.uint64:
-    return np.uint64((1 << highest_label.bit_length()) - 1)
+@inline
+def _extended(state: np.uint64, data: np.ndarray, start: int, end: int) -> np.uint64:
+    """The state of a hash after these bytes, which are a multiple of eight."""
+    for at in range(start, end, 8):
+        state = chain(state, load_word(data, at))
+    return state
 
 
-def _entries(keys: np.ndarray, labels: np.ndarray | int, mask: np.uint64) -> np.ndarray:
-    """A label takes the place of its key's lowest bits. With 30 MB of items, one wrong key in 50 million passes."""
-    return keys & ~mask | np.asarray(labels).astype(np.uint64)
+@inline
+def _finished(state: np.uint64, data: np.ndarray, start: int, end: int) -> np.uint64:
+    """The hash, after at most seven more bytes."""
+    tail = first_bytes(data, start, end - start) if end > start else uint64(0)
+    return chain(chain(state, tail), GOLDEN)
 
 
-def _each_once(in_order: np.ndarray) -> np.ndarray:
-    return in_order[: _drop_repeats(in_order)]
+@kernel
+def _keys(data: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    keys = np.empty(len(starts), np.uint64)
+    for i in range(len(keys)):
+        start, end = int64(starts[i]), int64(ends[i])
+        whole = start + (end - start & ~7)
+        keys[i] = _finished(_extended(GOLDEN, data, start, whole), data, whole, end)
+    return keys
 
 
 @kernel
@@ -121,24 +168,24 @@ def _drop_repeats(in_order: np.ndarray) -> int:
 
 
 @inline
-def _cell(sieve: np.ndarray, key: np.uint64) -> tuple[np.uint64, np.uint64]:
-    """A sieve is a Bloom filter on the keys' upper halves. Each sets a pattern of four bits in one cell."""
-    return (key >> HALF) * uint64(len(sieve)) >> HALF, PATTERNS[key >> HALF & uint64(len(PATTERNS) - 1)]
+def _cell(bloom: np.ndarray, key: np.uint64) -> tuple[np.uint64, np.uint64]:
+    """The Bloom filter is on the keys' upper halves. Each sets a pattern of four bits in one cell."""
+    return (key >> HALF) * uint64(len(bloom)) >> HALF, PATTERNS[key >> HALF & uint64(len(PATTERNS) - 1)]
 
 
 @inline
-def _may_hold(sieve: np.ndarray, key: np.uint64) -> bool:
-    cell, bits = _cell(sieve, key)
-    return sieve[cell] & bits == bits
+def _may_hold(bloom: np.ndarray, key: np.uint64) -> bool:
+    cell, bits = _cell(bloom, key)
+    return bloom[cell] & bits == bits
 
 
 @kernel
-def _sieve_of(keys: np.ndarray) -> np.ndarray:
-    sieve = np.zeros(len(keys) // 3 + 4096, np.uint64)
+def _bloom_filter(keys: np.ndarray) -> np.ndarray:
+    bloom = np.zeros(len(keys) // 3 + 4096, np.uint64)
     for key in keys:
-        cell, bits = _cell(sieve, key)
-        sieve[cell] |= bits
-    return sieve
+        cell, bits = _cell(bloom, key)
+        bloom[cell] |= bits
+    return bloom
 
 
 @inline
@@ -160,14 +207,6 @@ def _label_of(key: np.uint64, entries: np.ndarray, mask: np.uint64) -> int:
     return int64(entries[row] & mask) if row < len(entries) and entries[row] | mask == key | mask else -1
 
 
-@kernel
-def _labels_of(keys: np.ndarray, sieve: np.ndarray, entries: np.ndarray, mask: np.uint64) -> np.ndarray:
-    labels = np.empty(len(keys), np.int64)
-    for i in range(len(keys)):
-        labels[i] = _label_of(keys[i], entries, mask) if _may_hold(sieve, keys[i]) else -1
-    return labels
-
-
 @inline
 def _anchor(data: np.ndarray, start: int, width: int) -> np.uint64:
     """A hash of `width` bytes, from loads that overlap as need be. Only its upper half is well mixed."""
@@ -186,11 +225,11 @@ def _anchors(data: np.ndarray, starts: np.ndarray, width: int) -> np.ndarray:
 
 
 @kernel
-def _passing(data: np.ndarray, starts: np.ndarray, width: int, sieve: np.ndarray) -> np.ndarray:
-    """The words whose anchors pass the sieve."""
+def _passing(data: np.ndarray, starts: np.ndarray, width: int, bloom: np.ndarray) -> np.ndarray:
+    """The words whose anchors pass the Bloom filter."""
     words, count = np.empty(len(starts), np.int64), 0
     for word in range(len(starts) - 1):
-        if _may_hold(sieve, _anchor(data, int64(starts[word]), width)):
+        if _may_hold(bloom, _anchor(data, int64(starts[word]), width)):
             words[uint64(count)] = word
             count += 1
     return words[:count]
@@ -222,8 +261,8 @@ def _longest(
                 word += 1
             if starts[word] == end:
                 whole = start + (end - start & ~7)
-                state, hashed = extended(state, data, hashed, whole), whole
-                label = _label_of(finished(state, data, whole, end), entries, mask)
+                state, hashed = _extended(state, data, hashed, whole), whole
+                label = _label_of(_finished(state, data, whole, end), entries, mask)
                 if label >= 0:
                     ends[i], labels[i] = word, label
             at += 1

@@ -7,7 +7,6 @@ import json
 import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from numba import int64, uint8, uint64
@@ -16,9 +15,7 @@ from selector.formats.strings import Strings
 from selector.formats.unicode import character_table, read_character
 from selector.native import (
     BLOCK,
-    GOLDEN,
     ONE,
-    chain,
     copy_bytes,
     count_bits,
     inline,
@@ -31,7 +28,7 @@ from selector.native import (
 )
 from selector.text.counting import distinct_strings
 from selector.text.text import Text
-from selector.text.tokens import SCRIPTS, WORDS, first_bytes
+from selector.text.tokens import SCRIPTS, WORDS
 
 CODES = 0x20000  # later planes hold only ideographs, which stay as they are, and invisible marks
 INVISIBLE_CODES = 0xE0000
@@ -251,21 +248,11 @@ class Letters:
         text = _unescaped(strings).data
         return cls(*_letters(text, strings.offsets, spellings.data, spellings.offsets, worths))
 
-    def keys(self, firsts: np.ndarray, ends: np.ndarray) -> np.ndarray:
-        """Return a hash of the letters of each range of words."""
-        return _keys(self.data, self.starts[firsts], self.starts[ends])
-
-    def sizes(self, firsts: np.ndarray, ends: np.ndarray) -> np.ndarray:
-        return self.starts[ends] - self.starts[firsts]
-
-    def record_keys(self) -> np.ndarray:
-        return self.keys(self.offsets[:-1], self.offsets[1:])
-
     def records_of(self, words: np.ndarray) -> np.ndarray:
         return np.searchsorted(self.offsets, words, "right") - 1
 
     def worths(self) -> np.ndarray:
-        return _worths(self.data, self.starts, _alphabet().worths)
+        return _worths(self.data, self.starts, _alphabet()[1])
 
 
 def letters_of(character: str) -> str:
@@ -276,13 +263,9 @@ def _is_letter(character: str) -> bool:
     return unicodedata.category(character)[0] in "LMN" and ord(character) not in ACCENTS and character != "ʼ"
 
 
-class _Alphabet(NamedTuple):
-    spellings: Strings
-    worths: np.ndarray
-
-
 @functools.cache
-def _alphabet() -> _Alphabet:
+def _alphabet() -> tuple[Strings, np.ndarray]:
+    """Return each character's letters, and its worth."""
     spellings = _table_of(letters_of)
     worth_of = {"ideograph": IDEOGRAPH, "space": GAP, "symbol": GAP, "upper": WORD, "lower": WORD, "digit": WORD}
     worths = character_table("category", np.int8, worth_of)[:CODES].copy()
@@ -292,7 +275,7 @@ def _alphabet() -> _Alphabet:
     for code in np.flatnonzero(spellings.sizes == 0).tolist():
         is_unseen = code in ACCENTS or _is_left_out(chr(code))
         worths[code] = UNSEEN if is_unseen and code != ZERO_WIDTH_SPACE else GAP
-    return _Alphabet(spellings, worths)
+    return spellings, worths
 
 
 @inline
@@ -371,28 +354,3 @@ def _worths(data: np.ndarray, starts: np.ndarray, worths: np.ndarray) -> np.ndar
         code = int64(data[starts[word]]) if data[starts[word]] < 128 else read_character(data, int64(starts[word]))[0]
         out[word] = worths[code] if code < CODES else IDEOGRAPH
     return out
-
-
-@inline
-def extended(state: np.uint64, data: np.ndarray, start: int, end: int) -> np.uint64:
-    """The state of a hash after these bytes, which are a multiple of eight."""
-    for at in range(start, end, 8):
-        state = chain(state, load_word(data, at))
-    return state
-
-
-@inline
-def finished(state: np.uint64, data: np.ndarray, start: int, end: int) -> np.uint64:
-    """The hash, after at most seven more bytes."""
-    tail = first_bytes(data, start, end - start) if end > start else uint64(0)
-    return chain(chain(state, tail), GOLDEN)
-
-
-@kernel
-def _keys(data: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
-    keys = np.empty(len(starts), np.uint64)
-    for i in range(len(keys)):
-        start, end = int64(starts[i]), int64(ends[i])
-        whole = start + (end - start & ~7)
-        keys[i] = finished(extended(GOLDEN, data, start, whole), data, whole, end)
-    return keys

@@ -89,17 +89,11 @@ class Part(NamedTuple):
     is_passage: np.ndarray
 
 
-class Places(NamedTuple):
-    """Where each item is."""
-
-    names: list[str]
-    files: np.ndarray
-    lines: np.ndarray
-
-
 class Items(NamedTuple):
     parts: Iterable[Part]
-    places: Places
+    names: list[str]  # of the files
+    files: np.ndarray  # the number of each item's file
+    lines: np.ndarray
 
     def digest(self) -> str:
         return storage.digest([part.fields.data for part in self.parts])
@@ -140,7 +134,7 @@ class TestSets:
             texts = normalize(Strings.from_texts(field.text for field in fields))[0]
             parts.append(Part(texts, numbers, *np.array([(field.is_answer, field.is_passage) for field in fields]).T))
             places += [(item.file, item.line) for item in some]
-        return Items(parts, Places(names, *np.array(places).T))
+        return Items(parts, names, *np.array(places).T)
 
     def _read(self, names: list[str]) -> Iterator[_Item]:
         for corpus, named in self.corpora:

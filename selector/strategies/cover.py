@@ -10,20 +10,20 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numba import uint64
 
 from selector.corpus.corpus import Corpus
 from selector.errors import UsageError
 from selector.files.spool import Spool
 from selector.filters.dedup import Dedup
 from selector.keywords import Options, pick
-from selector.native import chain, kernel, random_uniform
+from selector.native import kernel, random_uniform
 from selector.scan.budget import Budget, Limit
 from selector.scan.candidates import Supply
 from selector.scan.rows import Rows, in_pool_order, regroup, sort, split_at, without_rows
 from selector.strategies.base import Context, Strategy, check_apart, check_needs
+from selector.text.counting import bigrams
 from selector.text.text import Text
-from selector.text.tokens import END, Tokens
+from selector.text.tokens import Tokens
 
 ROUND_TOKENS = 3_000_000
 SHORTLIST = 5  # times the budget, at most
@@ -151,7 +151,7 @@ def _no_counts() -> np.ndarray:
 
 def _count(words: Tokens, into: np.ndarray, weights: np.ndarray | None = None) -> None:
     weights = np.ones(len(words), np.float32) if weights is None else weights
-    add_counts(ngram_slots(words.hashes), words.offsets, weights, into)
+    np.add.at(into, ngram_slots(words.hashes).ravel(), weights.repeat(ORDERS * (words.counts + 1)))
 
 
 def _deal(rows: Iterable[Rows], rounds: int, seed: int) -> Iterator[Rows]:
@@ -160,20 +160,10 @@ def _deal(rows: Iterable[Rows], rounds: int, seed: int) -> Iterator[Rows]:
         yield Rows.concat(list(group)).without("round")
 
 
-@kernel
 def ngram_slots(hashes: np.ndarray) -> np.ndarray:
-    slots = np.empty((len(hashes), ORDERS), np.uint32)
-    for i in range(len(hashes)):
-        slots[i, 0] = hashes[i] >> uint64(64 - BITS)
-        slots[i, 1] = (chain(hashes[i - 1] if i else END, hashes[i]) >> uint64(64 - BITS)) + uint64(1 << BITS)
-    return slots
-
-
-@kernel
-def add_counts(slots: np.ndarray, offsets: np.ndarray, weights: np.ndarray, counts: np.ndarray) -> None:
-    for row in range(len(weights)):
-        for slot in slots[offsets[row] : offsets[row + 1]].ravel():
-            counts[slot] += weights[row]
+    """Return a row for each token: where it is counted, and where the pair that it ends is."""
+    words, pairs = ((keys >> (64 - BITS)).astype(np.uint32) for keys in (hashes, bigrams(hashes)))
+    return np.column_stack([words, pairs + (1 << BITS)])
 
 
 @kernel

@@ -77,7 +77,7 @@ class CleanPairs(RecordFilter):
             )
         return CleanPairs(languages, lengths, translations)
 
-    def examine(self, texts: list[Text]) -> Findings:
+    def _examine(self, texts: list[Text]) -> Findings:
         texts = [text.under(WORDS) for text in texts]
         sides = compared(texts)
         figures = {"shared_words": shared_words(sides)}
@@ -103,17 +103,17 @@ class CleanPairs(RecordFilter):
         return {reason: block["pair_fault"] == number for number, reason in enumerate(REASONS)}
 
     def details(self, records: Records) -> list[dict[str, Any]]:
-        figures = self.examine(records.sides).figures
+        figures = self._examine(records.sides).figures
         columns = [finite(values.astype(float).round(3).tolist()) for values in figures.values()]
         return [dict(zip(figures, row)) for row in zip(*columns)]
 
     def _faults(self, records: Records) -> np.ndarray:
         """Return the number of each pair's reason, or -1."""
-        faults = self.examine(records.sides).faults
+        faults = self._examine(records.sides).faults
         return np.select(list(faults.values()), [REASONS.index(reason) for reason in faults], -1).astype(np.int8)
 
     def passing(self, texts: list[Text]) -> list[Text]:
-        rows = np.flatnonzero(~np.any(list(self.examine(texts).faults.values()), axis=0))
+        rows = np.flatnonzero(~np.any(list(self._examine(texts).faults.values()), axis=0))
         return [text.take(rows) for text in texts]
 
 

@@ -203,13 +203,13 @@ class Lexicon:
     @classmethod
     def learn(cls, first: Tokens, second: Tokens) -> "Lexicon":
         """The pairs must be distinct."""
-        links = align(first, second)
-        keys = chain_arrays(first.hashes[links.first], second.hashes[links.second])
-        entries = distinct(keys[distinct(_in_pair(first, links.first, keys)).firsts])
+        at_first, at_second = _align(first, second)
+        keys = chain_arrays(first.hashes[at_first], second.hashes[at_second])
+        entries = distinct(keys[distinct(_in_pair(first, at_first, keys)).firsts])
         return cls(
             Table.of_weights(entries.keys, entries.counts),
-            Vocabulary.of(first, links.first),
-            Vocabulary.of(second, links.second),
+            Vocabulary.of(first, at_first),
+            Vocabulary.of(second, at_second),
             Table.of_rows(distinct(_pair_keys(first, second)).keys),
         )
 
@@ -293,40 +293,18 @@ def stems(text: Text) -> Tokens:
     return Tokens(_stems(spans.folded, spans.starts, spans.ends), spans.offsets)
 
 
-@dataclass(frozen=True)
-class Links:
-    """Tokens that translate each other, as their positions in the two sides' `hashes`."""
-
-    first: np.ndarray
-    second: np.ndarray
-
-
-@dataclass(frozen=True)
-class Candidates:
-    """Every two tokens that are near enough to be linked."""
-
-    first: np.ndarray  # positions in the sides' `hashes`
-    second: np.ndarray
-    keys: np.ndarray  # of the two words together
-
-    @classmethod
-    def of(cls, first: Tokens, second: Tokens) -> "Candidates":
-        return cls(*_candidates(first.hashes, first.offsets, second.hashes, second.offsets))
-
-
-def align(first: Tokens, second: Tokens) -> Links:
-    """Learn word translations from these pairs by EM, and return the links on which the two directions agree."""
-    near = Candidates.of(first, second)
-    entries = distinct(near.keys)
-    places = near.first, near.second
-    del near
-    priors = _priors(*places, first.offsets, second.offsets)
+def _align(first: Tokens, second: Tokens) -> tuple[np.ndarray, np.ndarray]:
+    """Learn word translations by EM. Return the links on which both directions agree, as places in each side."""
+    at_first, at_second, keys = possible_links(first.hashes, first.offsets, second.hashes, second.offsets)
+    entries = distinct(keys)
+    del keys
+    priors = _priors(at_first, at_second, first.offsets, second.offsets)
     agreed = np.ones(len(priors), np.float32)
-    for given, at_given, at_produced in ((first, *places), (second, *places[::-1])):
+    for given, at_given, at_produced in ((first, at_first, at_second), (second, at_second, at_first)):
         words = distinct(given.hashes).ids[at_given[entries.firsts]]
         agreed *= link_probabilities(entries.ids, words, at_produced, priors)
     sure = agreed > SURE
-    return Links(places[0][sure], places[1][sure])
+    return at_first[sure], at_second[sure]
 
 
 def link_probabilities(entries: np.ndarray, words: np.ndarray, produced: np.ndarray, priors: np.ndarray) -> np.ndarray:
@@ -367,9 +345,10 @@ def _stems(folded: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarr
 
 
 @kernel
-def _candidates(
+def possible_links(
     first: np.ndarray, first_offsets: np.ndarray, second: np.ndarray, second_offsets: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Every two tokens that are near enough to be linked: their places in each side, and a key of the two words."""
     most = len(first) * (2 * REACH + 1)
     at_first, at_second, keys = np.empty(most, np.int32), np.empty(most, np.int32), np.empty(most, np.uint64)
     count = 0
