@@ -16,7 +16,7 @@ from sklearn.metrics import f1_score
 
 from selector import divergence
 from selector.divergence import cluster, matrix, predict_drop
-from selector.divergence.measures import MEASURES
+from selector.divergence.study import MEASURES
 
 TASKS = ("pos", "sentiment", "ner")
 VECTORS = 250

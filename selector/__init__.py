@@ -1,19 +1,19 @@
 """Choose and weigh training text by its closeness to a target."""
 
-from typing import TYPE_CHECKING
+import importlib
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 from selector.errors import DataError, SelectorError, UsageError
-from selector.lazy import importer
 
 if TYPE_CHECKING:
     from selector.adaptation.adapt import adapt
-    from selector.adaptation.tuning.tune import tune
+    from selector.adaptation.tune import tune
     from selector.api import Selection, Selector
     from selector.commands import explain, fit, index, schedule, score, select, weights
     from selector.corpus.corpus import Corpus
     from selector.divergence.mix import mix
-    from selector.evaluation.compare import compare
-    from selector.evaluation.evaluate import evaluate
+    from selector.evaluation.evaluate import compare, evaluate
     from selector.storage import storable
     from selector.summary import Summary
 
@@ -41,18 +41,33 @@ __all__ = [
     "weights",
 ]
 
+
+def _importer(package: str, homes: dict[str, str]) -> Callable[[str], Any]:
+    """Return a package's `__getattr__`, so that nobody waits for a library that they do not need.
+
+    `homes` has, for each module of selector, the names that it gives.
+    """
+    modules = {name: module for module, names in homes.items() for name in names.split()}
+
+    def find(name: str) -> Any:
+        if name not in modules:
+            raise AttributeError(f"module '{package}' has no attribute '{name}'")
+        return getattr(importlib.import_module(f"selector.{modules[name]}"), name)
+
+    return find
+
+
 if not TYPE_CHECKING:  # or a type checker would let any name pass
-    __getattr__ = importer(
+    __getattr__ = _importer(
         __name__,
         {
             "adaptation.adapt": "adapt",
-            "adaptation.tuning.tune": "tune",
+            "adaptation.tune": "tune",
             "api": "Selection Selector",
             "commands": "explain fit index schedule score select weights",
             "corpus.corpus": "Corpus",
             "divergence.mix": "mix",
-            "evaluation.compare": "compare",
-            "evaluation.evaluate": "evaluate",
+            "evaluation.evaluate": "compare evaluate",
             "storage": "storable",
             "summary": "Summary",
         },

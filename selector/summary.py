@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from selector import size_table
+from selector.result_tables import size_lines
 
 PASSED_OVER = {
     "without_tokens": "without tokens",
@@ -160,4 +160,4 @@ def _results(summary: Summary) -> Iterator[str]:
         if weights["expected_gain"] is not None:
             yield _gain(weights["expected_gain"], weights["exponent"])
     if sizes := summary.get("sizes"):
-        yield from size_table.lines(sizes)
+        yield from size_lines(sizes)

@@ -15,7 +15,7 @@ from sklearn.svm import LinearSVC
 from sklearn.utils.estimator_checks import check_estimator
 
 from selector import DataError, Selector, UsageError, adapt
-from selector.adaptation.classifier import classifier
+from selector.adaptation.text_classifier import classifier
 from selector.integrations import InstanceWeighting, target_folds
 
 PLAIN = {"use_beta": False, "target_weight": 1, "prune": 0, "bootstrap": "none"}

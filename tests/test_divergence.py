@@ -18,9 +18,9 @@ from sklearn.gaussian_process.kernels import RationalQuadratic
 from test_language_models import plain_kneser_ney
 
 from selector import UsageError, divergence
-from selector.divergence import models
+from selector.divergence import formulas
 from selector.divergence.drop import Line
-from selector.divergence.measures import MEASURES
+from selector.divergence.study import MEASURES
 from selector.text.counting import vocabulary_of
 from selector.text.text import Text
 
@@ -58,8 +58,8 @@ def test_perplexity_agrees_with_the_definition():
     source, target = TARGET[:150], TARGET[150:155]
     p, lines = plain_kneser_ney(source, 5), [("<s>", *line.split(), "</s>") for line in target]
     expected = stats.gmean([p(line[i], line[max(i - 4, 0) : i]) for line in lines for i in range(1, len(line))]) ** -1
-    model = models.language_model(Text.of(source).words, vocabulary_of(Text.of(source).words.hashes))
-    assert models.perplexity(model, Text.of(target).words) == pytest.approx(expected, rel=1e-4)
+    model = formulas.language_model(Text.of(source).words, vocabulary_of(Text.of(source).words.hashes))
+    assert formulas.perplexity(model, Text.of(target).words) == pytest.approx(expected, rel=1e-4)
 
 
 def test_wvv_agrees_with_gensim_on_the_words_themselves():
@@ -75,7 +75,7 @@ def test_wvv_agrees_with_gensim_on_the_words_themselves():
         model.train(target, total_examples=len(target), epochs=1)
         tokens = [model.wv.key_to_index[word] for line in target for word in line]
         theirs.append(np.square(model.wv.vectors - before)[tokens].mean())
-        ours.append(models.wvv(Text.of(mixture(0.5, 1)).words, Text.of(TARGET).words, seed))
+        ours.append(formulas.wvv(Text.of(mixture(0.5, 1)).words, Text.of(TARGET).words, seed))
     assert np.mean(ours) == pytest.approx(np.mean(theirs), rel=0.1)
 
 

@@ -73,7 +73,7 @@ SHORT = sorted({" ".join(line.split()[:3]) for line in TARGET})
     ],
 )
 def test_a_subset_that_holds_the_heldout_text_is_reported(caplog, monkeypatch, heldout, extra, found):
-    monkeypatch.setattr("selector.evaluation.leaks.SLICE_TOKENS", 100)
+    monkeypatch.setattr("selector.evaluation.heldout.SLICE_TOKENS", 100)
     (result,) = evaluate(heldout, POOL, [WANTED + extra])
     share = len(" ".join(found).split()) / len(" ".join(heldout).split())
     assert result["heldout_found"] == {"records": len(found), "share": pytest.approx(share)}

@@ -16,7 +16,7 @@ import selector
 from selector import Corpus, Selector, UsageError, divergence, integrations
 from selector.adaptation.heuristics import Heuristics
 from selector.cli.main import commands
-from selector.divergence.settings import Settings
+from selector.divergence.samples import Settings
 from selector.keywords import declared
 from selector.methods.registry import BUILT_IN, options_of
 from selector.model.weights import Flattening

@@ -12,7 +12,7 @@ from samples import COURT, KITCHEN, read_lines, read_objects, sentences, snapsho
 from scipy.optimize import minimize_scalar
 
 import selector
-from selector.divergence.mixture import shares_of
+from selector.divergence.mix import shares_of
 
 SEA = "wave tide hull mast anchor sail reef gull harbour storm deck oar".split()
 MIX = "mix --target wanted.txt --source kitchen.txt court.jsonl sea.txt"

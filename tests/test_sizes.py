@@ -10,7 +10,7 @@ from samples import COURT, KITCHEN, POOL, TARGET, read_lines, sentences, write_l
 
 import selector
 from selector import Selector, Summary, UsageError
-from selector.evaluation.measures import Yardstick
+from selector.evaluation.heldout import HeldOut
 from selector.text.language_models import estimate
 from selector.text.text import Text
 
@@ -32,12 +32,12 @@ def marked(rows, mark):
 @given(LINES, LINES, st.sampled_from([3, 20, 1000]))
 def test_perplexity_in_parts_is_that_of_the_whole_model(subset, heldout, part_tokens):
     words, held = Text.of(subset).words, Text.of(heldout).words
-    yardstick = Yardstick(held, Text.of(["a b x"]).words)
-    (model,) = estimate([words], yardstick.vocabulary, 3)
+    measured = HeldOut(held, Text.of(["a b x"]).words)
+    (model,) = estimate([words], measured.vocabulary, 3)
     expected = 2 ** (-model.table().sum_ngrams(held, 3).sum() / len(held.hashes))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("selector.evaluation.trigrams.PART_TOKENS", part_tokens)
-        assert yardstick.perplexity(words).value == pytest.approx(expected, rel=1e-4)
+        patch.setattr("selector.evaluation.heldout.PART_TOKENS", part_tokens)
+        assert measured.perplexity(measured.numbered(words))["value"] == pytest.approx(expected, rel=1e-4)
 
 
 @pytest.mark.parametrize(

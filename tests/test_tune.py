@@ -25,7 +25,7 @@ from samples import (
 
 import selector
 from selector import DataError, Selector
-from selector.adaptation.tuning.objectives import number_in
+from selector.adaptation.tune_objectives import number_in
 from selector.model.reranking import MEASURES, Diversity
 from selector.text.text import Text
 

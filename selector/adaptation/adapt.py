@@ -8,12 +8,10 @@ from typing import Any, NamedTuple, Unpack
 import numpy as np
 from sklearn.base import clone
 
-from selector.adaptation.classifier import classifier, judge
-from selector.adaptation.cross_validation import MIN_LABELLED, PLAIN
 from selector.adaptation.estimator import InstanceWeighting
-from selector.adaptation.heuristics import AUTO, Heuristics
+from selector.adaptation.heuristics import AUTO, MIN_LABELLED, ORIGINS, PLAIN, Heuristics
 from selector.adaptation.labelled import ADDED, Columns, Labelled, class_name, classes_of
-from selector.adaptation.objective import ORIGINS
+from selector.adaptation.text_classifier import classifier, judge
 from selector.corpus.corpus import Corpus, Data, input_files
 from selector.errors import DataError, UsageError
 from selector.files.outputs import Destination, Outputs
@@ -111,8 +109,7 @@ def _unseen(held: Labelled, trained_on: list[str]) -> Labelled:
         raise DataError("every text of the test set is in the labelled training data; give a --test of other records")
     if len(rows) < len(held):
         log.warning(f"left out {len(held) - len(rows):,} records of the test set that the labelled training data has")
-    columns: list[list[Any]] = [held.objects, held.texts, held.labels]
-    return Labelled(*([column[row] for row in rows] for column in columns))
+    return Labelled(*([column[row] for row in rows] for column in vars(held).values()))
 
 
 def _weigh(

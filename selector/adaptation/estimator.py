@@ -12,9 +12,19 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, has_fit_parameter
 
-from selector.adaptation.cross_validation import CANDIDATES, choose, held_out
-from selector.adaptation.heuristics import AUTO, Beliefs, Heuristics
-from selector.adaptation.objective import ORIGINS, SOURCE, UNLABELLED, Examples, checked_weights
+from selector.adaptation.heuristics import (
+    AUTO,
+    CANDIDATES,
+    ORIGINS,
+    SOURCE,
+    UNLABELLED,
+    Beliefs,
+    Examples,
+    Heuristics,
+    checked_weights,
+    choose,
+    held_out,
+)
 from selector.errors import UsageError, check_range
 from selector.model.weights import MILD, made_mild
 

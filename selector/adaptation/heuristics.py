@@ -1,20 +1,81 @@
-"""Jiang & Zhai's ways to set α, γ and the λ: pruning, a heavier target and bootstrapping."""
+"""Jiang & Zhai's (2007) objective as one weight per training example, and their heuristics for setting its terms.
+
+    λ_s / C_s Σ α β log p(y|x)  +  λ_tl / C_tl Σ log p(y|x)  +  λ_tu / C_tu Σ Σ γ(y) log p(y|x)
+
+The sums are over labelled source, labelled target and unlabelled target. Each C is the sum of the weights in its term.
+Pruning, a heavier target and bootstrapping set α, the λ and γ. Since each can hurt, cross-validation on the labelled
+target chooses among them.
+"""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
+from typing import Any
 
 import numpy as np
 
-from selector.adaptation.objective import SOURCE, TARGET, UNLABELLED, Examples
 from selector.errors import UsageError, check_choice, check_range
+from selector.progress import progress
 
+ORIGINS = ("source", "target", "unlabelled")
+SOURCE, TARGET, UNLABELLED = range(3)
 AUTO = "auto"
 Beliefs = Callable[[np.ndarray], np.ndarray]  # for some rows, each class's probability
-Learner = Callable[[Examples, np.ndarray], Beliefs]  # trains on examples with these weights
-
+Learner = Callable[["Examples", np.ndarray], Beliefs]  # trains on examples with these weights
 SOURCE_PRIOR = 10  # the source's class shares count as this many labelled target examples
+MIN_LABELLED = 10
+# In the order tried. The first value of each leaves the examples as they are.
+CANDIDATES: dict[str, tuple[Any, ...]] = {
+    "target_weight": (1, 5, 10, 20, "balanced"),
+    "use_beta": (False, True),
+    "prune": (0, "all"),
+    "bootstrap": ("none", "standard", "balanced"),
+}
+PLAIN = {name: values[0] for name, values in CANDIDATES.items()}
+UNCHECKED = {"target_weight": 1, "use_beta": True, "prune": 0, "bootstrap": "standard"}
+
+
+def checked_weights(name: str, values: Any) -> np.ndarray:
+    weights = np.asarray(values)
+    weights = weights if weights.dtype.kind == "f" else weights.astype(float)
+    if not (np.isfinite(weights) & (weights >= 0)).all():
+        raise UsageError(f"{name} must be finite and not negative; are these scores rather than weights?")
+    return weights
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Aligned columns. An unlabelled row stands once for each label that it may have, with that label's γ."""
+
+    row: np.ndarray  # of the features
+    origin: np.ndarray
+    label: np.ndarray  # the class's number
+    alpha: np.ndarray
+    beta: np.ndarray
+    gamma: np.ndarray
+
+    def where(self, mask: np.ndarray) -> "Examples":
+        return Examples(**{name: column[mask] for name, column in vars(self).items()})
+
+    def changed(self, places: np.ndarray, **values: Any) -> "Examples":
+        columns = {name: getattr(self, name).copy() for name in values}
+        for name, column in columns.items():
+            column[places] = values[name]
+        return replace(self, **columns)
+
+    def sizes(self) -> np.ndarray:
+        """How many examples each origin has left. In these proportions, the λ pool them plainly."""
+        return np.bincount(self.origin, self.alpha * self.gamma, len(ORIGINS))
+
+    def weights(self, lambdas: np.ndarray) -> np.ndarray:
+        """Scaled to sum to the examples in use: at a sum of 1, a learner's regularisation would swamp the data."""
+        products = self.alpha * self.beta * self.gamma
+        normalisers = np.bincount(self.origin, products, len(ORIGINS))
+        weights = products * (lambdas / np.where(normalisers > 0, normalisers, np.inf))[self.origin]
+        if not weights.any():
+            raise UsageError("no example has any weight left; check α, β and the λ")
+        return weights * len(np.unique(self.row[weights > 0])) / weights.sum()
 
 
 @dataclass(frozen=True)
@@ -112,3 +173,63 @@ def _surest(beliefs: np.ndarray, count: int, shares: np.ndarray | None) -> tuple
         taken = order[~sure[order]][: round(count * shares[label])]
         labels[taken], sure[taken] = label, True
     return labels, sure
+
+
+@dataclass(frozen=True)
+class Trial:
+    heuristics: Heuristics
+    accuracy: float
+    error: float  # Brier's score, which tells settings apart on far fewer labels than accuracy does
+
+
+def _applicable(examples: Examples) -> list[str]:
+    """The heuristics that these examples have the means for."""
+    source, target, unlabelled = (examples.origin == each for each in (SOURCE, TARGET, UNLABELLED))
+    usable = {
+        "target_weight": target.any() and source.any(),
+        "use_beta": (examples.beta != 1).any(),
+        "prune": len(np.unique(examples.label[target])) > 1 and source.any(),
+        "bootstrap": unlabelled.any() and not examples.gamma[unlabelled].any(),
+    }
+    return [name for name in CANDIDATES if usable[name]]
+
+
+def choose(
+    asked: Heuristics, examples: Examples, learn: Learner, folds: int, seed: int
+) -> tuple[Heuristics, list[Trial]]:
+    """Settles what is AUTO, one heuristic after another. A change has to lower the error to be kept."""
+    usable, automatic = _applicable(examples), [name for name in CANDIDATES if getattr(asked, name) == AUTO]
+    best = replace(asked, **{name: PLAIN[name] for name in automatic})
+    if best.prune and "prune" not in usable:
+        raise UsageError("--prune needs a source, and a labelled target with at least two classes")
+    if best.bootstrap != "none" and "bootstrap" not in usable:
+        raise UsageError("--bootstrap needs an unlabelled target, and sets γ itself")
+    usable = [name for name in usable if not (name == "target_weight" and asked.lambdas)]
+    best = replace(best, **{name: PLAIN[name] for name in PLAIN if name not in usable})
+    open_choices = [name for name in automatic if name in usable]
+    if np.count_nonzero(examples.origin == TARGET) < MIN_LABELLED or not open_choices:
+        return replace(best, **{name: UNCHECKED[name] for name in open_choices}), []  # type: ignore[arg-type]
+
+    def trial(heuristics: Heuristics) -> Trial:
+        totals = np.zeros(2)
+        for held in held_out(examples.origin, examples.label, folds, seed):
+            beliefs = learn(*heuristics.apply(examples.where(~held), learn))(examples.row[held])
+            truth = np.eye(beliefs.shape[1])[examples.label[held]]
+            totals += (beliefs.argmax(axis=1) == examples.label[held]).sum(), np.square(beliefs - truth).sum()
+        advance(1)
+        return Trial(heuristics, *(totals / np.count_nonzero(examples.origin == TARGET)).tolist())
+
+    with progress("cross-validating", 1 + sum(len(CANDIDATES[name]) - 1 for name in open_choices), "") as advance:
+        trials = [trial(best)]
+        for name in open_choices:
+            trials += [trial(replace(best, **{name: value})) for value in CANDIDATES[name][1:]]
+            best = min(trials, key=lambda each: each.error).heuristics
+    return best, trials
+
+
+def held_out(origins: np.ndarray, labels: np.ndarray, folds: int, seed: int) -> Iterator[np.ndarray]:
+    """Masks that deal out the labelled target, each class evenly."""
+    places = np.random.default_rng(seed).permutation(np.flatnonzero(origins == TARGET))
+    places = places[np.argsort(labels[places], kind="stable")]
+    for fold in range(min(folds, len(places))):
+        yield np.isin(np.arange(len(origins)), places[fold::folds])

@@ -65,7 +65,7 @@ class Columns:
 
     @classmethod
     def of(cls, first: Object, fields: list[str], label_field: str) -> "Columns":
-        return cls((len(fields) == 1 and key_of(first, fields[0])) or "text", key_of(first, label_field) or "label")
+        return cls((len(fields) == 1 and _key_of(first, fields[0])) or "text", _key_of(first, label_field) or "label")
 
     def check(self, records: Iterable[Object]) -> None:
         added = {*ADDED, KEPT + self.text, KEPT + self.label}
@@ -75,7 +75,7 @@ class Columns:
 
     def row(self, record: Object, text: str, label: Any, origin: str, *numbers: float) -> Object:
         """A field of one of those names that holds something else is kept under another."""
-        spelled = {key_of(record, key): key for key in (self.text, self.label)}
+        spelled = {_key_of(record, key): key for key in (self.text, self.label)}
         own = {spelled.get(name, name): value for name, value in record.items()}
         row = {self.text: text} | own | {self.label: label}
         if self.text in own and not _reads_as(own[self.text], text):
@@ -91,7 +91,7 @@ def _reads_as(value: Any, text: str) -> bool:
     return False
 
 
-def key_of(record: Object, field: str) -> str | None:
+def _key_of(record: Object, field: str) -> str | None:
     """How this record spells a field that is not nested."""
     with contextlib.suppress(BadField):
         return list(record)[find_column(field, list(record))]
@@ -99,7 +99,7 @@ def key_of(record: Object, field: str) -> str | None:
 
 
 def label_of(record: Object, field: str) -> Any:
-    key = key_of(record, field)
+    key = _key_of(record, field)
     try:
         label = record[key] if key else field_of(record, field)
     except BadField as problem:

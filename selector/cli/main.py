@@ -10,12 +10,15 @@ from typing import Any, NoReturn, cast
 import click
 
 from selector import __version__
-from selector.cli import adapt, cluster, compare, divergence, evaluate, explain, jobs, mix, predict_drop, tune
-from selector.cli.streams import guard_standard_streams
-from selector.cli.tables import printable
+from selector.cli.adapting import adapt, tune
+from selector.cli.evaluating import compare, evaluate, explain
+from selector.cli.measuring import cluster, divergence, mix, predict_drop
+from selector.cli.printing import guard_standard_streams
+from selector.cli.selecting import fit, index, schedule, score, select, weights
 from selector.errors import SelectorError, UsageError
 from selector.files.urls import without_secrets
 from selector.progress import log
+from selector.result_tables import printable
 
 
 class _InOrder(click.Group):
@@ -36,10 +39,10 @@ def commands() -> None:
     """
 
 
-for job in (jobs.select, jobs.score, jobs.weights, jobs.fit, jobs.schedule, jobs.index):
-    commands.add_command(job)
-for module in (evaluate, compare, explain, tune, adapt, divergence, mix, predict_drop, cluster):
-    commands.add_command(module.command)
+for command in (select, score, weights, fit, schedule, index):
+    commands.add_command(command)
+for command in (evaluate, compare, explain, tune, adapt, divergence, mix, predict_drop, cluster):
+    commands.add_command(command)
 
 
 class _Messages(logging.Handler):

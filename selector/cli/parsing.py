@@ -1,11 +1,20 @@
-"""What Click lacks: options that take all the paths after them, and help in sections."""
+"""Click's commands and options, made from the declarations in `selector.options`.
+
+It adds what Click lacks: options that take all the paths after them, and help in sections.
+"""
 
 import logging
 import os
+import stat
+import sys
+from collections.abc import Callable
 from typing import Any
 
 import click
 
+from selector.errors import UsageError, flag
+from selector.keywords import CORPUS, Declaration, Kind, declared
+from selector.methods import METHODS
 from selector.progress import log
 
 JOINER = "\0"  # the one character that no argument can hold
@@ -13,6 +22,19 @@ JOINER = "\0"  # the one character that no argument can hold
 SECTIONS = (
     "Input Objective Budget Schedule Output Search Heuristics Measures Clustering Method Cleaning Choosing".split()
 )
+MEASURE_NAMES = (
+    "Over words: js, kl, renyi, bhattacharyya, tvo, wvv, perplexity, pad. Over vectors: cosine, euclidean, manhattan, "
+    "wasserstein, mmd-gaussian, mmd-laplacian, mmd-rq, mmd-energy, coral, cmd, pad-vectors"
+)
+METHOD_NAMES = ", ".join(METHODS)
+# These come first in their sections of --help, in this order.
+LEADING = """
+    target pool model each target_pair pool_pair output_pair weights scores report annotate method avoid rerank
+    shortlist teacher teacher_budget dedup dedup_near exclude exclude_ngram cover have sample replace max_epochs
+    min_ess max_weight labelled label_field use_scores field target_field format target_format encoding
+    target_encoding encoder workers
+""".split()
+SHORT = {"top_k": ["-k"], "output": ["-o"]}
 SECTIONS += "Reading Weights Several Sentence Long Scores Language Neural Other Running".split()
 
 
@@ -28,15 +50,7 @@ class Words(Option):
     """Takes all the words after it. The callback gets them as one list of paths."""
 
     def __init__(self, names: list[str], help: str, metavar: str, section: str, required: bool = False) -> None:
-        super().__init__(
-            names,
-            help,
-            f"{metavar}...",
-            section,
-            multiple=True,
-            type=lambda text: text.split(JOINER),
-            required=required,
-        )
+        super().__init__(names, help, f"{metavar}...", section, multiple=True, required=required)
 
 
 class Command(click.Command):
@@ -88,9 +102,67 @@ def each_path(paths: Any) -> list[str]:
     return [path for each in paths for path in (each_path(each) if isinstance(each, list) else [os.fspath(each)])]
 
 
-def _as_paths(groups: list[list[str]], separate: bool) -> list[Any]:
+def _as_paths(groups: list[str], separate: bool) -> list[Any]:
     """Mark the words as paths, where Python would take strings for texts. `separate` keeps the groups apart."""
     from selector.corpus.corpus import Verbatim
 
-    marked = [list(map(Verbatim, group)) for group in groups]
+    marked = [list(map(Verbatim, group.split(JOINER))) for group in groups]
     return marked if separate else [path for group in marked for path in group]
+
+
+JSON = Option(["--json"], "Print JSON.", None, "Output")
+QUIET = Option(["-q", "--quiet"], "Print only warnings and errors.", None, "Running")
+NO_HEADER = Option(["--no-header"], "With numbered columns: the first row is a record.", None, "Reading")
+
+
+def output(help: str, metavar: str = "FILE", **settings: Any) -> Option:
+    return Option(["-o", "--output"], help, metavar, "Output", **settings)
+
+
+def corpus(name: str, help: str, required: bool = False) -> Option:
+    """Make the flag for a corpus that Python takes as an argument."""
+    return Words([name], help, "PATH", "Input", required)
+
+
+def command(group: type, *own: Option) -> Callable[[Callable[..., None]], Command]:
+    """Make a function a command, with its own flags and one for each of the group's options that is not among them."""
+    taken = {option.name for option in own}
+    shared = [_flag(name, each) for name, each in declared(group).items() if each.flag and name not in taken]
+    shared.sort(key=lambda option: LEADING.index(option.name) if option.name in LEADING else len(LEADING))
+    shared.insert([option.name for option in shared].index("header") + 1, NO_HEADER)
+    return click.command(cls=Command, params=[*own, *shared, QUIET])
+
+
+def _flag(name: str, declaration: Declaration) -> Option:
+    kind, shown = declaration.kind, declaration.flag
+    assert shown and shown.section
+    names = [*SHORT.get(name, ()), flag(name)]
+    help = shown.help.format(methods=METHOD_NAMES, measures=MEASURE_NAMES)
+    metavar = shown.metavar or kind.metavar
+    if kind is CORPUS:
+        return Words(names, help, "PATH", shown.section)
+    if not metavar:
+        return Option(names, help, None, shown.section)
+    parse = bool if metavar == "yes|no" else _parser_of(kind)
+    return Option(names, help, metavar, shown.section, type=parse, multiple=kind.repeats, nargs=len(metavar.split()))
+
+
+def _parser_of(kind: Kind) -> Callable[[str], Any]:
+    """Text is read as UTF-8 where the locale could not decode it. A path keeps its bytes, or it would not open."""
+    if kind.parse is str and os.PathLike not in kind.types:
+        return lambda argument: argument.encode(errors="surrogateescape").decode(errors="surrogateescape")
+
+    def convert(value: str) -> Any:
+        try:
+            return kind.parse(value)
+        except UsageError as error:
+            raise click.BadParameter(f"{error}.") from None
+
+    return kind.parse if isinstance(kind.parse, type) else convert
+
+
+def with_piped_pool(options: dict[str, Any]) -> dict[str, Any]:
+    """Make standard input the pool, if none is given and nothing else reads it."""
+    is_taken = any("-" in each_path(options.get(name, ())) for name in ("target", "general", "avoid", "labelled"))
+    has_data = sys.stdin and not stat.S_ISCHR(os.fstat(sys.stdin.fileno()).st_mode)  # not a terminal or /dev/null
+    return {"pool": "-", **options} if has_data and not is_taken and "index" not in options else options

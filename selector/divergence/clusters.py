@@ -2,24 +2,39 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, SupportsIndex, Unpack
+from typing import IO, Any, SupportsIndex, Unpack
 
 import numpy as np
 
-from selector.divergence.members import Membership, write_members
-from selector.divergence.pictures import Picture
-from selector.divergence.samples import Sample, name_of, named
-from selector.divergence.settings import Settings, files_of
-from selector.divergence.study import TOKENS_PER_VECTOR
-from selector.divergence.vectors import cosine
+from selector.corpus.corpus import Corpus
+from selector.divergence.formulas import cosine
+from selector.divergence.samples import (
+    TOKENS_PER_VECTOR,
+    Input,
+    Sample,
+    Settings,
+    files_of,
+    first_pieces,
+    named,
+    with_name,
+)
 from selector.encoders.encoder import unit
 from selector.errors import DataError, UsageError, check_range
-from selector.files.outputs import Outputs
+from selector.files.outputs import Destination, Outputs
 from selector.formats.strings import Strings
-from selector.keywords import Options, checked
+from selector.keywords import checked, pick
+from selector.model.ranker import Ranking
 from selector.options import ClusterCommand
+from selector.pictures import map_of_groups, open_picture, save
+from selector.pipeline.records import write_records
+from selector.progress import log
+from selector.scan.counts import Tally
+from selector.scan.piece import Scan
+from selector.scan.rows import Rows
+from selector.scan.runner import Runner
 from selector.text.counting import distinct, word_counts
-from selector.text.text import Text
+from selector.text.text import Text, has_tokens
+from selector.text.tokens import WORDS, Rules
 
 DIMENSIONS = 50
 MOST_CLUSTERS = 12  # of those tried when no number is given
@@ -27,7 +42,32 @@ RECORDS_PER_CLUSTER = 10
 POOL_VECTORS, TARGET_VECTORS = 2000, 300
 TYPICAL_WORDS, EXAMPLES = 10, 3
 MAPPED = 3000
-Embed = Callable[[Text], np.ndarray]
+
+
+@dataclass(frozen=True)
+class Clustering:
+    """The options that only `cluster` has."""
+
+    clusters: int | None = None
+    lexical: bool = False
+    picture: Destination | None = None
+    with_map: bool = False
+    pick: Any = None
+    output: Destination | None = None
+
+    def picked(self, has_pool: bool) -> list[int]:
+        if (self.pick is None) != (self.output is None):
+            raise UsageError("--pick and --output go together: the number of a cluster, and a file for its records")
+        if self.pick is None:
+            return []
+        if not has_pool:
+            raise UsageError("--pick takes the records of a cluster from a --pool, and not from --source corpora")
+        numbers = list(self.pick) if isinstance(self.pick, Iterable) else [self.pick]
+        if not numbers or not all(isinstance(number, SupportsIndex) and int(number) > 0 for number in numbers):
+            raise UsageError("--pick takes the numbers of clusters, which start at 1")
+        picked = sorted(set(map(int, numbers)))
+        _check_found(picked, self.clusters or picked[-1])
+        return picked
 
 
 @dataclass(frozen=True)
@@ -42,6 +82,30 @@ class _Mixture:
         return self.ranks[self.gaussians.predict(self.reduce(rows))]
 
 
+@dataclass(frozen=True)
+class Membership(Ranking):
+    """Scores a record by the number of its cluster, from 1, which it finds as for a sampled record."""
+
+    label: Callable[[Text], np.ndarray]  # from 0
+    record_bytes: int
+
+    @property
+    def rules(self) -> Rules:
+        return WORDS
+
+    @property
+    def languages(self) -> int:
+        return 1
+
+    def score(self, sides: list[Text]) -> np.ndarray:
+        numbers = np.full(len(sides[0]), -np.inf, np.float32)
+        pieces, records = first_pieces(Text(sides[0].strings.shorten(self.record_bytes)))
+        if len(records):
+            numbers[records] = self.label(pieces) + 1
+        numbers[~has_tokens(sides)] = -np.inf
+        return numbers
+
+
 @checked
 def cluster(
     pool: Any = None, *, sources: Any = (), target: Any = None, **options: Unpack[ClusterCommand]
@@ -50,48 +114,30 @@ def cluster(
 
     With `pick`, all the pool's records in the clusters of those numbers are written to `output`.
     """
-    given: Options = options
-    corpora = named(sources, "source")
-    if len(corpora) == 1 or (pool is None) == (not corpora) or (corpora and "clusters" in given):
+    asked, corpora = Clustering(**pick(options, Clustering)), named(sources, "source")
+    if len(corpora) == 1 or (pool is None) == (not corpora) or (corpora and asked.clusters is not None):
         raise UsageError("give a --pool to find clusters in, or else two or more --source corpora to compare")
-    check_range("clusters", given.get("clusters"), 2, 100)
-    picked = _picked(given, has_pool=pool is not None)
-    settings = Settings.asked(given if corpora else {"vectors": POOL_VECTORS, **given})
-    wanted = settings.open([] if target is None else [(name_of(target) or "target", target)], targets=1)
-    corpora = settings.open(corpora or [(name_of(pool) or "pool", pool)], targets=0)
-    with Outputs(files_of(wanted + corpora), workers=settings.workers) as outputs:
+    check_range("clusters", asked.clusters, 2, 100)
+    picked = asked.picked(has_pool=pool is not None)
+    settings = Settings.asked(options if corpora else {"vectors": POOL_VECTORS, **options})
+    wanted = settings.open([] if target is None else [with_name(target, "target")], "target")
+    inputs = settings.open(corpora or [with_name(pool, "pool")], "source")
+    with Outputs(files_of(wanted + inputs), workers=settings.workers) as outputs:
         if picked:
-            for side in corpora[0][1].whole.sides:
+            for side in inputs[0].data.whole.sides:
                 outputs.keep_out_of(side.searched, side.sources)
-        picture = Picture(outputs.open(given["picture"])) if "picture" in given else None
-        file = outputs.open(given["output"]) if picked else None
-        result, membership = _groups(wanted, corpora, settings, given)
+        picture = open_picture(asked.picture, outputs)
+        file = None if asked.output is None else outputs.open(asked.output)
+        result, membership = _groups(wanted, inputs, settings, asked)
         if file and membership:
             _check_found(picked, len(result["groups"]))
-            records = write_members(membership, picked, corpora[0][1], file, settings.workers)
+            records = _write_members(membership, picked, inputs[0].data, file, settings.workers)
             result["picked"] = {"clusters": picked, "records": records}
         if picture:
-            words_shown = 0 if pool is None else 3
-            groups = [
-                (" ".join([each["name"], *each["words"][:words_shown]]), each["points"]) for each in result["groups"]
-            ]
-            picture.scatter(groups, result.get("target_points"))
+            shown = 0 if pool is None else 3
+            groups = [(" ".join([each["name"], *each["words"][:shown]]), each["points"]) for each in result["groups"]]
+            save(map_of_groups(groups, result.get("target_points")), picture)
     return result
-
-
-def _picked(options: Options, has_pool: bool) -> list[int]:
-    if ("pick" in options) != ("output" in options):
-        raise UsageError("--pick and --output go together: the number of a cluster, and a file for its records")
-    if "pick" not in options:
-        return []
-    if not has_pool:
-        raise UsageError("--pick takes the records of a cluster from a --pool, and not from --source corpora")
-    numbers = list(options["pick"]) if isinstance(options["pick"], Iterable) else [options["pick"]]
-    if not numbers or not all(isinstance(number, SupportsIndex) and int(number) > 0 for number in numbers):
-        raise UsageError("--pick takes the numbers of clusters, which start at 1")
-    picked = sorted(set(map(int, numbers)))
-    _check_found(picked, options.get("clusters", picked[-1]))
-    return picked
 
 
 def _check_found(picked: list[int], clusters: int) -> None:
@@ -100,37 +146,36 @@ def _check_found(picked: list[int], clusters: int) -> None:
 
 
 def _groups(
-    wanted: list[tuple[str, Any]], corpora: list[tuple[str, Any]], settings: Settings, options: Options
+    wanted: list[Input], corpora: list[Input], settings: Settings, asked: Clustering
 ) -> tuple[dict[str, Any], Membership | None]:
     """Describe the corpora if there are several. Else describe the clusters of the one, and say how to tell them."""
     are_given = len(corpora) > 1
-    samples = settings.read(wanted + corpora, len(wanted), settings.vectors * TOKENS_PER_VECTOR)
+    samples = settings.read(wanted + corpora, settings.vectors * TOKENS_PER_VECTOR)
     size = min(settings.vectors, *(len(sample.text) for sample in samples[len(wanted) :]))
     sizes = [min(size, TARGET_VECTORS)] * len(wanted) + [size] * len(corpora)
     texts = list(map(_one_per_record, samples, sizes))
-    embed = _latent_semantics(texts, settings.seed) if "lexical" in options else _neural(settings)
+    embed = _latent_semantics(texts, settings.seed) if asked.lexical else settings.embedder()
     sets, membership = list(map(embed, texts)), None
 
     text, rows = Text(Strings.concat([each.strings for each in texts[len(wanted) :]])), np.vstack(sets[len(wanted) :])
     if are_given:
-        labels, names = np.repeat(np.arange(len(corpora)), size), [name for name, _ in corpora]
+        labels, names = np.repeat(np.arange(len(corpora)), size), [each.name for each in corpora]
+        populations = [sample.population for sample in samples[len(wanted) :]]
     else:
-        mixture = _mixture(rows, options.get("clusters"), settings.seed)
+        mixture = _mixture(rows, asked.clusters, settings.seed)
         membership = Membership(lambda pieces: mixture.labels(embed(pieces)), samples[-1].record_bytes)
         labels = mixture.labels(rows)
         names = [f"cluster {number + 1}" for number in range(labels.max() + 1)]
+        populations = [round(count / len(labels) * samples[-1].population) for count in np.bincount(labels).tolist()]
     silhouettes, groups = _silhouettes(rows, labels), []
     for number, (name, words) in enumerate(zip(names, _typical_words(text, labels))):
         members = np.flatnonzero(labels == number)
         central = members[np.argsort(-rows[members] @ rows[members].mean(axis=0), kind="stable")]
-        share = len(members) / len(labels)
         groups.append(
             {
                 "name": name,
-                "records": samples[len(wanted) + number].population
-                if are_given
-                else round(share * samples[-1].population),
-                "share": share,
+                "records": populations[number],
+                "share": len(members) / len(labels),
                 "silhouette": float(silhouettes[members].mean()),
                 "distance_to_target": cosine(rows[members], sets[0]) if wanted else None,
                 "words": words,
@@ -138,7 +183,7 @@ def _groups(
             }
         )
     result = {"sampled": len(labels), "silhouette": float(silhouettes.mean()), "groups": groups}
-    if "with_map" in options or "picture" in options:
+    if asked.with_map or asked.picture is not None:
         parts = [rows[labels == number] for number in range(len(groups))] + sets[: len(wanted)]
         for owner, points in zip([*groups, result], _map(parts, settings.seed)):
             owner["target_points" if owner is result else "points"] = points.tolist()
@@ -152,12 +197,7 @@ def _one_per_record(sample: Sample, size: int) -> Text:
     return sample.text.take(np.argsort(later, kind="stable")[:size])
 
 
-def _neural(settings: Settings) -> Embed:
-    encoder = settings.load_encoder()
-    return lambda text: encoder.vectors(text).astype(float)
-
-
-def _latent_semantics(texts: list[Text], seed: int) -> Embed:
+def _latent_semantics(texts: list[Text], seed: int) -> Callable[[Text], np.ndarray]:
     from sklearn.utils.extmath import randomized_svd
 
     from selector.methods.tfidf import Featurizer
@@ -224,3 +264,19 @@ def _map(parts: list[np.ndarray], seed: int) -> list[np.ndarray]:
     rows = np.vstack(parts)
     tsne = TSNE(perplexity=min(30, (len(rows) - 1) / 3), max_iter=500, init="random", random_state=seed)
     return np.split(tsne.fit_transform(_reducer(rows)(rows)), np.cumsum(list(map(len, parts)))[:-1])
+
+
+def _write_members(membership: Membership, picked: list[int], pool: Corpus, file: IO[bytes], workers: int) -> int:
+    """Write them in the pool's order, and return how many there are."""
+    tally, counts = Tally.of([], []), []
+
+    def members(block: Rows) -> Rows:
+        own = block.where(np.isin(block["score"], picked))
+        counts.append(len(own))
+        return own
+
+    blocks = Runner(workers).scan(Scan(membership, with_records=True), pool, again=False)
+    write_records(filter(len, map(members, tally.reported(map(tally.count, blocks), pool))), pool, 0, file, None)
+    if not sum(counts):
+        log.warning("no record starts with text of that cluster; split the pool's long records, or --pick another")
+    return sum(counts)

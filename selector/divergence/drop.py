@@ -7,9 +7,8 @@ from typing import Any, Unpack
 import numpy as np
 from scipy.special import stdtrit
 
-from selector.divergence.measures import MEASURES
-from selector.divergence.samples import name_of, named
-from selector.divergence.study import study
+from selector.divergence.samples import Settings, files_of, named, with_name
+from selector.divergence.study import MEASURES, measure_pairs
 from selector.errors import UsageError
 from selector.keywords import checked
 from selector.options import PredictDropCommand
@@ -68,10 +67,12 @@ def predict_drop(
     scores = np.array([score for _, score in known] + ([] if source_score is None else [source_score]), float)
     if len(known) < MIN_DOMAINS or not np.isfinite(scores).all():
         raise UsageError(f"give at least {MIN_DOMAINS} --known domains, each with a finite score")
-    corpora = [(name_of(target) or "target", target), *named([data for data, _ in known], "domain")]
-    corpora.append((name_of(source) or "source", source))
-    pairs = [(len(corpora) - 1, other) for other in range(len(known) + 1 + (source_score is not None))]
-    results = study(corpora, 1, pairs, [measure], options)
+    settings = Settings.asked(options)
+    inputs = settings.open([with_name(target, "target")], "target")
+    inputs += settings.open([*named([data for data, _ in known], "domain"), with_name(source, "source")], "source")
+    files_of(inputs)  # to refuse two that are standard input
+    pairs = [(len(inputs) - 1, other) for other in range(len(scores) + 1)]
+    results = measure_pairs(inputs, pairs, [measure], settings)
     new, *divergences = (result["measures"][measure] for result in results)
 
     line = Line(np.array(divergences), scores)
@@ -90,7 +91,7 @@ def predict_drop(
     score, margin = float(line.at(new)), line.margin(new)
     drop = None if source_score is None else source_score - score
     return {
-        "target": corpora[0][0],
+        "target": inputs[0].name,
         "measure": measure,
         "divergence": new,
         "score": score,
@@ -103,7 +104,7 @@ def predict_drop(
         "weak": bool(weak),
         "extrapolates": beyond,
         "known": [
-            {"corpus": name, "divergence": x, "score": float(y), "fitted": float(line.at(x))}
-            for (name, _), x, y in zip(corpora[1:], divergences, scores)
+            {"corpus": each.name, "divergence": x, "score": float(y), "fitted": float(line.at(x))}
+            for each, x, y in zip(inputs[1:], divergences, scores)
         ],
     }

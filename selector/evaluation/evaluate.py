@@ -1,30 +1,47 @@
-"""Did a subset help: its measures against held-out text, beside those of a random subset and of the pool."""
+"""`evaluate` and `compare`: did a subset help, and which method and size suit a target best."""
 
 import os
-from collections.abc import Sequence
-from dataclasses import asdict
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any, Unpack
 
-import numpy as np
-
-from selector.corpus.corpus import Corpus, Data
+from selector.amounts import read_count
+from selector.corpus.corpus import Corpus, Data, input_files
 from selector.corpus.excerpt import WHOLE_BYTES, Excerpt, Limits
+from selector.corpus.passages import as_for_fitting, with_passages
 from selector.corpus.sampling import ALL
 from selector.corpus.side import as_paths
-from selector.errors import UsageError
-from selector.evaluation.leaks import find_leak
-from selector.evaluation.measures import Yardstick
+from selector.errors import UsageError, check_range
+from selector.evaluation.heldout import (
+    CURVE_TOKENS,
+    HeldOut,
+    best_point,
+    check_leak,
+    read_reference,
+    shuffled,
+    split_target,
+)
+from selector.evaluation.report import open_report
+from selector.files.outputs import Outputs
 from selector.files.signatures import kind_named
-from selector.keywords import Options, checked
-from selector.native import random_keys
-from selector.options import EvaluateCommand
+from selector.keywords import Options, checked, pick
+from selector.methods.registry import make_methods, name_of, options_of
+from selector.model.fit import Fit, fit_excerpts
+from selector.model.preparing import within_bounds
+from selector.options import AnyMethod, CompareCommand, EvaluateCommand, MethodOptions
+from selector.pipeline.engine import Engine
+from selector.pipeline.job import named_files
+from selector.pipeline.plan import Plan
 from selector.pipeline.records import CONVERTED
+from selector.pipeline.run import Run
+from selector.pipeline.select import select
+from selector.pipeline.subset import Subset
 from selector.progress import log
+from selector.text.text import Text
 from selector.text.tokens import Tokens
 
-REFERENCE = Limits(50_000, 8 << 20)  # the pool sample behind the vocabulary
 BASELINE = Limits(ALL, WHOLE_BYTES, ALL)
-LEAK_SHARE = 0.01  # less is what texts of one kind have in common anyway
 
 
 @checked
@@ -39,37 +56,27 @@ def evaluate(
     source = Corpus.of(pool, options)
     corpora = [_open_subset(subset, options) for subset in subsets]
     excerpts = [Excerpt.read(corpus, "subset", seed) for corpus in corpora]
-    yardstick = yardstick_of(held, source, seed)
-    baseline = _whole_pool(yardstick, source, seed)
+    judge = HeldOut(held.sides[0].words, read_reference(source, seed).sides[0].words)
+    baseline = _whole_pool(judge, source, seed)
     control = Limits(ALL, 3 * max(each.nbytes for each in excerpts), ALL)
     chance = shuffled(Excerpt.read(source, "pool", seed + 1, control).sides[0].words, seed)
     results = []
     for corpus, excerpt in zip(corpora, excerpts):
         words = excerpt.sides[0].words
-        own = measured(yardstick, words) | {"heldout_found": check_leak(yardstick.heldout, words, corpus.name)}
-        random = measured(yardstick, chance.head(words.counts.sum()))
+        own = judge.measure(words) | {"heldout_found": check_leak(judge.words, words, corpus.name)}
+        random = judge.measure(chance.head(words.counts.sum()))
         results.append({"subset": corpus.name, **own, "random": random, "pool": baseline})
     return results
 
 
-def _whole_pool(yardstick: Yardstick, pool: Corpus, seed: int) -> dict[str, Any]:
+def _whole_pool(heldout: HeldOut, pool: Corpus, seed: int) -> dict[str, Any]:
     """Measure the pool as a subset would be. One that is too large for that is sampled."""
     excerpt = Excerpt.read(pool, "pool", seed, BASELINE)
     is_sampled = len(excerpt) + excerpt.blank < excerpt.population
     sampled_from, words = excerpt.population if is_sampled else None, excerpt.sides[0].words
     del excerpt  # its text takes more memory than the measures do
-    leak = check_leak(yardstick.heldout, words, "the pool's sample" if is_sampled else "the whole pool")
-    return measured(yardstick, words) | {"heldout_found": leak, "sampled_from": sampled_from}
-
-
-def check_leak(heldout: Tokens, words: Tokens, name: str) -> dict[str, Any]:
-    leak = find_leak(heldout, words)
-    if leak.share >= LEAK_SHARE:
-        log.warning(
-            f"{name} holds {leak.share:.0%} of the held-out text ({leak.records:,} of its {len(heldout):,} "
-            "records, whole or in part), which flatters its measures; hold out other text, or select with --exclude"
-        )
-    return asdict(leak)
+    leak = check_leak(heldout.words, words, "the pool's sample" if is_sampled else "the whole pool")
+    return heldout.measure(words) | {"heldout_found": leak, "sampled_from": sampled_from}
 
 
 def _open_subset(subset: Data | Corpus, options: Options) -> Corpus:
@@ -80,18 +87,71 @@ def _open_subset(subset: Data | Corpus, options: Options) -> Corpus:
     )
 
 
-def read_reference(pool: Corpus, seed: int) -> Excerpt:
-    return Excerpt.read(pool, "pool", seed, REFERENCE)
+@checked
+def compare(
+    target: Data | Corpus,
+    pool: Data | Corpus,
+    methods: Sequence[AnyMethod] = ("blend", "ce-diff", "dsir"),
+    **options: Unpack[CompareCommand],
+) -> dict[str, Any]:
+    """Fit each method on four fifths of the target, and judge its subsets by the last fifth.
+
+    All are measured at `tokens`, by default the size at which the first method's perplexity is lowest.
+    """
+    given: Options = options
+    is_one = isinstance(methods, str) or not isinstance(methods, Iterable)
+    engines = _engines([methods] if is_one else list(methods), given)
+    size = read_count(given["tokens"]) if "tokens" in given else None
+    check_range("tokens", size, 1)
+    wanted = as_for_fitting(Corpus.of_target(target, given, given.get("target_pair")), given)
+    source = with_passages(Corpus.of(pool, given, given.get("pool_pair")), given)
+    with Outputs(input_files([wanted, source]) + named_files(given)) as outputs:
+        report = open_report(given, outputs)
+        seed = given.get("seed", 0)
+        kept, held = split_target(Excerpt.read(wanted, "target", seed))
+        heldout = HeldOut(held.sides[0].words, read_reference(source, seed).sides[0].words)
+        results = []
+        for name in engines:
+            log.info(f"Trying {name}.")
+            started = time.perf_counter()
+            engines[name] = replace(engines[name], fit=fit_to_excerpt(engines[name], kept, source))
+            ranked = _words_of(_best(engines[name], source, max(CURVE_TOKENS, size or 0)))
+            seconds = round(time.perf_counter() - started, 2)
+            curve = heldout.curve(ranked)
+            size = size or best_point(curve)["tokens"]
+            at_size = heldout.measure(ranked.head(size))
+            results.append({"method": name, "seconds": seconds, **at_size, "curve": curve, "best": best_point(curve)})
+
+        winner = min(results, key=lambda result: result["best"]["perplexity"]["value"])
+        best = {"method": winner["method"], **winner["best"], "is_largest": winner["best"] is winner["curve"][-1]}
+        comparison = {"heldout_records": len(held), "tokens": size, "methods": results, "best": best}
+        if report:
+            report.write_comparison(comparison, _best(engines[best["method"]], source, best["tokens"]))
+        return comparison
 
 
-def yardstick_of(held: Excerpt, pool: Corpus, seed: int) -> Yardstick:
-    return Yardstick(held.sides[0].words, read_reference(pool, seed).sides[0].words)
+def fit_to_excerpt(engine: Engine, target: Excerpt, pool: Corpus) -> Fit:
+    return fit_excerpts(engine.recipe, [within_bounds(target, engine.recipe)], pool, engine.runner(pool))
 
 
-def measured(yardstick: Yardstick, words: Tokens) -> dict[str, Any]:
-    measures = {name: asdict(estimate) for name, estimate in yardstick.measure(words).items()}
-    return {"records": len(words), "tokens": int(words.counts.sum()), "measures": measures}
+def _best(engine: Engine, pool: Corpus, tokens: int) -> Subset:
+    run = Run(engine, pool, Plan.asked({"tokens": tokens}))
+    return Subset(run, select(run), engine.flattening).finish()
 
 
-def shuffled(words: Tokens, seed: int) -> Tokens:
-    return words.take(np.argsort(random_keys(np.arange(len(words)), seed, b"control")))
+def _words_of(subset: Subset) -> Tokens:
+    return Tokens.concat([Text(subset.texts(block)).words for block in subset.records])
+
+
+def _engines(methods: list[Any], options: Options) -> dict[str, Engine]:
+    """Give each method, and the random control, those of the methods' options that it has."""
+    by_name = {name_of(method): method for method in [*methods, "random"]}
+    if any(by_name[name_of(method)] != method for method in methods):
+        raise UsageError("two of the methods have the same name; give each its own function or class")
+    own = pick(options, MethodOptions)
+    make_methods(list(by_name.values()), own)  # to refuse an option that none has
+    common = {name: value for name, value in options.items() if name not in own}
+    return {
+        name: Engine.asked(common | {"method": method} | {key: own[key] for key in own if key in options_of(method)})
+        for name, method in by_name.items()
+    }

@@ -1,25 +1,38 @@
-"""What goes on the report of a selection or of a comparison."""
+"""The report of a selection or of a comparison: one self-contained HTML page."""
 
+import html
+from collections.abc import Container, Iterable, Sequence
 from typing import IO, Any
 
 import numpy as np
 
-from selector import size_table
 from selector.corpus.excerpt import Excerpt, Limits
 from selector.errors import UsageError
-from selector.evaluation.accounts import add_accounts
 from selector.evaluation.explanation import explain, explain_model
-from selector.evaluation.page import CHOSEN, POOL, TARGET, Page
+from selector.evaluation.heldout import Curve, best_point
 from selector.evaluation.sizes import Sizes
-from selector.evaluation.tables import comparison_rows, verdict
-from selector.evaluation.trial import Curve, best_point
 from selector.files.outputs import Outputs
 from selector.keywords import Options
+from selector.pictures import CHOSEN, POOL, TARGET, histograms, new_figure, size_curves
 from selector.pipeline.run import Run
 from selector.pipeline.subset import Subset
+from selector.result_tables import SIZE_HEADER, comparison_table, size_advice, size_cells, verdict
 from selector.scan.rows import Rows, column
-from selector.summary import Summary
+from selector.summary import PASSED_OVER, Summary
 
+RECORD_CHARACTERS = 300
+UNBROKEN_CHARACTERS = 24
+STYLE = """
+body { font: 15px/1.45 system-ui, sans-serif; color: #1c2430; max-width: 1080px; margin: 2em auto; padding: 0 1em }
+main { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(100%, 440px), 1fr)); gap: .5em 2.5em }
+section { min-width: 0; overflow-x: auto } section.wide { grid-column: 1 / -1 }
+h1 { margin-bottom: .2em } h2 { font-size: 1.05em; margin-bottom: .3em } p { margin: .2em 0 }
+svg { width: 100%; height: auto } table { border-collapse: collapse; width: 100%; font-size: .92em }
+td, th { text-align: left; vertical-align: top; padding: .15em .7em .15em 0; border-bottom: 1px solid #e4e8ee }
+td { min-width: 14em } td.short { min-width: 0; white-space: nowrap } tr.marked { background: #e8f1fa }
+table + p { margin-top: .6em } td, pre { overflow-wrap: anywhere; unicode-bidi: plaintext }
+pre { white-space: pre-wrap; background: #f3f5f8; padding: .7em }
+"""
 SHOWN = 8
 PULLS = 12
 PLOTTED = 100_000
@@ -32,12 +45,73 @@ ABOUT_SIZES = [
     "Perplexity is a trigram model's, on the target's last fifth. It is of as many tokens as ranked by a second fit, "
     "which has not seen that fifth.",
 ]
+FILES = 25
+UNITS = ("records", "tokens")
+Amount = dict[str, int]  # in each of those
+
+
+class Page:
+    """Everything that comes from a corpus or a file name is escaped here."""
+
+    def __init__(self) -> None:
+        self._sections: list[str] = []
+
+    def add(self, title: str, body: str, wide: bool = False) -> None:
+        """The body is HTML already."""
+        heading = f"<h2>{_escape(title)}</h2>" if title else ""
+        self._sections.append(f'<section class="{"wide" * wide}">{heading}{body}</section>')
+
+    def text(self, title: str, lines: Iterable[str], wide: bool = False) -> None:
+        self.add(title, _paragraphs(lines), wide)
+
+    def code(self, title: str, text: str) -> None:
+        self.add(title, f"<pre>{_escape(text)}</pre>", wide=True)
+
+    def table(
+        self,
+        title: str,
+        header: Sequence[str],
+        rows: Iterable[Sequence[object]],
+        wide: bool = False,
+        marked: Container[int] = (),
+        notes: Iterable[str] = (),
+    ) -> None:
+        """The `marked` rows stand out, and the `notes` go underneath."""
+        lines = ["<tr>" + "".join(f"<th>{_escape(cell)}</th>" for cell in header) + "</tr>"]
+        for number, row in enumerate(rows):
+            start = '<tr class="marked">' if number in marked else "<tr>"
+            lines.append(start + "".join(_cell(str(cell)) for cell in row) + "</tr>")
+        self.add(title, f"<table>{''.join(lines)}</table>{_paragraphs(notes)}", wide)
+
+    def html(self, title: str) -> bytes:
+        return (
+            '<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">'
+            "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">"
+            f"<title>{_escape(title)}</title><style>{STYLE}</style><h1>{_escape(title)}</h1>"
+            f"<main>{''.join(self._sections)}</main></html>\n"
+        ).encode(errors="replace")
+
+
+def _paragraphs(lines: Iterable[str]) -> str:
+    return "".join(f"<p>{_escape(line)}</p>" for line in lines)
+
+
+def _cell(text: str) -> str:
+    """Beside a column of long texts, a short cell would be broken at every character."""
+    start = '<td class="short">' if len(text) <= UNBROKEN_CHARACTERS else "<td>"
+    shown = text if len(text) <= RECORD_CHARACTERS else text[:RECORD_CHARACTERS] + "…"
+    return f"{start}{_escape(shown)}</td>"
+
+
+def _escape(text: str) -> str:
+    return html.escape(text).replace("\0", "␀")
 
 
 class Report:
     """Made before the long work, so that a missing library is refused at once."""
 
     def __init__(self, file: IO[bytes], command_line: str | None) -> None:
+        new_figure()
         self._page, self._file, self._command_line = Page(), file, command_line
 
     def write(self, subset: Subset, summary: Summary, sizes: Sizes | None) -> None:
@@ -54,16 +128,15 @@ class Report:
         self._finish("Selection report", subset, curves)
 
     def write_comparison(self, comparison: dict[str, Any], best: Subset) -> None:
-        header, *rows = comparison_rows(comparison)
         self._page.text("", [verdict(comparison), "The charts and records below are of that subset."], wide=True)
-        self._page.table(f"At {comparison['tokens']:,} tokens", header, rows, wide=True)
+        self._page.table(f"At {comparison['tokens']:,} tokens", *comparison_table(comparison), wide=True)
         self._finish("Comparison of methods", best, {each["method"]: each["curve"] for each in comparison["methods"]})
 
     def _finish(self, title: str, subset: Subset, curves: dict[str, Curve]) -> None:
         sample = Excerpt.read(subset.run.pool, "pool", subset.run.engine.recipe.seed, SAMPLE)
         summary = subset.summary(with_weights=False)
         _add_charts(self._page, subset, summary["selected"], sample, curves)
-        add_accounts(self._page, summary["accounts"])
+        _add_accounts(self._page, summary["accounts"])
         _add_pulls(self._page, subset.run, sample)
         _add_records(self._page, subset, sample)
         if self._command_line:
@@ -82,21 +155,21 @@ def open_report(options: Options, outputs: Outputs) -> Report | None:
 def _add_sizes(page: Page, rows: list[dict[str, Any]]) -> None:
     page.table(
         "Sizes",
-        size_table.HEADER,
-        map(size_table.cells, rows),
+        SIZE_HEADER,
+        map(size_cells, rows),
         wide=True,
         marked=[number for number, row in enumerate(rows) if row["marks"]],
-        notes=[*size_table.advice(rows), *ABOUT_SIZES],
+        notes=[*size_advice(rows), *ABOUT_SIZES],
     )
 
 
 def _add_charts(page: Page, subset: Subset, chosen: dict[str, Any], sample: Excerpt, curves: dict[str, Curve]) -> None:
     model = subset.run.model
     scores = [("pool sample", model.live_sample_scores, POOL), ("target, held out", model.target_scores, TARGET)]
-    page.histograms("Scores", "score", scores, cut=chosen["lowest_score"])
+    page.add("Scores", histograms("score", scores, cut=chosen["lowest_score"]))
     if curves:
         best = best_point(curves[model.settings["method"]])
-        page.curves(f"Size: perplexity is lowest at {best['tokens']:,} tokens", curves, chosen["tokens"])
+        page.add(f"Size: perplexity is lowest at {best['tokens']:,} tokens", size_curves(curves, chosen["tokens"]))
     elif subset.run.target_names:
         page.text("Size", ["With --share no one threshold gives a subset. Run each target alone for its sizes."])
     else:
@@ -104,13 +177,13 @@ def _add_charts(page: Page, subset: Subset, chosen: dict[str, Any], sample: Exce
     step = len(subset) // PLOTTED + 1
     plotted = [block.take(np.arange(0, len(block), step)) for block in subset.numbers]
     weights = np.concatenate([np.empty(0), *map(subset.weights_of, plotted)])
-    page.histograms("Weights", "β", [("selected", weights, CHOSEN)])
+    page.add("Weights", histograms("β", [("selected", weights, CHOSEN)]))
     lengths = [
         ("pool sample", sample.sides[0].words.counts, POOL),
         ("target", np.concatenate([part.target_words.counts for part in model.parts]), TARGET),
         ("selected", column(plotted, "tokens", np.int32), CHOSEN),
     ]
-    page.histograms("Lengths", "tokens", lengths, log=True)
+    page.add("Lengths", histograms("tokens", lengths, scale="log"))
 
 
 def _add_pulls(page: Page, run: Run, sample: Excerpt) -> None:
@@ -157,3 +230,41 @@ def _described(subset: Subset, shown: Rows, columns: list[str]) -> list[tuple[An
     origins = subset.origins(shown)
     scores = (f"{score:.3f}" for score in shown["score"])
     return list(zip(scores, *(origins[name] for name in columns), subset.texts(shown).texts()))
+
+
+def _add_accounts(page: Page, accounts: dict[str, Any]) -> None:
+    _add_amounts(page, "What became of the pool", "", _fates(accounts).items(), accounts["read"])
+    if "targets" in accounts:
+        chosen = [(each["target"], each["selected"]) for each in accounts["targets"]]
+        total = {unit: sum(amount[unit] for _, amount in chosen) for unit in UNITS}
+        _add_amounts(page, "What each target chose", "target", chosen, total)
+    _add_files(page, accounts)
+
+
+def _add_amounts(page: Page, title: str, heading: str, amounts: Iterable[tuple[str, Amount]], total: Amount) -> None:
+    rows = []
+    for name, amount in amounts:
+        records, tokens = ([f"{amount[unit]:,}", f"{amount[unit] / max(total[unit], 1):.1%}"] for unit in UNITS)
+        rows.append([name, *records, *tokens])
+    page.table(title, [heading, "records", "share", "tokens", "share"], rows)
+
+
+def _add_files(page: Page, accounts: dict[str, Any]) -> None:
+    files = sorted(accounts["files"], key=lambda file: -file["selected"]["records"])
+    title = "Records (and tokens) by file"
+    if len(files) > FILES:
+        title += f": the {FILES} of {len(files):,} that gave most"
+    rows = (
+        [file["file"], *(f"{each['records']:,} ({each['tokens']:,})" for each in _fates(file).values())]
+        for file in files[:FILES]
+    )
+    page.table(title, ["file", *_fates(accounts)], rows, wide=True)
+
+
+def _fates(balance: dict[str, Any]) -> dict[str, Amount]:
+    dropped = {
+        f"dropped: {PASSED_OVER.get(reason, reason.replace('_', ' '))}": amount
+        for reason, amount in balance["dropped"].items()
+    }
+    rest = {"not selected": balance["not_selected"], "selected": balance["selected"]}
+    return {"read": balance["read"]} | dropped | rest

@@ -7,16 +7,23 @@ target, so perplexity is of as many tokens as ranked by a second model, which ha
 import contextlib
 import logging
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from selector.corpus.batch import Batch
 from selector.errors import DataError, UsageError
-from selector.evaluation.evaluate import read_reference, shuffled
-from selector.evaluation.measures import Yardstick
-from selector.evaluation.trial import CURVE_POINTS, CURVE_TOKENS, Curve, curve_of, split_target
+from selector.evaluation.heldout import (
+    CURVE_POINTS,
+    CURVE_TOKENS,
+    Curve,
+    HeldOut,
+    best_point,
+    read_reference,
+    shuffled,
+    split_target,
+)
 from selector.files.spool import Spool
 from selector.formats.strings import offsets_of
 from selector.keywords import Options
@@ -27,9 +34,9 @@ from selector.pipeline.run import Run
 from selector.pipeline.select import select
 from selector.pipeline.subset import Subset
 from selector.progress import log
+from selector.result_tables import BEST, CUTOFF, OWN
 from selector.scan.budget import Budget, tokens_of
 from selector.scan.rows import Rows, column, regroup
-from selector.size_table import BEST, CUTOFF, OWN
 from selector.strategies.top import Top
 from selector.text.text import Text
 from selector.text.tokens import take_runs
@@ -47,15 +54,15 @@ class Sizes:
 
 
 @dataclass(frozen=True)
-class _Judge:
-    """A model that has not seen some of the target, and the yardstick of that part."""
+class _SecondFit:
+    """A model that has not seen some of the target, and that part."""
 
     model: Model
-    yardstick: Yardstick
+    heldout: HeldOut
     chance: Curve
 
     @classmethod
-    def of(cls, run: Run) -> "_Judge | None":
+    def of(cls, run: Run) -> "_SecondFit | None":
         """Return nothing if the target is not at hand, or is too small to hold a part out."""
         fit, seed = run.engine.fit, run.engine.recipe.seed
         if not (fit and fit.targets and fit.again):
@@ -69,14 +76,14 @@ class _Judge:
             model = fit.again([kept]).model
         except DataError:
             return None
-        yardstick = Yardstick(held.sides[0].words, words)
-        return cls(model, yardstick, curve_of(yardstick, shuffled(words, seed)))
+        heldout = HeldOut(held.sides[0].words, words)
+        return cls(model, heldout, heldout.curve(shuffled(words, seed)))
 
 
 class _Ranking:
     """The best of the records that pass the run's filters, up to `CURVE_TOKENS`."""
 
-    def __init__(self, run: Run, judge: _Judge | None) -> None:
+    def __init__(self, run: Run, second: _SecondFit | None) -> None:
         rows, is_whole = _best_rows(run)
         scores = column(rows, "score", np.float32)
         self._order = np.argsort(-scores, kind="stable")
@@ -87,33 +94,33 @@ class _Ranking:
         self._ends = np.flatnonzero(np.append(self._scores[1:] < self._scores[:-1], is_whole and len(scores) > 0)) + 1
         self._lengths = column(rows, "tokens", np.int64)
         self._texts: Spool[Rows] = Spool()
-        self._judge, self._workers = judge, run.runner.workers
+        self._second, self._workers = second, run.runner.workers
         self._read(run, rows)
 
     def _read(self, run: Run, rows: Spool[Rows]) -> None:
-        """Keep the texts on disk, and their words in memory in the judge's order."""
-        judge = self._judge
+        """Keep the texts on disk, and their words in memory in the second fit's order."""
+        second = self._second
 
         def describe(both: tuple[Rows, Batch]) -> tuple[Rows, np.ndarray]:
             block, sides = both[0], [Text(strings) for strings in both[1].texts()]
             block = block.only("index").plus(text=sides[0].strings.shorten(4 * EXAMPLE_CHARACTERS))
-            if not judge:
+            if not second:
                 return block, np.empty(0, np.int32)
-            block = block.plus(score=judge.model.score(sides), hash=sides[0].fingerprints)
-            return block, judge.yardstick.numbered(sides[0].words)
+            block = block.plus(score=second.model.score(sides), hash=sides[0].fingerprints)
+            return block, second.heldout.numbered(sides[0].words)
 
         offsets = offsets_of(self._lengths + 1)
-        words, filled = np.empty(offsets[-1] if judge else 0, np.int32), 0
+        words, filled = np.empty(offsets[-1] if second else 0, np.int32), 0
         for block, own in ordered_map(describe, run.runner.revisit(rows, run.pool, again=True), run.runner.workers):
             self._texts.append(block)
             words[filled : filled + len(own)] = own
             filled += len(own)
-        if judge:
+        if second:
             order = np.argsort(-column(self._texts, "score", np.float32), kind="stable")
             self._offsets = offsets_of(self._lengths[order] + 1)
             self._words = take_runs(words, offsets[order], self._offsets)
             # Held-out records that the pool has would favour whichever size first takes them in.
-            self._yardstick = judge.yardstick.without(column(self._texts, "hash", np.uint64))
+            self._heldout = second.heldout.without(column(self._texts, "hash", np.uint64))
 
     def halvings(self) -> list[int]:
         """Return numbers of records whose tokens about halve, from the most that there are."""
@@ -161,11 +168,11 @@ class _Ranking:
         return next((each for each in rounded if below < np.float32(each) <= lowest), float(lowest))
 
     def _perplexity(self, tokens: int) -> dict[str, float] | None:
-        if not (self._judge and self._yardstick):
+        if not (self._second and self._heldout):
             return None
         totals = self._offsets - np.arange(len(self._offsets))
         records = max(int(np.searchsorted(totals, tokens, "right")) - 1, 1)
-        return asdict(self._yardstick.perplexity_of(self._words[: self._offsets[records]]))
+        return self._heldout.perplexity(self._words[: self._offsets[records]])
 
 
 def wants_sizes(options: Options) -> bool:
@@ -186,8 +193,8 @@ def sizes_asked(subset: Subset, options: Options) -> Sizes | None:
 
 def _measure(subset: Subset) -> Sizes:
     with _without_warnings():
-        judge = _Judge.of(subset.run)
-        ranking = _Ranking(subset.run, judge)
+        second = _SecondFit.of(subset.run)
+        ranking = _Ranking(subset.run, second)
         cutoff = _cutoff_of(subset.run.engine.model)
     marked = {
         CUTOFF: None if cutoff is None else ranking.reaching(cutoff),
@@ -199,12 +206,12 @@ def _measure(subset: Subset) -> Sizes:
     rows = ranking.rows(sorted({*counts, *apart, *halvings[-1:]}))
 
     measured = [row for row in rows if row["perplexity"]]
-    marked[BEST] = min(measured, key=lambda row: row["perplexity"]["value"])["records"] if measured else None
+    marked[BEST] = best_point(measured)["records"] if measured else None
     for row in rows:
         row["marks"] = [mark for mark in (CUTOFF, BEST, OWN) if marked[mark] == row["records"]]
     if len(subset) and not marked[OWN]:
         rows.append(_unranked_row(subset))
-    return Sizes(sorted(rows, key=lambda row: row["tokens"]), judge.chance if judge else [])
+    return Sizes(sorted(rows, key=lambda row: row["tokens"]), second.chance if second else [])
 
 
 def _best_rows(run: Run) -> tuple[Spool[Rows], bool]:

@@ -2,12 +2,13 @@
 
 from typing import TYPE_CHECKING
 
-from selector.lazy import importer
+from selector import _importer
 
 if TYPE_CHECKING:
     from selector.adaptation.estimator import InstanceWeighting, target_folds
-    from selector.integrations.domain_heads import DomainAdversary, DomainSeparation
     from selector.integrations.domain_losses import (
+        DomainAdversary,
+        DomainSeparation,
         cmd_loss,
         coral_loss,
         difference_loss,
@@ -46,11 +47,11 @@ __all__ = [
     "weighted_loss",
 ]
 
-__getattr__ = importer(
+__getattr__ = _importer(
     __name__,
     {
-        "integrations.domain_heads": "DomainAdversary DomainSeparation",
         "integrations.domain_losses": (
+            "DomainAdversary DomainSeparation "
             "cmd_loss coral_loss difference_loss mmd_loss reversal_schedule reverse_gradient wasserstein_loss"
         ),
         "integrations.domain_trainer": "DomainTrainer",

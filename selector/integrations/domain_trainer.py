@@ -10,8 +10,15 @@ from typing import Any
 import numpy as np
 
 from selector.errors import DataError, UsageError, check_range, nearest
-from selector.integrations.domain_heads import DomainAdversary, DomainSeparation
-from selector.integrations.domain_losses import cmd_loss, coral_loss, mmd_loss, reversal_schedule, wasserstein_loss
+from selector.integrations.domain_losses import (
+    DomainAdversary,
+    DomainSeparation,
+    cmd_loss,
+    coral_loss,
+    mmd_loss,
+    reversal_schedule,
+    wasserstein_loss,
+)
 from selector.integrations.for_torch import torch, weighted_sum
 from selector.integrations.for_transformers import IGNORED, WeightedTrainer, cross_entropies
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from selector.adaptation.objective import checked_weights
+from selector.adaptation.heuristics import checked_weights
 from selector.errors import UsageError, import_extra
 from selector.formats.score_files import read_numbers
 

@@ -1,7 +1,4 @@
-"""Logistic regression for many classes and sparse features, by dual coordinate ascent (Shalev-Shwartz & Zhang 2016).
-
-It touches only the weights of the features that an example has. scikit-learn's solvers take twenty times as long.
-"""
+"""A light text classifier, to try weights on: logistic regression on tf-idf of words and pairs of words."""
 
 from typing import Any
 
@@ -9,6 +6,8 @@ import numpy as np
 from scipy.sparse import csr_matrix, hstack
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import f1_score, roc_auc_score
 
 from selector.native import inline, kernel, zeros
 
@@ -17,8 +16,27 @@ TOLERANCE = 0.003  # of the duality gap, in nats an example
 CONSTANT = 0.3  # the feature whose weights are the intercepts; a larger one slows the ascent
 
 
+def classifier(classes: int, seed: int) -> Any:
+    if classes == 2:
+        return LogisticRegression(C=10, solver="liblinear", dual=True, max_iter=1000, tol=0.01, random_state=seed)
+    return SoftmaxRegression(C=10, random_state=seed)
+
+
+def judge(model: Any, features: Any, labels: np.ndarray) -> dict[str, float]:
+    """AUC is given for two classes."""
+    predicted = model.predict(features)
+    scores = {"accuracy": (predicted == labels).mean(), "macro_f1": f1_score(labels, predicted, average="macro")}
+    if len(model.classes_) == 2 and set(labels) == set(model.classes_):
+        scores["auc"] = roc_auc_score(labels, model.predict_proba(features)[:, 1])
+    return {name: float(value) for name, value in scores.items()}
+
+
 class SoftmaxRegression(ClassifierMixin, BaseEstimator):
-    """`C` is as in scikit-learn's `LogisticRegression`."""
+    """For many classes and sparse features, by dual coordinate ascent (Shalev-Shwartz & Zhang 2016).
+
+    It touches only the weights of the features that an example has. scikit-learn's solvers take twenty times as long.
+    `C` is as in their `LogisticRegression`.
+    """
 
     def __init__(self, C: float = 1.0, random_state: int = 0) -> None:
         self.C, self.random_state = C, random_state

@@ -1,10 +1,33 @@
-"""Standard streams that are closed, or that stop working during a run."""
+"""Results on standard output, and standard streams that are closed or that stop working during a run."""
 
 import errno
 import io
 import os
+import shlex
 import sys
 from typing import Any, NoReturn
+
+import click
+
+SHOWN_CHARACTERS = 116  # of an example
+
+
+def show(text: str, output: str | None = None) -> None:
+    """Print to standard output or, if the command's own `output` goes there, to standard error."""
+    from selector.files.outputs import STDOUT, Outputs
+
+    if output == STDOUT:
+        click.echo(text, err=True)
+        return
+    with Outputs() as outputs:
+        outputs.open(STDOUT).write(text.encode(errors="backslashreplace") + b"\n")
+
+
+def command_line() -> str:
+    """This run's command, quoted for a shell and without the secrets of its URLs."""
+    from selector.files.urls import without_secrets
+
+    return shlex.join(["selector", *map(without_secrets, click.get_current_context().find_root().obj)])
 
 
 def guard_standard_streams() -> None:

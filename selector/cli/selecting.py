@@ -1,27 +1,21 @@
 """The commands that take a target and a pool, and write files."""
 
-import os
-import stat
 import sys
 from typing import Any
 
-import click
-
 import selector
-from selector.cli.flags import flags, output
-from selector.cli.parsing import Command, Option, each_path
-from selector.cli.tables import command_line
+from selector.cli.parsing import Option, command, output, with_piped_pool
+from selector.cli.printing import SHOWN_CHARACTERS, command_line
 from selector.options import FitCommand, IndexCommand, ScheduleCommand, ScoreCommand, SelectCommand, WeightsCommand
 from selector.progress import log
 
-SHOWN_CHARACTERS = 116
 SUBSET = output("The subset, in the pool's format; DIR/ gets a shard per file. [default: standard output]")
 NUMBERS = output("A .txt, .npy, .csv, .jsonl, .parquet or .arrow file. [default: standard output]")
 EPOCHS = Option(["--epochs"], "How many subsets to write.", "N", "Schedule", type=int, required=True)
 FOLDER = output("The folder for epoch-01 and so on.", "DIR", required=True)
 
 
-@click.command(cls=Command, params=flags(SelectCommand, SUBSET))
+@command(SelectCommand, SUBSET)
 def select(output: str = "-", **options: Any) -> None:
     """Write the pool records that are closest to the target.
 
@@ -36,7 +30,7 @@ def select(output: str = "-", **options: Any) -> None:
     _tell(selector.select(output=output, command_line=command_line(), **with_piped_pool(options)))
 
 
-@click.command(cls=Command, params=flags(ScoreCommand, NUMBERS))
+@command(ScoreCommand, NUMBERS)
 def score(output: str = "-", **options: Any) -> None:
     """Write one score per pool record, in order.
 
@@ -50,7 +44,7 @@ def score(output: str = "-", **options: Any) -> None:
     _tell(selector.score(output=output, **with_piped_pool(options)))
 
 
-@click.command(cls=Command, params=flags(WeightsCommand, NUMBERS))
+@command(WeightsCommand, NUMBERS)
 def weights(output: str = "-", **options: Any) -> None:
     """Write one training weight per pool record, in order.
 
@@ -65,7 +59,7 @@ def weights(output: str = "-", **options: Any) -> None:
     _tell(selector.weights(output=output, **with_piped_pool(options)))
 
 
-@click.command(cls=Command, params=flags(FitCommand, output("The model file.", required=True)))
+@command(FitCommand, output("The model file.", required=True))
 def fit(**options: Any) -> None:
     """Save a model, to score many pools or shards alike.
 
@@ -78,7 +72,7 @@ def fit(**options: Any) -> None:
     _tell(selector.fit(**with_piped_pool(options)))
 
 
-@click.command(cls=Command, params=flags(IndexCommand, output("The folder for the index.", "DIR", required=True)))
+@command(IndexCommand, output("The folder for the index.", "DIR", required=True))
 def index(**options: Any) -> None:
     """Embed a pool once, to search it for any target.
 
@@ -92,7 +86,7 @@ def index(**options: Any) -> None:
     _tell(selector.index(**with_piped_pool(options)))
 
 
-@click.command(cls=Command, params=flags(ScheduleCommand, EPOCHS, FOLDER))
+@command(ScheduleCommand, EPOCHS, FOLDER)
 def schedule(**options: Any) -> None:
     """Write one subset per epoch.
 
@@ -103,13 +97,6 @@ def schedule(**options: Any) -> None:
       selector schedule --target tweets.txt --pool cc.txt --epochs 16 -o epochs
     """
     _tell(selector.schedule(**with_piped_pool(options)))
-
-
-def with_piped_pool(options: dict[str, Any]) -> dict[str, Any]:
-    """Make standard input the pool, if none is given and nothing else reads it."""
-    is_taken = any("-" in each_path(options.get(name, ())) for name in ("target", "general", "avoid", "labelled"))
-    has_data = sys.stdin and not stat.S_ISCHR(os.fstat(sys.stdin.fileno()).st_mode)  # not a terminal or /dev/null
-    return {"pool": "-", **options} if has_data and not is_taken and "index" not in options else options
 
 
 def _tell(summary: "selector.Summary") -> None:

@@ -13,12 +13,11 @@ from typing import Any
 
 import numpy as np
 
-from selector.adaptation.classifier import classifier
 from selector.adaptation.labelled import Labelled, class_name, classes_of, label_of
+from selector.adaptation.text_classifier import classifier
 from selector.corpus.corpus import Corpus
 from selector.errors import DataError
-from selector.evaluation.evaluate import check_leak
-from selector.evaluation.measures import Yardstick, jackknife_views
+from selector.evaluation.heldout import HeldOut, check_leak, jackknife_views
 from selector.formats.chunk import Chunk
 from selector.formats.fields import BadField
 from selector.methods.tfidf import Featurizer
@@ -58,13 +57,13 @@ class Objective(ABC):
 class Perplexity(Objective):
     """Of held-out target text, under a trigram model of the subset."""
 
-    seen: Yardstick
-    unseen: Yardstick
+    seen: HeldOut
+    unseen: HeldOut
 
     name, better = "perplexity", "lower"
 
     def check(self, candidates: Rows) -> None:
-        check_leak(Tokens.concat([self.seen.heldout, self.unseen.heldout]), candidates["words"], "the pool")
+        check_leak(Tokens.concat([self.seen.words, self.unseen.words]), candidates["words"], "the pool")
 
     def for_search(self, subset: Rows) -> float:
         return 2 ** self.seen.cross_entropies(self.seen.numbered(subset["words"]))[0]
