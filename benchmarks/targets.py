@@ -183,7 +183,7 @@ def each_left_out(task: Task) -> list[float]:
             stack.enter_context(mock.patch.multiple(blend.Blend, has_two_steps=False, guards_against_junk=False))
             stack.enter_context(once(experts.WordSpace, "of"))
             if module is expert_mix:
-                stack.enter_context(once(blend.School, "of"))
+                stack.enter_context(once(blend.ExpertTrainer, "of"))
                 stack.enter_context(once(blend, "_train"))
             return cross_fit.fit(blend.Blend(), target.take(np.flatnonzero(target.counts)), pool, None, 0, 1)
 

@@ -17,8 +17,8 @@ from selector.indexes.pool import IndexedPool
 from selector.keywords import Integer, Name, Options, checked, pick
 from selector.methods import DEFAULT_METHOD
 from selector.methods.registry import name_of
-from selector.model.export import export_language_models
 from selector.model.inputs import Inputs
+from selector.model.training import export_language_models
 from selector.model.weights import Flattening
 from selector.options import (
     Amount,
@@ -279,4 +279,6 @@ class Selector:
     def export_arpa(self, folder: str | os.PathLike[str]) -> None:
         """Write the language models of a newly fitted `ce-diff` or `ce` as target.arpa and pool.arpa."""
         with Outputs(self._engine.files, workers=self._engine.running.workers) as outputs:
-            export_language_models(self._engine.fit, folder, outputs)
+            fit = self._engine.fit
+            model, trained = (fit.model, fit.trained) if fit else (None, None)
+            export_language_models(model, trained, folder, outputs)

@@ -13,7 +13,7 @@ from selector.evaluation.report import open_report
 from selector.evaluation.sizes import sizes_asked, wants_sizes
 from selector.formats.score_files import open_numbers, write_numbers
 from selector.keywords import checked, pick
-from selector.model.export import export_language_models
+from selector.model.training import export_language_models
 from selector.options import (
     EpochOptions,
     Epochs,
@@ -104,7 +104,7 @@ def fit(*, output: Output, **options: Unpack[FitCommand]) -> Summary:
         engine = job.engine()
         file.write(storage.dumps(engine.model))
         if options.get("arpa"):
-            export_language_models(engine.fit, job.options["arpa"], job)
+            export_language_models(engine.model, engine.fit.trained if engine.fit else None, job.options["arpa"], job)
         return job.finish(engine.model.facts() | {"fit": engine.model.describe()})
 
 

@@ -1,6 +1,7 @@
 """Model files: a zip of NumPy arrays and one JSON document. Nothing in one is ever executed."""
 
 import dataclasses
+import functools
 import hashlib
 import io
 import json
@@ -13,6 +14,7 @@ from typing import IO, Any, TypeVar
 
 import numpy as np
 
+from selector import migrate
 from selector.errors import DataError, UsageError
 
 FORMAT_VERSION = 3
@@ -20,7 +22,7 @@ DIGEST_VERSION = 1  # it stays, since work directories of every format name thei
 Class = TypeVar("Class", bound=type)
 LOCAL_FIELDS = {"device", "cache", "batch_size"}  # they describe a machine, not a model, so files lack their values
 ENTRY_POINTS = "selector.methods"
-SEALS = "arrays.json"  # each array's type, shape and checksum; format 1 lacks it
+SEALS = "arrays.json"  # each array's type, shape and checksum, in a file that has them
 _CLASSES: dict[str, type] = {}
 # What a file's readers, and the constructors and checks of its classes, raise when it holds something else.
 MALFORMED = (
@@ -98,36 +100,19 @@ def _check_plain(value: Any, owner: str) -> None:
         )
 
 
-def _class_named(stored: str, file: str) -> type:
+def _users_class(stored: str, file: str) -> type:
     """A file never names code to import. Only a package that is installed as a method is imported for it."""
-    module, is_a_users, _ = stored.partition(":")
-    if is_a_users and stored not in _CLASSES:
+    if stored not in _CLASSES:
         for entry in entry_points(group=ENTRY_POINTS):
-            if entry.module.split(".")[0] == module.split(".")[0]:
+            if entry.module.split(".")[0] == stored.partition(":")[0].split(".")[0]:
                 entry.load()
-        if stored not in _CLASSES:
-            raise DataError(f"{file} needs the class {stored}; install or import what defines it, and load again")
+    if stored not in _CLASSES:
+        raise DataError(f"{file} needs the class {stored}; install or import what defines it, and load again")
     return _CLASSES[stored]
 
 
-def added(default: Any) -> Any:
-    """A field that format 1 lacks. Its default must mean what its absence meant, and is not written."""
-    return dataclasses.field(default=default, metadata={"absent": default})
-
-
-def unsaved() -> Any:
-    """A field in LOCAL_FIELDS that format 1 lacks. It is not written at all."""
-    return dataclasses.field(default=None, metadata={"unsaved": True})
-
-
-def _stored_fields(item: Any) -> dict[str, Any]:
-    return {
-        field.name: getattr(item, field.name)
-        for field in dataclasses.fields(item)
-        if field.init
-        and "unsaved" not in field.metadata
-        and not ("absent" in field.metadata and np.array_equal(getattr(item, field.name), field.metadata["absent"]))
-    }
+def _fields_of(item: Any) -> dict[str, Any]:
+    return {field.name: getattr(item, field.name) for field in dataclasses.fields(item) if field.init}
 
 
 def within(item: Any) -> Iterator[Any]:
@@ -137,7 +122,7 @@ def within(item: Any) -> Iterator[Any]:
             yield from within(each)
     elif is_storable(item):
         yield item
-        yield from within(list(_stored_fields(item).values()))
+        yield from within(list(_fields_of(item).values()))
 
 
 def _document(value: object, version: int, name_array: Callable[[np.ndarray], Any]) -> str:
@@ -146,20 +131,21 @@ def _document(value: object, version: int, name_array: Callable[[np.ndarray], An
             return {"$array": name_array(item)}
         if isinstance(item, np.generic):
             return item.item()
-        name = _stored_name(type(item))
         if not is_storable(item):
             raise UsageError(
                 f"{item!r:.60} cannot go into a model file or a work directory, which hold only data; "
                 "make the scoring function a @selector.storable dataclass"
             )
-        fields = _stored_fields(item)
-        if not _is_ours(type(item)):
+        fields = _fields_of(item)
+        if _is_ours(type(item)):
+            name, fields = migrate.as_stored(item, fields | dict.fromkeys(LOCAL_FIELDS & fields.keys()))
+        else:
+            name = _stored_name(type(item))
             _check_plain(fields, name)
             lost = getattr(item, "__dict__", {}).keys() - fields.keys()
             if lost and not hasattr(item, "__post_init__"):  # which may derive them again
                 raise UsageError(f"{name} cannot be saved, as `{min(lost)}` would be lost; make it a plain field")
-            return {"$class": name, **fields}
-        return {"$class": name, **fields, **dict.fromkeys(LOCAL_FIELDS & fields.keys())}
+        return {"$class": name, **fields}
 
     return json.dumps({"version": version, "model": value}, default=describe, indent=1)
 
@@ -205,7 +191,10 @@ def load(file: IO[bytes], name: str, local: Mapping[str, Any]) -> Any:
                     return _read_array(archive, item["$array"], seals)
                 if "$class" not in item:
                     return item
-                return _build(_class_named(item.pop("$class"), name), item, local)
+                stored = item.pop("$class")
+                if ":" in stored:
+                    return _users_class(stored, name)(**item)
+                return migrate.upgraded(stored, item, functools.partial(_build, local=local))
 
             return json.loads(document, object_hook=revive)["model"]
     except Damaged as error:
@@ -222,11 +211,13 @@ def _read_array(archive: zipfile.ZipFile, number: int, seals: list[str] | None) 
     return array
 
 
-def _build(cls: type, fields: dict[str, Any], local: Mapping[str, Any]) -> Any:
-    if not _is_ours(cls):
-        return cls(**fields)
+def _build(name: str, fields: dict[str, Any], local: Mapping[str, Any]) -> Any:
+    cls = _CLASSES[name]
     own = LOCAL_FIELDS.intersection(field.name for field in dataclasses.fields(cls))
-    built = cls(**fields | {name: local.get(name) for name in own})
+    built = cls(**fields | {key: local.get(key) for key in own})
     if hasattr(built, "check_stored"):
         built.check_stored()
+    flaw = migrate.flaw_of(name, built)
+    if flaw:
+        raise Damaged(f"{flaw} is wrong")
     return built

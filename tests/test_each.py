@@ -11,7 +11,7 @@ import pytest
 from samples import COURT, KITCHEN, SELECTOR, sentences, write_lines, write_objects
 
 from selector import Selector, UsageError, divergence
-from selector.text.features import SIZE, Features, joint_record_weights, side_by_side
+from selector.text.features import SIZE, Features, joint_matrix, joint_record_weights
 from selector.text.text import Text
 
 GARDEN = "rose tulip soil prune weed hedge seed water shade bloom root leaf spade lawn frost moss bee vine".split()
@@ -45,7 +45,7 @@ def columns_of(lines):
 def test_joint_weights_are_sums_over_each_records_features(models):
     rng = np.random.default_rng(models)
     weights = [rng.integers(-128, 128, SIZE, np.int8) for _ in range(models - 1)] + [np.full(SIZE, -128, np.int8)]
-    matrix = side_by_side(weights)
+    matrix = joint_matrix(weights)
     for texts in ([], [""], ["a " * 1023, "b " * 1023, "", "c " * 5000, *POOL]):
         text = Text.of(texts)
         features = Features.of(text)

@@ -78,8 +78,8 @@ def test_blend_is_the_same_on_any_number_of_threads(monkeypatch):
 
 @pytest.fixture
 def small_bounds(monkeypatch):
-    for module in ("blend", "classifier", "ce_diff"):
-        monkeypatch.setattr(f"selector.methods.{module}.MOST_BYTES", sum(map(len, LARGE)) // 4)
+    for bound in ("blend.Blend.most_bytes", "classifier.Classifier.most_bytes", "ce_diff.MOST_BYTES"):
+        monkeypatch.setattr(f"selector.methods.{bound}", sum(map(len, LARGE)) // 4)
 
 
 def used(selector):

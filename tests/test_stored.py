@@ -1,6 +1,7 @@
 """Model files, caches and work directories of every format version open, and give what they gave."""
 
 import importlib.util
+import io
 import json
 import tarfile
 from pathlib import Path
@@ -35,6 +36,30 @@ def test_models_give_the_scores_that_they_gave_and_weights_in_the_same_order(sto
             continue
         for now, then in zip(np.atleast_2d(got.T), np.atleast_2d(weights.T)):  # they may be at another strength
             assert np.ptp(then) < 0.01 or np.corrcoef(np.log(now), np.log(then))[0, 1] > 0.9999, path.stem
+
+
+@pytest.mark.parametrize(
+    ("stored", "digests"),
+    [
+        (1, {"bert-cosine": "5af849fd2c70d09e", "reranked": "156fbacb5ff56f80", "shared": "f9f8c675ed2edb9f"}),
+        (
+            2,
+            {
+                "avoiding": "183d7051867efd5d",
+                "blend": "a23684410e74a948",
+                "shared": "fbc730601dca50e3",
+                "taught": "22694a8560188ace",
+            },
+        ),
+    ],
+    indirect=["stored"],
+)
+def test_old_models_keep_the_digests_that_name_their_scores_even_if_saved_again(stored, digests):
+    for name, digest in digests.items():
+        with open(f"{name}.model", "rb") as file:
+            model = storage.load(file, name, {})
+        again = storage.load(io.BytesIO(storage.dumps(model)), name, {})
+        assert storage.digest(model.ranker) == storage.digest(again.ranker) == digest, name
 
 
 def test_a_model_of_format_1_keeps_its_tokeniser():

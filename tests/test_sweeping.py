@@ -10,7 +10,7 @@ from selector import Selector
 from selector.formats.strings import Strings
 from selector.text import sweeping
 from selector.text.text import Text
-from selector.text.tokens import FORMAT_1_WORDS, WORDS
+from selector.text.tokens import WORDS, Rules
 
 PARTS = [b"\xe9", b"\x80", b"\xe2\x82", b"\r", b" ", *map(str.encode, ["e\u0301", "É", "กินข้าว", "中文", *POOL[:9]])]
 RECORDS = st.lists(st.lists(st.sampled_from(PARTS), max_size=6).map(b"".join), min_size=1, max_size=8)
@@ -22,7 +22,7 @@ def ranker(request):
     return Selector(request.param).fit(TARGET, POOL)._engine.model.ranker
 
 
-@given(RECORDS, st.sampled_from([WORDS, FORMAT_1_WORDS]), st.integers(0, 4))
+@given(RECORDS, st.sampled_from([WORDS, Rules(clusters=False)]), st.integers(0, 4))
 def test_sums_counts_and_hashes_are_those_of_the_plain_way(ranker, records, rules, copies):
     stored = Strings.from_bytes([record + b"\n" for record in [*records, LONG] * copies + records])
     with pytest.MonkeyPatch.context() as patch:

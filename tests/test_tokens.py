@@ -10,7 +10,7 @@ from selector.formats.unicode import normalize
 from selector.text.counting import distinct
 from selector.text.table import Table
 from selector.text.text import Text
-from selector.text.tokens import CHARACTERS, END, FORMAT_1_WORDS, WHITESPACE, WORDS, hash_words
+from selector.text.tokens import CHARACTERS, END, WHITESPACE, WORDS, Rules, hash_words
 
 ALPHABET = "abcXYZ019_ \t\r\n\0\x1c.,'-<>éÉßΩжЖ٣\u0301\u0323\u00a0\u2028€日本かカ한😀𐐀ⅫⒶ"
 texts = st.lists(st.text(ALPHABET, max_size=150) | st.text("abcdefghij", max_size=70), max_size=8)
@@ -66,7 +66,7 @@ def test_scripts_without_spaces_are_cut_into_clusters(clusters):
 
     phrase = clusters.replace("z ๑", "z.๑").replace(" ", "")
     assert [token for token in spelled(WORDS, phrase) if token != "."] == clusters.split()
-    assert spelled(FORMAT_1_WORDS, phrase.replace(".", "")) == [phrase.replace(".", "")]
+    assert spelled(Rules(clusters=False), phrase.replace(".", "")) == [phrase.replace(".", "")]
 
 
 @given(st.lists(st.text("กเั์าๆ๑฿ခ်္ាក្\u200b a1.\u0301", max_size=40), max_size=4))

@@ -11,7 +11,7 @@ from selector.errors import DataError, UsageError, nearest
 from selector.methods import DEFAULT_METHOD, METHODS
 from selector.methods.base import Scorer
 from selector.methods.registry import make_methods
-from selector.model.cross_fit import Routed, fit
+from selector.model.cross_fit import CrossFitted, fit
 from selector.model.evidence import Scored
 from selector.model.fit import Fit
 from selector.model.model import Model
@@ -77,7 +77,7 @@ class Features:
         """Return an ordinary model, whose β and cut-off are calibrated on the mixed scores."""
         weights = dict(zip(self.names, scorer.weights.tolist()))
         settings = self.default.settings | {"method": "tuned", "features": weights}
-        ranker, sample = Ranker([Routed(scorer)], clusters=True), self.first.sample
+        ranker, sample = Ranker([CrossFitted(scorer)]), self.first.sample
         is_held = np.isfinite(self.of_target).all(axis=0)
         held = Scored(scorer.mixed(self.of_target[:, is_held]), self.first.target_tokens[is_held])
         sampled = Scored(ranker.score(sample.sides), self.first.sample_tokens)

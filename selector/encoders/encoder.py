@@ -23,7 +23,7 @@ from selector.files.urls import local_folder
 from selector.formats.chunk import Chunk
 from selector.formats.in_memory import InMemory
 from selector.keywords import Options
-from selector.storage import added, require_array, storable
+from selector.storage import require_array, storable
 from selector.text.text import Text
 
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
@@ -61,7 +61,7 @@ class Encoder(VectorSource):
 
     network: Network
     cache: str | None = None
-    all_layers: bool = added(False)
+    all_layers: bool = False
 
     @classmethod
     def asked(cls, options: Options, all_layers: bool = False) -> "Encoder":

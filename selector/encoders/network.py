@@ -22,7 +22,7 @@ from selector.encoders.pretrained import (
 )
 from selector.errors import DataError, UsageError, check_range, import_extra
 from selector.progress import log, progress
-from selector.storage import added, require, storable, unsaved
+from selector.storage import require, storable
 
 BATCH_TOKENS = {"cpu": 1024, "mps": 8192, "cuda": 32768}  # on a CPU, small batches stay in the cache
 OUT_OF_MEMORY = re.compile("out of memory|can't allocate memory|ALLOC_FAILED")  # only CUDA has a class for it
@@ -30,6 +30,7 @@ OUT_OF_MEMORY = re.compile("out of memory|can't allocate memory|ALLOC_FAILED")  
 RUNNING = threading.RLock()  # PyTorch has its own threads, and tokenisers must not be shared between ours
 OWN_OUTPUT = "-own"  # ends the digest of a network whose vector is cut, or does not come from its last layer
 
+# Fine-tuning.
 STEP_TOKENS = 512
 RATE = 1e-4
 HEAD_RATE = 1e-2
@@ -91,9 +92,9 @@ class Network:
     device: str | None = None
     digest: str | None = None
     tuned: dict[str, np.ndarray] = field(default_factory=dict)
-    as_defined: bool = added(False)  # with the pooling and layers that its makers give it
-    prompt: str = added("")
-    batch_size: int | None = unsaved()
+    as_defined: bool = False  # with the pooling and layers that its makers give it
+    prompt: str = ""
+    batch_size: int | None = None
 
     def __post_init__(self) -> None:
         check_range("batch_size", self.batch_size, 1)

@@ -7,7 +7,7 @@ import numpy as np
 from selector.errors import UsageError, check_range
 from selector.formats.strings import Strings
 from selector.methods.base import Scorer
-from selector.model.cross_fit import Routed
+from selector.model.cross_fit import CrossFitted
 from selector.pipeline.engine import Engine
 from selector.text.counting import bigrams, distinct, previous
 from selector.text.text import Text
@@ -87,7 +87,7 @@ def explain(scorer: Scorer, text: Text, top: int, single: bool) -> Explanation:
     toward, away = ([pull for rank, pull in pulls if rank * sign > 0][:top] for sign in (1, -1))
     score = (float(scorer.score(text)[0]) if inner.any() else -np.inf) if single else None
     lowered = 0.0
-    if isinstance(scorer, Routed) and score is not None and inner.any():
+    if isinstance(scorer, CrossFitted) and score is not None and inner.any():
         lowered = float(replace(scorer, guard=None).score(text)[0]) - score
     return Explanation(toward, away, score, lowered)
 

@@ -13,7 +13,7 @@ from selector.errors import UsageError
 from selector.indexes.store import BLOCK_RECORDS, Index
 from selector.methods.bert_classifier import LinearHead
 from selector.methods.bert_cosine import NeighbourCosine
-from selector.model.cross_fit import Routed
+from selector.model.cross_fit import CrossFitted
 from selector.model.model import Model
 from selector.model.ranker import Ranker
 from selector.pipeline.sources import ScoreSource
@@ -37,7 +37,7 @@ GROWTH = 3
 @dataclass(frozen=True)
 class IndexScores(ScoreSource):
     index: Index
-    scorer: Routed
+    scorer: CrossFitted
     may_search: bool  # no filter can drop a record, so only the best matter
     workers: int
 
@@ -47,7 +47,7 @@ class IndexScores(ScoreSource):
     def of(cls, index: Index, model: Model, may_search: bool, workers: int) -> "IndexScores":
         is_plain = isinstance(model.ranker, Ranker) and model.ranker.languages == 1 and not model.ranker.avoider
         scorer = model.first_scorer() if is_plain else None
-        if not (isinstance(scorer, Routed) and isinstance(scorer.main, NeighbourCosine | LinearHead)):
+        if not (isinstance(scorer, CrossFitted) and isinstance(scorer.main, NeighbourCosine | LinearHead)):
             raise UsageError("--index serves a model of bert-cosine or bert-classifier, for one target and language")
         index.check_encoder(scorer.main.encoder)
         return cls(index, scorer, may_search, workers)
@@ -91,7 +91,7 @@ class IndexScores(ScoreSource):
         return block.plus(score=scores)
 
     def _scores(self, numbers: np.ndarray) -> np.ndarray:
-        """Do as `Routed` does with texts."""
+        """Do as `CrossFitted` does with texts."""
         routed: Any = self.scorer
         vectors, scores = self.index.vectors(numbers), np.empty(len(numbers))
         identities = np.array(self.index.records["identity"][numbers])

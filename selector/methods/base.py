@@ -9,6 +9,7 @@ import numpy as np
 from selector.native import random_keys
 from selector.text.counting import add_rows, distinct
 from selector.text.features import repeats_of
+from selector.text.sweeping import Sweeper
 from selector.text.text import Text
 from selector.threads import ordered_map
 
@@ -26,6 +27,14 @@ class Scorer(Protocol):
         """One number per record; higher is closer to the target."""
 
 
+class SweepingScorer(ABC):
+    """A scorer whose sums can be made while a batch is tokenised."""
+
+    @property
+    @abstractmethod
+    def sweeper(self) -> Sweeper | None: ...
+
+
 @dataclass(frozen=True)
 class Split:
     """Text to train on, and text that the resulting scorer will not have seen. Every record has tokens."""
@@ -37,7 +46,7 @@ class Split:
     seed: int
 
 
-class Method(ABC):
+class Method:
     """A frozen dataclass whose fields are the method's options."""
 
     sample_size: ClassVar[int] = 30_000  # pool records, of which half are trained on
@@ -46,16 +55,9 @@ class Method(ABC):
     needs_target: ClassVar[bool] = True
     learns_pool: ClassVar[bool] = True  # if so, a record that it was trained on needs another scorer
     has_two_steps: ClassVar[bool] = False  # if so, its scorers are slow but can say what each token adds
-
-    @property
-    def guards_against_junk(self) -> bool:
-        """A method that is there as its authors published it does not."""
-        return False
-
-    @property
-    def most_bytes(self) -> int | None:
-        """Of the target, if the fit's memory is bounded. Target and sample together get twice as much."""
-        return None
+    guards_against_junk: ClassVar[bool] = False  # a method that is there as its authors published it does not
+    # Of the target, if the fit's memory is bounded. Target and sample together get twice as much.
+    most_bytes: ClassVar[int | None] = None
 
     def dictionary(self) -> str:
         """Words that the method knows, although target and pool may lack them."""
@@ -69,8 +71,9 @@ class Method(ABC):
         """What scoring costs, as seen while fitting, if that is enough to warn of."""
         return 0.0
 
-    @abstractmethod
-    def train(self, split: Split) -> Scorer: ...
+    def train(self, split: Split) -> Scorer:
+        """A method has this or, if its splits learn from each other, its own `train_all`."""
+        raise NotImplementedError
 
     def train_all(self, splits: list[Split], workers: int) -> list[Scorer]:
         """The first split is the one with the whole target."""

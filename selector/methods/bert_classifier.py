@@ -10,7 +10,7 @@ from selector.encoders.network import finetune
 from selector.errors import check_range
 from selector.methods.base import Scorer, Split
 from selector.methods.bert_cosine import EmbeddingMethod, mean_vector
-from selector.storage import added, require_array, storable
+from selector.storage import require_array, storable
 from selector.text.text import Text
 
 
@@ -21,7 +21,7 @@ class LinearHead:
     centre: np.ndarray
     weights: np.ndarray
     bias: float
-    whitening: np.ndarray | None = added(None)
+    whitening: np.ndarray | None = None
 
     def check_stored(self) -> None:
         check_whitening(self.centre, self.whitening)

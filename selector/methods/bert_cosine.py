@@ -18,13 +18,13 @@ from selector.encoders.encoder import (
 )
 from selector.errors import UsageError, check_range
 from selector.methods.base import Method, Scorer, Split
-from selector.storage import added, require, require_array, storable
+from selector.storage import require, require_array, storable
 from selector.text.counting import spread
 from selector.text.text import Text
 
 EXACT_UP_TO = 20_000
 PROBES = 16
-ROUNDS, SAMPLE_PER_CELL = 10, 256
+ROUNDS, SAMPLE_PER_CELL = 10, 256  # of k-means
 QUERIES_AT_ONCE = 512
 
 ENOUGH = 100  # target records, at which their neighbourhoods count half
@@ -150,9 +150,9 @@ class NeighbourCosine:
     k: int
     target: Neighbours
     pool: Neighbours | None
-    whitening: np.ndarray | None = added(None)
-    toward: np.ndarray | None = added(None)  # from the pool's mean direction to the target's
-    neighbour_weight: float = added(1.0)
+    whitening: np.ndarray | None = None
+    toward: np.ndarray | None = None  # from the pool's mean direction to the target's
+    neighbour_weight: float = 1.0
 
     def check_stored(self) -> None:
         require_array(self.centre, "the centre", np.float32, self.target.vectors.shape[1])
@@ -160,8 +160,6 @@ class NeighbourCosine:
         require(isinstance(self.k, int) and self.k >= 1 and len(self.target.vectors), "the number of neighbours")
         if self.pool:
             require_array(self.pool.vectors, "the pool's vectors", np.float32, None, len(self.centre))
-        if self.pool and self.whitening is None:
-            require(_balanced(self.pool.vectors, self.centre), "the number of the pool's vectors")
 
     def directions(self, vectors: np.ndarray) -> np.ndarray:
         return directions(vectors, self.centre, self.whitening)
@@ -189,18 +187,6 @@ class NeighbourCosine:
 
     def as_queries(self, directions: np.ndarray) -> np.ndarray:
         return directions if self.whitening is None else directions @ self.whitening
-
-
-def _balanced(directions: np.ndarray, centre: np.ndarray) -> bool:
-    """Return whether `centre` is the mean of the unit vectors that lie in these directions from it."""
-    if not len(directions):
-        return not centre.any()
-    room = 1 - centre @ centre
-    if room < 0.01:  # the vectors are nearly equal, so their directions are mostly rounding
-        return True
-    along = directions @ centre
-    distances = np.sqrt(along**2 + room) - along
-    return bool(np.linalg.norm(distances @ directions) < 0.02 + 1e-4 * len(directions))
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import ClassVar, cast
 import numpy as np
 
 from selector.errors import UsageError, check_range
-from selector.methods.base import MOST_BYTES, Method, Scorer, Split, folds_of, shrunk_mean
+from selector.methods.base import MOST_BYTES, Method, Scorer, Split, SweepingScorer, folds_of, shrunk_mean
 from selector.methods.wanted import lowness
 from selector.native import chain_arrays
 from selector.storage import require, storable
@@ -27,7 +27,7 @@ TOKENS_AT_ONCE = 8_000_000  # that are trained on side by side
 
 @storable
 @dataclass(frozen=True)
-class NgramMean:
+class NgramMean(SweepingScorer):
     """The table's weights per token, the line's end counting as one."""
 
     tokenizer: Tokenizer
@@ -188,11 +188,11 @@ class CrossEntropyDifference(CrossEntropy):
         return self.shrink == 0 or any(self.own_models().values())
 
     @property
-    def guards_against_junk(self) -> bool:
+    def guards_against_junk(self) -> bool:  # type: ignore[override]
         return not self.is_as_published
 
     @property
-    def most_bytes(self) -> int | None:
+    def most_bytes(self) -> int | None:  # type: ignore[override]
         return None if self.is_as_published else 2 * MOST_BYTES  # counts take half the memory of features
 
     def prepare(self, target: Text, sample: Text) -> Method:

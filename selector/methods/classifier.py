@@ -6,10 +6,10 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from numba import float32, uint64
 
-from selector.methods.base import MOST_BYTES, Method, Scorer, Split, shrunk_mean
+from selector.methods.base import MOST_BYTES, Method, Scorer, Split, SweepingScorer, shrunk_mean
 from selector.methods.examples import RARE, Examples, Layout
 from selector.native import adagrad_pair, inline, kernel, prefetch
-from selector.storage import added, require_array, storable
+from selector.storage import require_array, storable
 from selector.text.features import AMOUNTS, SIZE, TEMPLATES, Features, feature_sweeper, record_weights
 from selector.text.sweeping import Sweeper
 from selector.text.text import Text
@@ -25,7 +25,7 @@ LINE = 16  # features' numbers in a line of the cache
 
 @storable
 @dataclass(frozen=True)
-class LinearScorer:
+class LinearScorer(SweepingScorer):
     """The mean weight per token, shrunk toward the pool's, times the root of the length.
 
     Evidence grows with length only up to `longest` tokens, or whole documents would be ranked by their size.
@@ -35,10 +35,9 @@ class LinearScorer:
     step: float
     prior: float
     longest: float
-    offset: float = added(0.0)  # every token weighs this much more, in `blend`'s models of format 2
-    same_source: float = added(1.0)  # unused, but those have it
-    bias: float = added(0.0)  # of a model whose scores are on the scale of someone's labels
-    agreement: dict[str, Any] | None = added(None)  # with those labels or a teacher, on records that were held out
+    offset: float = 0.0  # every token weighs this much more
+    bias: float = 0.0  # of a model whose scores are on the scale of someone's labels
+    agreement: dict[str, Any] | None = None  # with those labels or a teacher, on records that were held out
 
     def check_stored(self) -> None:
         require_array(self.weights, "the features' weights", np.int8, SIZE)
@@ -68,14 +67,8 @@ class Classifier(Method):
 
     sample_size: ClassVar[int] = 80_000
     bytes_per_record: ClassVar[int] = 120
-
-    @property
-    def guards_against_junk(self) -> bool:
-        return True
-
-    @property
-    def most_bytes(self) -> int:
-        return MOST_BYTES
+    guards_against_junk: ClassVar[bool] = True
+    most_bytes: ClassVar[int | None] = MOST_BYTES
 
     def prepare(self, target: Text, sample: Text) -> Method:
         return replace(self, _examples=Examples.of(Layout.of(target, sample, cuts=True)))

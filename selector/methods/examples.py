@@ -48,7 +48,7 @@ MARKERS = (_TAG + rb"\w+", _TAG, rb"(?:#+ ?|\*\*)?\b[A-Za-z]\w* ?:(?:\*\*)?(?=\s
 
 
 @dataclass(frozen=True)
-class Part:
+class SplitRows:
     """The rows of a split."""
 
     target: np.ndarray
@@ -148,7 +148,7 @@ class Examples:
         own = self.features.indices[words.firsts, WORD]
         return own, words.counts / np.bincount(own, words.counts)[own]
 
-    def part(self, split: Split) -> Part:
+    def part(self, split: Split) -> SplitRows:
         def rows_of(text: Text, among: np.ndarray) -> np.ndarray:
             return among[is_among(self.owners[among], text.identities)]
 
@@ -157,7 +157,7 @@ class Examples:
             held_pool = self.pool_rows
         if len(distinct(self.owners[held_pool]).keys) < MIN_HELD_RECORDS:  # too few to set a scale by
             held_pool = np.concatenate([self.target_rows, self.pool_rows, self.gibberish_rows])
-        return Part(
+        return SplitRows(
             target=rows_of(split.target, self.target_rows),
             pool=np.append(rows_of(split.pool, self.pool_rows), self.gibberish_rows),
             held_target=rows_of(split.held_target, self.target_rows),

@@ -9,6 +9,7 @@ from selector.errors import UsageError, flag, nearest
 from selector.keywords import Options
 from selector.methods import METHODS
 from selector.methods.base import Method
+from selector.methods.blend import old_junk  # noqa: F401 - a model file may hold its detector
 from selector.methods.own import own_method
 from selector.options import AnyMethod
 from selector.storage import ENTRY_POINTS

@@ -6,7 +6,6 @@ text like theirs, its best scores spread through their whole range. So their sco
 that holds, and the cut then balances recall against what is kept.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
 from typing import Literal, get_args
@@ -135,14 +134,6 @@ def _gaps(counts: np.ndarray, rising: np.ndarray) -> np.ndarray:
 
 def _normal(levels: np.ndarray) -> np.ndarray:
     return np.vectorize(NormalDist().inv_cdf)(levels)
-
-
-def best_mix(scores: np.ndarray, is_target: np.ndarray, shares: Sequence[float]) -> tuple[float, np.ndarray]:
-    """The share of scores[1] that puts target records highest among the pool's (on a tie the first), and that mix."""
-    mixes = {share: (1 - share) * scores[0] + share * scores[1] for share in shares}
-
-    best = min(mixes, key=lambda share: lowness(mixes[share][is_target], mixes[share][~is_target]))
-    return best, mixes[best]
 
 
 def lowness(target: np.ndarray, pool: np.ndarray) -> float:

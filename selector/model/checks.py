@@ -42,6 +42,7 @@ MIN_COMPARED_TOKENS = 2000
 BROADER = 0.15  # nats
 ROLES = "--target is a sample of what you want, and --pool the text to choose from"
 
+# Telling languages apart.
 POOL_BYTES, TARGET_BYTES, RECORD_BYTES = 250_000, 80_000, 600
 VOCABULARY, GROUPS, ROUNDS, SMOOTHING = 2000, 16, 6, 100
 MARKERS, MARKER_LETTERS = 12, 4

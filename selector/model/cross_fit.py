@@ -13,13 +13,12 @@ import numpy as np
 
 from selector.formats.strings import Strings
 from selector.memory import release_freed
-from selector.methods.base import Method, Scorer, Split, folds_of
+from selector.methods.base import Method, Scorer, Split, SweepingScorer, folds_of
 from selector.methods.blend import Subject
 from selector.methods.blend.junk import Detector, Guard, PoolWords
-from selector.methods.blend.old_junk import JunkGuard
 from selector.methods.wanted import rescaled, wanted_by_parts
 from selector.native import random_keys
-from selector.storage import added, require, storable, within
+from selector.storage import require, storable, within
 from selector.text.counting import distinct, highest_first, is_among, spread
 from selector.text.sweeping import Sweeper
 from selector.text.table import UNKNOWN, Table
@@ -29,6 +28,7 @@ from selector.threads import side_by_side
 HELD_POOL_RECORDS = 15_000
 SHARED_WITH_GENERAL = 0.001  # a smaller share of the pool is stock phrases that any two corpora have in common
 
+# The first of two steps.
 LEAST_SHARE, FEWEST = 0.03, 60  # of the sample count as its best, however few are wanted
 KEPT = 0.99  # of the best pass the threshold,
 PASSED = (1.7, 4)  # but all that pass are at least and at most so many times the best
@@ -43,7 +43,7 @@ class Explainable(Protocol):
 
 @storable
 @dataclass(frozen=True)
-class TwoStep:
+class TwoStep(SweepingScorer):
     """Scores every record from a small table of words, and only those that pass a threshold with the full model.
 
     Below the threshold, the table's score is the record's, put on the full model's scale by a straight line.
@@ -100,13 +100,13 @@ def _mean_weights(full: Explainable, text: Text) -> Table:
 
 @storable
 @dataclass(frozen=True)
-class Routed:
+class CrossFitted:
     """The texts that `main` was trained on go to `spare`."""
 
     main: Scorer
     seen: Table | None = None
     spare: Scorer | None = None
-    guard: Guard | JunkGuard | None = added(None)
+    guard: Guard | None = None
 
     def check_stored(self) -> None:
         require((self.seen is None) == (self.spare is None), "the spare scorer")
@@ -115,7 +115,7 @@ class Routed:
 
     @property
     def sweeper(self) -> Sweeper | None:
-        sweeper = getattr(self.main, "sweeper", None)
+        sweeper = self.main.sweeper if isinstance(self.main, SweepingScorer) else None
         return sweeper._replace(screen=self.guard.screen) if sweeper and self.guard else sweeper
 
     def score(self, text: Text) -> np.ndarray:
@@ -127,7 +127,7 @@ class Routed:
 
 @dataclass(frozen=True)
 class Fitted:
-    scorer: Routed
+    scorer: CrossFitted
     target_scores: np.ndarray  # NaN where a record could not be held out
     sample_scores: np.ndarray
     method: Method
@@ -182,12 +182,14 @@ def fit(method: Method, target: Text, sample: Text, general: Text | None, seed: 
         each = zip(scorers[:whole], splits, scored)
         jobs = [partial(_in_two_steps, method, scorer, split, own, wanted) for scorer, split, (_, own) in each]
         main, *spare = side_by_side(jobs, workers)
-    routed = Routed(main, Table.of_rows(distinct(pool.identities).keys), spare[0]) if spare else Routed(main)
-    sample_scores = routed.score(sample)
+    cross_fitted = (
+        CrossFitted(main, Table.of_rows(distinct(pool.identities).keys), spare[0]) if spare else CrossFitted(main)
+    )
+    sample_scores = cross_fitted.score(sample)
     if detector:
         guard = Guard.of(detector, target_scores[np.isfinite(target_scores)], sample_scores)
-        routed, sample_scores = replace(routed, guard=guard), guard.lowered(sample, sample_scores)
-    return Fitted(routed, target_scores, sample_scores, method, splits[0], splits[whole:], fold_scores)
+        cross_fitted, sample_scores = replace(cross_fitted, guard=guard), guard.lowered(sample, sample_scores)
+    return Fitted(cross_fitted, target_scores, sample_scores, method, splits[0], splits[whole:], fold_scores)
 
 
 def _in_two_steps(method: Method, full: Any, split: Split, held_scores: np.ndarray, wanted: float) -> TwoStep:

@@ -13,17 +13,20 @@ from selector.methods.wanted import MIN_RECORDS, Wanted, log_loss, rising_logist
 from selector.storage import require, require_array, storable
 from selector.text.counting import spread
 
+# The rule for length.
 POWERS = (0.25, 0.5, 0.75, 1.0)
 PADDING = 4  # tokens; methods add a few to each record's length before they divide by it
 RECORDS = 5000  # of each side
 MIN_GAIN = 4.0  # in log likelihood, for length to count at all
 LENGTH_RIDGE = 0.01
 
+# The calibration.
 STEPS = 12
 GRID = 400
 RIDGE = 0.3  # bounds the curve where one side has no records, and lets few records say little
 TILT = 0.01  # keeps the curve rising beyond the last step
 
+# The cut-off.
 MIN_AUC, WEAK_AUC = 0.55, 0.65
 ASK = "give a budget with -k, --fraction, --tokens or --threshold"
 
@@ -108,15 +111,6 @@ class Calibration:
         require_array(self.scores, "the calibration's scores", np.float64, None)
         require_array(self.log_ratios, "the calibration's ratios", np.float64, len(self.scores))
         require(len(self.scores) and (np.diff(self.scores) > 0).all(), "the order of the calibration's scores")
-
-    def check_made_from(self, scores: np.ndarray) -> None:
-        """Check that these are one side's scores. A curve that was fitted has a point at each of their quantiles."""
-        if len(self.scores) <= 2:
-            return
-        require(len(scores), "the number of scores")
-        quantiles = np.quantile(scores.astype(float), np.linspace(0, 1, GRID))
-        nearest = self.scores.take(np.searchsorted(self.scores, quantiles - 1e-9), mode="clip")
-        require(np.allclose(nearest, quantiles, rtol=0, atol=2e-9), "the number of scores, or one of them,")
 
     def log_ratio(self, scores: np.ndarray) -> np.ndarray:
         return np.where(scores > -np.inf, np.interp(scores, self.scores, self.log_ratios), -np.inf)

@@ -15,7 +15,7 @@ from selector.encoders.static import DEFAULT_VECTORS, load_static_model
 from selector.errors import DataError, UsageError
 from selector.formats.chunk import Chunk
 from selector.formats.in_memory import InMemory
-from selector.model.cross_fit import Routed
+from selector.model.cross_fit import CrossFitted
 from selector.model.evidence import Scored
 from selector.model.model import Model
 from selector.model.ranker import Ranker
@@ -148,7 +148,7 @@ def fit_labelled(recipe: Recipe, labelled: Labelled, sample: Excerpt | None, wor
         "threshold": float(np.quantile(held.scores[is_held], 1 - is_wanted.mean(), method="higher")),
     }
     scorer = replace(regression.scorer(labels, validation.best), agreement=agreement)
-    ranker = Ranker([Routed(scorer)], clusters=True)
+    ranker = Ranker([CrossFitted(scorer)])
     pool, blank = held.take(np.flatnonzero(is_held)), 0.0
     if sample:
         pool, blank = Scored(ranker.score(sample.sides), sample.sides[0].words.counts), sample.blank / len(sample)

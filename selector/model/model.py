@@ -28,9 +28,9 @@ from selector.model.evidence import (
 )
 from selector.model.ranker import Joint, Ranker, Ranking
 from selector.model.reranking import Reranker, Tuned
-from selector.model.weights import EXPONENTS, Basis, Flattening, Scale, Standing, Trial
+from selector.model.weights import EXPONENTS, Basis, Evidence, Flattening, Scale, Standing, Trial
 from selector.progress import log
-from selector.storage import added, require, require_array, storable, within
+from selector.storage import require, require_array, storable, within
 from selector.text.table import Table
 from selector.text.text import Text
 from selector.text.tokenizers import PieceTokenizer
@@ -44,32 +44,6 @@ ONE_TARGET = "this takes one target, but the model was fitted with --each; fit o
 
 @storable
 @dataclass(frozen=True)
-class Evidence:
-    """What β is calibrated on: scores, adjusted for length. Format 1 calibrates the scores as they are."""
-
-    rule: LengthRule
-    target: np.ndarray
-    sample: np.ndarray
-    reached: float = 1.0  # this and the next are unused, but part of the format
-    same_source: float = 1.0
-    gains: np.ndarray | None = added(None)  # see `Trial.gains`
-    sample_parts: np.ndarray | None = added(None)  # see `Standing`
-
-    def check_stored(self) -> None:
-        if self.gains is not None:
-            require_array(self.gains, "the weights' gains", np.float64, len(EXPONENTS))
-        if self.sample_parts is not None:
-            require_array(self.sample_parts, "the sample's parts", np.int8, len(self.sample))
-
-    @property
-    def of_sample(self) -> Standing:
-        return Standing(
-            self.sample, np.zeros(len(self.sample), int) if self.sample_parts is None else self.sample_parts
-        )
-
-
-@storable
-@dataclass(frozen=True)
 class Model:
     settings: dict[str, Any]
     ranker: Ranking | None
@@ -77,25 +51,24 @@ class Model:
     target_scores: np.ndarray  # out of fold
     sample_scores: np.ndarray  # -inf for sampled records without tokens
     calibration: Calibration
-    stored_evidence: Evidence | None = added(None)
+    evidence: Evidence
 
     @classmethod
     def blank(cls, settings: dict[str, Any], ranker: Ranking | None = None, words: Tokens | None = None) -> "Model":
         nothing = np.empty(0, np.float32)
-        return cls(settings, ranker, words or Tokens.concat([]), nothing, nothing, calibrate(nothing, nothing))
+        evidence = Evidence(LengthRule(), nothing, nothing)
+        return cls(
+            settings, ranker, words or Tokens.concat([]), nothing, nothing, calibrate(nothing, nothing), evidence
+        )
 
     def check_stored(self) -> None:
-        """Format 1 has no checksums, so the arrays are held against each other."""
+        """A file may have no checksums, so the arrays are held against each other."""
         require_array(self.target_scores, "the target's scores", np.float32, None)
         require_array(self.sample_scores, "the sample's scores", np.float32, None)
-        if self.stored_evidence:
-            require_array(self.evidence.target, "the target's evidence", np.float32, len(self.target_scores))
-            require_array(self.evidence.sample, "the sample's evidence", np.float32, len(self.sample_scores))
-            parts = self.evidence.of_sample.parts
-            require(((parts >= 0) & (parts <= len(self._shares_to_serve()))).all(), "a part of the sample")
-        else:
-            self.calibration.check_made_from(self.target_scores)
-            self.calibration.check_made_from(self.live_sample_scores)
+        require_array(self.evidence.target, "the target's evidence", np.float32, len(self.target_scores))
+        require_array(self.evidence.sample, "the sample's evidence", np.float32, len(self.sample_scores))
+        parts = self.evidence.of_sample.parts
+        require(((parts >= 0) & (parts <= len(self._shares_to_serve()))).all(), "a part of the sample")
 
         if isinstance(self.ranker, Reranker):
             require(self.ranker.target_scores.shape[1] == len(self.target_scores), "the number of target scores")
@@ -133,13 +106,12 @@ class Model:
 
         blanks, order = np.full(round(blank * len(sample)), -np.inf, np.float32), np.argsort(sampled, kind="stable")
         parts = None if parts is None else np.pad(parts[order], (0, len(blanks))).astype(np.int8)
-        evidence = replace(self.evidence, rule=rule, target=held, sample=np.append(sampled[order], blanks))
         return replace(
             self,
             target_scores=target.scores,
             sample_scores=np.append(np.sort(sample.scores), blanks),
             calibration=calibrate(wanted.astype(float), sampled.astype(float)),
-            stored_evidence=replace(evidence, sample_parts=parts),
+            evidence=Evidence(rule, held, np.append(sampled[order], blanks), self.evidence.gains, parts),
         )
 
     def tried(self, trial: Trial) -> "Model":
@@ -147,7 +119,7 @@ class Model:
         rising = self.calibration.log_ratio(self.evidence.sample[self.evidence.sample > -np.inf])
 
         def log_ratios(scores: np.ndarray) -> np.ndarray:
-            evidence = self.evidence_of(scores, trial.pool.counts)
+            evidence = self.evidence.rule.evidence(scores, trial.pool.counts)
             return rising[np.searchsorted(np.sort(evidence), evidence) * len(rising) // len(scores)]
 
         gains = trial.gains(list(map(log_ratios, trial.scores)))
@@ -157,7 +129,7 @@ class Model:
         return self.gaining(gains)
 
     def gaining(self, gains: np.ndarray | None) -> "Model":
-        return replace(self, stored_evidence=replace(self.evidence, gains=gains))
+        return replace(self, evidence=replace(self.evidence, gains=gains))
 
     def remembering(self, flattening: Flattening) -> "Model":
         return replace(self, settings=self.settings | asdict(flattening))
@@ -189,25 +161,13 @@ class Model:
     def with_reranker(self, reranker: Reranker) -> "Model":
         target, sample = (reranker.combine(*scores) for scores in (reranker.target_scores, reranker.sample_scores))
         blank = len(self.sample_scores) / len(self.live_sample_scores) - 1
-        if reranker.target_tokens is None or reranker.sample_tokens is None:
-            return self._reranked_as_format_1(reranker, target, sample, blank)
-        scored = Scored(target, reranker.target_tokens), Scored(sample, reranker.sample_tokens)
-        return replace(self, ranker=reranker).calibrated(*scored, blank, reranker.sample_parts)
-
-    def _reranked_as_format_1(
-        self, reranker: Reranker, target: np.ndarray, sample: np.ndarray, blank: float
-    ) -> "Model":
-        curve = calibrate(target.astype(float), sample.astype(float))
+        if reranker.target_tokens is not None and reranker.sample_tokens is not None:
+            scored = Scored(target, reranker.target_tokens), Scored(sample, reranker.sample_tokens)
+            return replace(self, ranker=reranker).calibrated(*scored, blank, reranker.sample_parts)
+        curve = calibrate(target.astype(float), sample.astype(float))  # without lengths, of the scores as they are
         sample = np.append(np.sort(sample), np.full(round(blank * len(sample)), -np.inf, np.float32))
-        return replace(self, ranker=reranker, target_scores=target, sample_scores=sample, calibration=curve)
-
-    @property
-    def evidence(self) -> Evidence:
-        return self.stored_evidence or Evidence(LengthRule(), self.target_scores, self.sample_scores)
-
-    def evidence_of(self, scores: np.ndarray, tokens: np.ndarray) -> np.ndarray:
-        """Return what the calibration takes."""
-        return self.stored_evidence.rule.evidence(scores, tokens) if self.stored_evidence else scores
+        evidence = Evidence(LengthRule(), target, sample)
+        return Model(self.settings, reranker, self.target_words, target, sample, curve, evidence)
 
     def standing_in(self, columns: Mapping[str, np.ndarray]) -> Standing:
         """`columns` are the ranker's, and the records' `tokens`."""
@@ -216,7 +176,7 @@ class Model:
             parts = self.ranker.wanting(columns, tokens)
         else:
             parts = columns.get("part", np.zeros(len(tokens), np.int8))
-        return Standing(self.evidence_of(columns["score"], tokens), parts)
+        return Standing(self.evidence.rule.evidence(columns["score"], tokens), parts)
 
     @property
     def parts(self) -> list["Model"]:
@@ -332,7 +292,9 @@ class Mixture(Ranking):
         return (each.argmax(axis=0) + 1) * (each > np.log(self.shares)[:, None]).any(axis=0)
 
     def _log_shares(self, columns: Mapping[str, np.ndarray], tokens: np.ndarray) -> np.ndarray:
-        evidence = (model.evidence_of(columns[f"score{number}"], tokens) for number, model in enumerate(self.models))
+        evidence = (
+            model.evidence.rule.evidence(columns[f"score{number}"], tokens) for number, model in enumerate(self.models)
+        )
         return np.array([self.log_share(number, each) for number, each in enumerate(evidence)])
 
     @functools.cached_property

@@ -14,14 +14,14 @@ from selector.formats.strings import Strings
 from selector.methods.base import Scorer
 from selector.methods.blend import DampedScorer
 from selector.methods.classifier import LinearScorer
-from selector.model.cross_fit import Routed
-from selector.storage import added, require, require_array, storable, within
+from selector.model.cross_fit import CrossFitted
+from selector.storage import require, require_array, storable, within
 from selector.text.cutting import Cuts, cut
-from selector.text.features import joint_record_weights, side_by_side
+from selector.text.features import joint_matrix, joint_record_weights
 from selector.text.sweeping import Sweeper
 from selector.text.table import Table
 from selector.text.text import Text, has_tokens
-from selector.text.tokens import FORMAT_1_WORDS, WORDS, Rules
+from selector.text.tokens import Rules
 
 Columns = dict[str, np.ndarray]
 BYTES_AT_ONCE = 4 << 20
@@ -123,8 +123,8 @@ class Ranker(Ranking):
     """A pair's score is the sum of its languages' (Axelrod et al. 2011). A single scorer sees only the first."""
 
     scorers: list[Scorer]
-    clusters: bool = added(False)
-    avoider: Avoider | None = added(None)
+    clusters: bool = True  # as in `Rules`
+    avoider: Avoider | None = None
 
     def check_stored(self) -> None:
         require(len(self.scorers) in (1, 2), "the number of languages")
@@ -134,7 +134,7 @@ class Ranker(Ranking):
 
     @property
     def rules(self) -> Rules:
-        return WORDS if self.clusters else FORMAT_1_WORDS
+        return Rules(clusters=self.clusters)
 
     @property
     def languages(self) -> int:
@@ -153,7 +153,7 @@ class Ranker(Ranking):
         if language >= self.languages or self.avoider:
             return None
         scorer = self._exact_from(least_exact).scorers[language]
-        return scorer.sweeper if isinstance(scorer, Routed) else None
+        return scorer.sweeper if isinstance(scorer, CrossFitted) else None
 
     def columns(self, sides: list[Text]) -> dict[str, np.ndarray]:
         return self.columns_from(sides, -np.inf)
@@ -180,7 +180,7 @@ class Ranker(Ranking):
     def _exact_from(self, least: float) -> "Ranker":
         """The guard against junk only lowers scores, so it can pass over those that are too low already."""
         scorer = self.scorers[0]
-        if self.languages > 1 or self.avoider or not (isinstance(scorer, Routed) and scorer.guard):
+        if self.languages > 1 or self.avoider or not (isinstance(scorer, CrossFitted) and scorer.guard):
             return self
         with np.errstate(over="ignore"):  # below the least float is -inf
             rounded_down = float(np.nextafter(np.float32(least), np.float32(-np.inf)))
@@ -298,15 +298,15 @@ class Joint(Ranking):
     @functools.cached_property
     def _linear(self) -> list["_Linear"]:
         """One for each language, if all the scorers are linear."""
-        routed = [[each for each in ranker.scorers if _is_linear(each)] for ranker in self._rankers]
+        cross_fitted = [[each for each in ranker.scorers if _is_linear(each)] for ranker in self._rankers]
         are_alike = all((each.languages, each.rules) == (self.languages, self.rules) for each in self.rankings)
-        if len(routed) < 2 or not are_alike or sum(map(len, routed)) < len(self.rankings) * self.languages:
+        if len(cross_fitted) < 2 or not are_alike or sum(map(len, cross_fitted)) < len(self.rankings) * self.languages:
             return []
-        return [_Linear(language) for language in zip(*routed)]
+        return [_Linear(language) for language in zip(*cross_fitted)]
 
 
 def _is_linear(scorer: object) -> bool:
-    return isinstance(scorer, Routed) and isinstance(scorer.main, LinearScorer)
+    return isinstance(scorer, CrossFitted) and isinstance(scorer.main, LinearScorer)
 
 
 @dataclass(frozen=True)
@@ -323,11 +323,11 @@ class _Linear:
     """Every target's scorer for one language."""
 
     def __init__(self, scorers: Sequence[Any]) -> None:
-        self._scorers: Sequence[Routed] = scorers
+        self._scorers: Sequence[CrossFitted] = scorers
         self._mains: list[LinearScorer] = [each.main for each in scorers]
-        self._matrix = side_by_side([main.weights for main in self._mains])
+        self._matrix = joint_matrix([main.weights for main in self._mains])
 
-    def scorers_for(self, text: Text) -> Iterator[Routed]:
+    def scorers_for(self, text: Text) -> Iterator[CrossFitted]:
         """Yield scorers for this text alone, to which only the guard against junk is left."""
         lengths = np.diff(text.words.offsets)
         totals = joint_record_weights(text, self._matrix, len(self._mains))
@@ -340,4 +340,4 @@ class _Linear:
             scores = main.from_steps(sums, lengths)
             if scorer.spare and len(rows):
                 scores[rows] = np.where(is_seen[rows], scorer.spare.score(sampled), scores[rows])
-            yield Routed(_Known(scores), guard=scorer.guard)
+            yield CrossFitted(_Known(scores), guard=scorer.guard)

@@ -5,18 +5,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from selector.methods.base import Scorer
-from selector.methods.wanted import best_mix
-from selector.model.cross_fit import Routed
+from selector.methods.base import Scorer, SweepingScorer
+from selector.methods.wanted import lowness
+from selector.model.cross_fit import CrossFitted
 from selector.model.ranker import Ranker, Ranking
-from selector.storage import added, require, require_array, storable
+from selector.storage import require, require_array, storable
 from selector.text.counting import frequencies, sum_distinct, word_counts
 from selector.text.sweeping import Sweeper
 from selector.text.table import Table
 from selector.text.text import Text
 from selector.text.tokens import Rules
 
-ALPHA = 0.99
+ALPHA = 0.99  # the order of the Rényi entropy
 
 SECOND_SHARES = (0.3, 0.2, 0.4, 0.5, 0.7)
 
@@ -32,16 +32,9 @@ class Reranker(Ranking):
     sample_scores: np.ndarray
     share: float
     floor: float
-    target_tokens: np.ndarray | None = added(None)  # the lengths of those records
-    sample_tokens: np.ndarray | None = added(None)
-    sample_parts: np.ndarray | None = added(None)  # see `Ranker.part_column`
-
-    @classmethod
-    def learn(cls, first: Ranker, second: Ranker, target: np.ndarray, sample: np.ndarray) -> "Reranker":
-        both = np.hstack([target, sample]) / _spread(sample)[:, None]
-        is_target = np.arange(both.shape[1]) < target.shape[1]
-        share = best_mix(both, is_target, SECOND_SHARES)[0] if is_target.any() else SECOND_SHARES[0]
-        return cls(first, second, target, sample, share, float(sample[0].min()))
+    target_tokens: np.ndarray | None = None  # the lengths of those records
+    sample_tokens: np.ndarray | None = None
+    sample_parts: np.ndarray | None = None  # see `Ranker.part_column`
 
     def check_stored(self) -> None:
         require_array(self.target_scores, "the reranker's target scores", np.float32, 2, None)
@@ -71,23 +64,36 @@ class Reranker(Ranking):
 
     def combine(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """In the first method's units, through a softplus that keeps the shortlist above the floor."""
-        unit, second_unit = _spread(self.sample_scores)
+        unit, second_unit = _deviations(self.sample_scores)
         extra = (second - self.sample_scores[1].mean(dtype=float)) / second_unit
         height = (1 - self.share) * (first - self.floor) / unit + self.share * extra
         return np.where(first >= self.floor, self.floor + unit * np.logaddexp(0, height), first).astype(np.float32)
 
 
-def _spread(scores: np.ndarray) -> np.ndarray:
+def best_share(target: np.ndarray, sample: np.ndarray) -> float:
+    """Return the second method's share of the mix that puts the target highest among the sample; on a tie the first."""
+    if not target.size:
+        return SECOND_SHARES[0]
+    units = _deviations(sample)[:, None]
+
+    def mixed(scores: np.ndarray, share: float) -> np.ndarray:
+        first, second = scores / units
+        return (1 - share) * first + share * second
+
+    return min(SECOND_SHARES, key=lambda share: lowness(mixed(target, share), mixed(sample, share)))
+
+
+def _deviations(scores: np.ndarray) -> np.ndarray:
     spread = scores.std(axis=1, dtype=float)
     return np.where(spread > 0, spread, 1.0)
 
 
 @storable
 @dataclass(frozen=True)
-class Tuned:
+class Tuned(SweepingScorer):
     """Records whose first score reaches `floor` are the shortlist. Their mixed score stays above it."""
 
-    first: Routed
+    first: CrossFitted
     others: list[Scorer]
     floor: float
     means: np.ndarray  # of each feature over the shortlist; the first score is the first feature

@@ -16,7 +16,8 @@ import numpy as np
 from selector.encoders.static import DEFAULT_VECTORS, StaticModel, load_static_model
 from selector.formats.strings import Strings
 from selector.methods.base import Method, Scorer, Split
-from selector.methods.blend.word_space import Half, pretrained_half
+from selector.methods.blend import Blend
+from selector.methods.blend.word_space import WordVectors, pretrained_vectors
 from selector.methods.classifier import LinearScorer, linear_scorer, standardise
 from selector.methods.examples import RARE, Examples, Layout
 from selector.model.cross_fit import Explainable, fit
@@ -38,6 +39,7 @@ CORRELATIONS, TEACHER_SHARES = (0.15, 0.35), (0.9, 0.35)
 BLOCK_RECORDS = 20_000
 MOST_WORDS = 50_000
 
+# The regression.
 FOLDS = 5
 ENOUGH_HELD = 4000  # records; no more folds are trained once two or more have held out so many
 MOST_STEPS, NEWTON_STEPS = 150, 6
@@ -71,7 +73,7 @@ class Regression:
     """
 
     examples: Examples
-    vectors: Half  # of each distinct word
+    vectors: WordVectors  # of each distinct word
     word_features: np.ndarray  # see `Examples.features_of`
     word_shares: np.ndarray
 
@@ -83,7 +85,7 @@ class Regression:
         examples = Examples.of(Layout(whole, text.identities, none, np.arange(len(text)), none))
         words = distinct(whole.words.hashes)
         own, shares = examples.features_of(words)
-        return cls(examples, pretrained_half(pretrained, whole, words), own, shares.astype(np.float32))
+        return cls(examples, pretrained_vectors(pretrained, whole, words), own, shares.astype(np.float32))
 
     @property
     def rows(self) -> np.ndarray:
@@ -248,7 +250,7 @@ class Taught(Method):
         return self.student.bytes_per_record
 
     @property
-    def most_bytes(self) -> int | None:
+    def most_bytes(self) -> int | None:  # type: ignore[override]
         return self.student.most_bytes
 
     @property
@@ -260,7 +262,7 @@ class Taught(Method):
         return self.needs_target
 
     @property
-    def guards_against_junk(self) -> bool:
+    def guards_against_junk(self) -> bool:  # type: ignore[override]
         return self.needs_target
 
     @property
@@ -275,26 +277,24 @@ class Taught(Method):
         student = self.student.prepare(target, sample) if self.needs_target else self.student
         return replace(self, student=student, candidates=candidates.take(distinct(candidates.identities).firsts))
 
-    def train(self, split: Split) -> Scorer:
-        return self.train_all([split], 1)[0]
-
     def train_all(self, splits: list[Split], workers: int) -> list[Scorer]:
         own: list[Any] = self.student.train_all(splits, workers) if self.needs_target else []
-        lessons = _Lessons(self, splits[0], own[0] if own else None, workers)
+        scored = _TeacherScores(self, splits[0], own[0] if own else None, workers)
         for number in range(ROUNDS):
-            lessons.add_round((self.budget - len(lessons.rows)) // (ROUNDS - number))
-        imitation, factor, agreement = lessons.result()
+            scored.add_round((self.budget - len(scored.rows)) // (ROUNDS - number))
+        imitation, factor, agreement = scored.result()
         imitation = replace(imitation, agreement=agreement)
         return [WithImitation(each, imitation, factor) for each in own] or [imitation] * len(splits)
 
 
-class _Lessons:
+class _TeacherScores:
     """The candidates that the teacher has scored so far. Those that were drawn at random come first."""
 
     def __init__(self, method: Taught, split: Split, own: Scorer | None, workers: int) -> None:
         assert method.candidates
         self._candidates, self._own, self._seed, self._workers = method.candidates, own, split.seed, workers
-        self._pretrained = load_static_model(getattr(method.student, "word_vectors", DEFAULT_VECTORS))
+        word_vectors = method.student.word_vectors if isinstance(method.student, Blend) else DEFAULT_VECTORS
+        self._pretrained = load_static_model(word_vectors)
         self._more_words = _commonest_words(split.pool)
         self._own_scores = self._of_candidates(own) if own else np.zeros(len(self._candidates))
         if method.budget != DEFAULT_BUDGET and len(self._candidates) < method.budget:

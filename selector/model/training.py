@@ -1,6 +1,7 @@
 """From excerpts of target and pool to a model."""
 
 import datetime
+import os
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -8,17 +9,20 @@ import numpy as np
 
 from selector.corpus.excerpt import Excerpt, sample_limits
 from selector.errors import DataError, UsageError
+from selector.files.outputs import Outputs
 from selector.methods.base import Method, Scorer
+from selector.methods.ce_diff import CrossEntropy
 from selector.model.cross_fit import Fitted, fit
 from selector.model.evidence import Calibration, Scored
 from selector.model.model import MIXTURE_RANGE, MIXTURE_SAMPLE, Mixture, Model
 from selector.model.ranker import SUNK_TO, Avoider, Ranker, sink
-from selector.model.reranking import Reranker
+from selector.model.reranking import Reranker, best_share
 from selector.model.teaching import Taught
 from selector.model.unwanted import FittedContrast
 from selector.model.weights import Trial
 from selector.progress import log
 from selector.text.counting import spread
+from selector.text.language_models import write_arpa
 from selector.text.text import Text
 
 DEFAULT_SHORTLIST = 0.1  # of the pool, where there is no automatic cut-off to double
@@ -62,7 +66,7 @@ class Trained:
     def ranker(self) -> Ranker:
         scorers: list[Scorer] = [side.scorer for side in self.sides]
         contrasts = [each.beside(scorer) for each, scorer in zip(self.contrasts, scorers)]
-        return Ranker(scorers, clusters=True, avoider=Avoider(contrasts, self._sunk) if contrasts else None)
+        return Ranker(scorers, avoider=Avoider(contrasts, self._sunk) if contrasts else None)
 
     @property
     def target_scores(self) -> np.ndarray:
@@ -119,23 +123,34 @@ def sample_rows_for(method: Method, target: Excerpt | None, sample: Excerpt) -> 
 def add_reranker(
     model: Model, first: Trained, method: Method, target: Excerpt | None, workers: int
 ) -> tuple[Model, Trained]:
-    """The second method is slow, so it gets part of the first one's sample. The shortlist is twice the cut-off."""
+    """The second method is slow, so it gets part of the first one's sample."""
     rows = sample_rows_for(method, target, first.sample)
     second = Trained.of(method, target, first.sample.take(rows), None, model.settings["seed"], workers)
     second = replace(second, contrasts=[each.for_sample_rows(rows) for each in first.contrasts])
     held = np.array([first.target_scores, second.target_scores])
     sampled = np.array([first.sample_scores[rows], second.sample_scores])
     is_held = np.isfinite(held).all(axis=0)
-    reranker = Reranker.learn(first.ranker, second.ranker, held[:, is_held], sampled)
-    reranker = replace(reranker, target_tokens=first.target_tokens[is_held], sample_tokens=second.sample_tokens)
-    reranker = replace(reranker, sample_parts=first.ranker.part_column(second.sample.sides[0], sampled[0]).get("part"))
+    reranker = Reranker(
+        first=first.ranker,
+        second=second.ranker,
+        target_scores=held[:, is_held],
+        sample_scores=sampled,
+        share=best_share(held[:, is_held], sampled),
+        floor=float(np.quantile(model.live_sample_scores, 1 - _shortlist_share(model), method="lower")),
+        target_tokens=first.target_tokens[is_held],
+        sample_tokens=second.sample_tokens,
+        sample_parts=first.ranker.part_column(second.sample.sides[0], sampled[0]).get("part"),
+    )
+    return model.with_reranker(reranker), second
+
+
+def _shortlist_share(model: Model) -> float:
+    """Twice what the cut-off keeps."""
     try:
         cutoff = model.cutoff()
-        share = DEFAULT_SHORTLIST if cutoff.finding == "nothing" else min(2 * cutoff.pool_share, 1)
     except DataError:
-        share = DEFAULT_SHORTLIST
-    floor = np.quantile(model.live_sample_scores, 1 - share, method="lower")
-    return model.with_reranker(replace(reranker, floor=float(floor))), second
+        return DEFAULT_SHORTLIST
+    return DEFAULT_SHORTLIST if cutoff.finding == "nothing" else min(2 * cutoff.pool_share, 1)
 
 
 def mix_targets(models: list[Model], shares: list[float], sample: Excerpt) -> Model:
@@ -151,3 +166,23 @@ def mix_targets(models: list[Model], shares: list[float], sample: Excerpt) -> Mo
         model = model.gaining(mixture.shares @ gains)
     already_log_ratios = np.array(MIXTURE_RANGE)
     return replace(model, calibration=Calibration(already_log_ratios, already_log_ratios))
+
+
+def export_language_models(
+    model: Model | None, trained: Trained | None, folder: str | os.PathLike[str], outputs: Outputs
+) -> None:
+    """Write ARPA files of the language models behind `ce-diff` and `ce`."""
+    if model and model.settings.get("method") == "labelled":
+        raise UsageError("a fit to --labelled has no language models; leave out --arpa")
+    if not trained:
+        raise UsageError("language models can be exported only right after fitting")
+    for fitted, suffix in zip(trained.sides, (".arpa", "-pair.arpa")):
+        method, split = fitted.method, fitted.split
+        if not isinstance(method, CrossEntropy) or any(method.own_models().values()):
+            raise UsageError("--arpa needs --method ce-diff or ce, with language models that selector estimates")
+        spelling = method.spellings(split)
+        texts, vocabulary = method.training_data(split)
+        for role, tokens in texts.items():
+            (estimated,) = method.language_models([tokens], vocabulary)
+            file = outputs.open(outputs.claim_folder(folder).path_of(role + suffix))
+            write_arpa(estimated, [spelling[key] for key in vocabulary[2:].tolist()], file)

@@ -9,8 +9,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from selector.errors import check_range
-from selector.model.evidence import Calibration
+from selector.model.evidence import Calibration, LengthRule
 from selector.progress import log
+from selector.storage import require_array, storable
 from selector.text.counting import bigrams, distinct, is_among, spread
 from selector.text.text import Text
 
@@ -22,6 +23,7 @@ LEAST_EFFECTIVE = 0.005  # a share of the records; the trial sees too few to tel
 SHARPEST, PASSES = 2.0, 4  # a draw's highest exponent, and how many times its effective records it may take
 MOST_LIFT = 10  # a subject of which the pool has next to nothing must not get its share from a few records
 
+# The trial of their strength.
 EXPONENTS = np.linspace(0, 1, 11)  # at which the gain is measured
 AS_GOOD, NOISE = 0.95, 0.005  # a gain of this share of the best, less so much, is about as good
 LEVELS = 32  # of log β, to which the records' are rounded
@@ -51,6 +53,30 @@ class Standing:
 
     def __len__(self) -> int:
         return len(self.evidence)
+
+
+@storable
+@dataclass(frozen=True)
+class Evidence:
+    """What β is calibrated on: scores, adjusted for length."""
+
+    rule: LengthRule
+    target: np.ndarray
+    sample: np.ndarray
+    gains: np.ndarray | None = None  # see `Trial.gains`
+    sample_parts: np.ndarray | None = None  # see `Standing`
+
+    def check_stored(self) -> None:
+        if self.gains is not None:
+            require_array(self.gains, "the weights' gains", np.float64, len(EXPONENTS))
+        if self.sample_parts is not None:
+            require_array(self.sample_parts, "the sample's parts", np.int8, len(self.sample))
+
+    @property
+    def of_sample(self) -> Standing:
+        return Standing(
+            self.sample, np.zeros(len(self.sample), int) if self.sample_parts is None else self.sample_parts
+        )
 
 
 @dataclass(frozen=True)

@@ -125,7 +125,7 @@ class Run:
 
         @functools.cache
         def weigher(share: float) -> Callable[[Rows], np.ndarray]:
-            light = replace(Model.blank({}), stored_evidence=model.stored_evidence)  # since it goes to the workers
+            light = replace(Model.blank({}), evidence=model.evidence)  # since it goes to the workers
             return functools.partial(_weights, light, model.scale(self.engine.flattening, drawn=share))
 
         scale = functools.cache(lambda: model.scale(self.engine.flattening))

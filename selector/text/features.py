@@ -64,7 +64,7 @@ def feature_sweeper(weights: np.ndarray) -> Sweeper:
     return Sweeper(_sweep_features, weights, lambda: (weights,))
 
 
-def side_by_side(weights: list[np.ndarray]) -> np.ndarray:
+def joint_matrix(weights: list[np.ndarray]) -> np.ndarray:
     """A row for each feature and a column for each model, with spare columns that fill the last vector."""
     matrix = np.zeros((SIZE, -(-len(weights) // LANES) * LANES), np.int8)
     for start in range(0, SIZE, 4096):  # in steps that stay in the cache
@@ -73,7 +73,7 @@ def side_by_side(weights: list[np.ndarray]) -> np.ndarray:
 
 
 def joint_record_weights(text: Text, matrix: np.ndarray, models: int) -> np.ndarray:
-    """A row of `record_weights` for each of the models that are `side_by_side`, from one look-up of each feature."""
+    """A row of `record_weights` for each of the models of a `joint_matrix`, from one look-up of each feature."""
     spans, totals = text.spans, np.zeros((models, len(text)), np.int64)
     _add_joint_weights(
         spans.folded, spans.kinds, spans.starts, spans.ends, text.words.hashes, spans.offsets, matrix, totals

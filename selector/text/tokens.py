@@ -185,7 +185,6 @@ class _Classes(NamedTuple):
 
 
 WORDS = Rules(clusters=True)
-FORMAT_1_WORDS = Rules()  # what models of that format were fitted with
 CHARACTERS = Rules(letters=ALONE)
 WHITESPACE = Rules(symbols=JOINS, lower_case=False)
 

@@ -10,10 +10,10 @@ from selector.encoders.static import DEFAULT_VECTORS, find_static_model, load_st
 from selector.memory import release_freed
 from selector.methods.base import MOST_BYTES, Method, Scorer, Split
 from selector.methods.blend.expert_mix import HeldOut, best_mix
-from selector.methods.blend.experts import Experts, School
+from selector.methods.blend.experts import Experts, ExpertTrainer
 from selector.methods.blend.subjects import names_of
 from selector.methods.classifier import in_steps, placed
-from selector.methods.examples import Examples, Part
+from selector.methods.examples import Examples, SplitRows
 from selector.methods.wanted import HALF_SURE, Wanted, estimate_wanted, rescaled
 from selector.storage import require, require_array, storable
 from selector.text.counting import spread
@@ -102,19 +102,13 @@ class Blend(Method):
 
     sample_size: ClassVar[int] = 80_000
     bytes_per_record: ClassVar[int] = 120
+    guards_against_junk: ClassVar[bool] = True
+    most_bytes: ClassVar[int | None] = MOST_BYTES
     has_two_steps: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         if self.word_vectors != DEFAULT_VECTORS:
             find_static_model(self.word_vectors)  # to refuse it before the pool is read
-
-    @property
-    def guards_against_junk(self) -> bool:
-        return True
-
-    @property
-    def most_bytes(self) -> int:
-        return MOST_BYTES
 
     def dictionary(self) -> str:
         return load_static_model(self.word_vectors).spellings
@@ -122,17 +116,14 @@ class Blend(Method):
     def prepare(self, target: Text, sample: Text) -> Method:
         return replace(self, _target=target, _sample=sample)
 
-    def train(self, split: Split) -> Scorer:
-        return self.train_all([split], 1)[0]
-
     @one_blas_thread
     def train_all(self, splits: list[Split], workers: int) -> list[Scorer]:
         seed, pretrained = splits[0].seed, load_static_model(self.word_vectors)
-        school = School.of(self._target, self._sample, pretrained, seed, workers)
-        examples, rarities, labels = school.examples, school.rarities, school.labels
+        trainer = ExpertTrainer.of(self._target, self._sample, pretrained, seed, workers)
+        examples, rarities, labels = trainer.examples, trainer.rarities, trainer.labels
         parts = list(ordered_map(examples.part, splits, workers))
-        trained = _train(school, parts, seed, workers)
-        del school
+        trained = _train(trainer, parts, seed, workers)
+        del trainer
         release_freed()
 
         held = _held_out(labels, trained)
@@ -165,13 +156,13 @@ def _subjects_of(names: list[list[str]], parts: list[HeldOut], mix: np.ndarray) 
 class _Trained:
     """One split's experts, scaled so that the pool's scores have a spread of 1."""
 
-    part: Part
+    part: SplitRows
     experts: list[np.ndarray]
     held_target: np.ndarray  # standard scores, by part of the target, record and expert
     held_pool: np.ndarray
 
     @classmethod
-    def of(cls, examples: Examples, part: Part, experts: Experts) -> "_Trained":
+    def of(cls, examples: Examples, part: SplitRows, experts: Experts) -> "_Trained":
         def scores(rows: np.ndarray) -> np.ndarray:
             return np.array([np.column_stack([examples.scores(rows, each) for each in own]) for own in zip(*experts)])
 
@@ -191,11 +182,11 @@ class _Trained:
         return DampedScorer(placed(examples, weights.T), steps, -means, rarities, subjects)
 
 
-def _train(school: School, parts: list[Part], seed: int, workers: int) -> list[_Trained]:
+def _train(trainer: ExpertTrainer, parts: list[SplitRows], seed: int, workers: int) -> list[_Trained]:
     """The parts with the whole target come first."""
 
-    def train(part: Part, pool_style: np.ndarray | None = None) -> _Trained:
-        return _Trained.of(school.examples, part, school.experts(part, seed, pool_style))
+    def train(part: SplitRows, pool_style: np.ndarray | None = None) -> _Trained:
+        return _Trained.of(trainer.examples, part, trainer.experts(part, seed, pool_style))
 
     whole = list(ordered_map(train, [part for part in parts if not len(part.held_target)], workers))
     style = Experts(*whole[0].experts).pool_style.astype(np.float32)

@@ -9,9 +9,9 @@ import numpy as np
 from selector.encoders.static import StaticModel
 from selector.memory import release_freed
 from selector.methods.blend.subjects import find_subjects
-from selector.methods.blend.word_space import Meaning, Wording, WordSpace, nearness, pretrained_half
+from selector.methods.blend.word_space import Meaning, Wording, WordSpace, nearness, pretrained_vectors
 from selector.methods.classifier import learn
-from selector.methods.examples import RARE, Examples, Layout, Part
+from selector.methods.examples import RARE, Examples, Layout, SplitRows
 from selector.native import random_keys
 from selector.text.counting import Distinct, distinct, previous
 from selector.text.features import PAIR, PREFIX, SUFFIX, WORD
@@ -36,7 +36,7 @@ class Experts(NamedTuple):
 
 
 @dataclass(frozen=True)
-class School:
+class ExpertTrainer:
     """What the experts of every split learn from."""
 
     wording: Wording
@@ -49,13 +49,13 @@ class School:
     labels: np.ndarray  # each target record's part
 
     @classmethod
-    def of(cls, target: Text, pool: Text, pretrained: StaticModel, seed: int, workers: int) -> "School":
+    def of(cls, target: Text, pool: Text, pretrained: StaticModel, seed: int, workers: int) -> "ExpertTrainer":
         import scipy.sparse  # noqa: F401 - here, since threads that import it at once may see it half made
 
         layout = Layout.of(target, pool, pretrained.spellings)  # which the sample may lack
         words = distinct(layout.text.words.hashes)
 
-        jobs = partial(pretrained_half, pretrained, layout.text, words), partial(_by_features, layout, seed)
+        jobs = partial(pretrained_vectors, pretrained, layout.text, words), partial(_by_features, layout, seed)
         half, (wording, rarities, is_untyped) = side_by_side(jobs, workers)
         examples = wording.examples
         word_features, word_shares = examples.features_of(words)
@@ -73,7 +73,7 @@ class School:
     def examples(self) -> Examples:
         return self.wording.examples
 
-    def experts(self, part: Part, seed: int, pool_style: np.ndarray | None = None) -> Experts:
+    def experts(self, part: SplitRows, seed: int, pool_style: np.ndarray | None = None) -> Experts:
         """A fold has the first split's pool, and so its style."""
         owners, meaning = self.labels[part.target], self.meaning
         groups = [part.target[owners == label] for label in range(self.labels.max() + 1)]

@@ -21,7 +21,7 @@ import numpy as np
 from numba import uint64
 
 from selector.native import chain, empty, kernel, zeros
-from selector.storage import added, require, require_array, storable
+from selector.storage import require, require_array, storable
 from selector.text.counting import bigrams, distinct, is_among, most_frequent_first
 from selector.text.sweeping import ECHO_BITS, SCREEN_CELLS, cells_of
 from selector.text.table import Table
@@ -43,7 +43,7 @@ PROSE_WORDS = 20  # a record that says so much is no banner, and its rules and b
 CHECKED_SHARES = (0.03, 0.5)  # the least and the most of the pool that is checked without being suspect
 
 
-class Tally(NamedTuple):
+class SignCounts(NamedTuple):
     """Record i has the pairs from offsets[i] to offsets[i + 1]: those that can be judged, without its repeats."""
 
     words: np.ndarray  # how many each record has
@@ -54,10 +54,12 @@ class Tally(NamedTuple):
     offsets: np.ndarray
 
     @classmethod
-    def of(cls, text: Text, known: Table, chances: np.ndarray, keywords: int, phrases: np.ndarray) -> "Tally":
+    def of(cls, text: Text, known: Table, chances: np.ndarray, keywords: int, phrases: np.ndarray) -> "SignCounts":
         tokens, spans = text.words, text.spans
         rows = known.rows(tokens.hashes)
-        return cls(*_tally(tokens.hashes, tokens.offsets, spans.kinds, spans.starts, rows, chances, keywords, phrases))
+        return cls(
+            *_count_signs(tokens.hashes, tokens.offsets, spans.kinds, spans.starts, rows, chances, keywords, phrases)
+        )
 
     def groups(self, text: Text) -> np.ndarray:
         """For each pair, one of eight bits that its record's text picks."""
@@ -88,11 +90,11 @@ class PoolWords:
         keys, counts, is_word = tokens.keys[order], tokens.counts[order], pool.spans.is_word[tokens.firsts[order]]
         words, chances = keys[is_word], counts[is_word] / np.sqrt(counts[is_word].sum())
 
-        tally = Tally.of(pool, Table.of_rows(words), np.append(chances, 0).astype(np.float32), 0, _cells(0))
-        pairs = distinct(tally.pairs)
-        is_usual = 2 * pairs.counts[pairs.ids] > tally.expected
+        found = SignCounts.of(pool, Table.of_rows(words), np.append(chances, 0).astype(np.float32), 0, _cells(0))
+        pairs = distinct(found.pairs)
+        is_usual = 2 * pairs.counts[pairs.ids] > found.expected
         met = _cells(len(pairs.keys))
-        np.bitwise_or.at(met, tally.pairs[is_usual] % len(met), tally.groups(pool)[is_usual])
+        np.bitwise_or.at(met, found.pairs[is_usual] % len(met), found.groups(pool)[is_usual])
 
         # Other languages and code have glue of their own. Without it they would all be suspect, and slow the scan.
         glue, symbols = words[:GLUE_WORDS], keys[~is_word][:KEYWORDS]
@@ -164,19 +166,19 @@ class Detector:
 
     def signs(self, text: Text) -> np.ndarray:
         """A column for each sign."""
-        tally = Tally.of(text, self.known, self.chances, self.keywords, self.phrases)
-        usual = self.odd_share * np.diff(tally.offsets)
+        found = SignCounts.of(text, self.known, self.chances, self.keywords, self.phrases)
+        usual = self.odd_share * np.diff(found.offsets)
         # In a sentence the count varies by chance, and in a page mostly with its subject and style.
         deviation = np.sqrt(np.maximum(usual * (1 - self.odd_share) + (SPREAD * usual) ** 2, 1))
         echoes = text.screened(self.screen)[0]
-        symbols = (text.counts - tally.words) * (np.minimum(tally.words, text.counts - echoes) >= PROSE_WORDS)
+        symbols = (text.counts - found.words) * (np.minimum(found.words, text.counts - echoes) >= PROSE_WORDS)
         return np.column_stack(
             [
                 _repetition(text.counts - symbols, np.maximum(echoes - symbols, 0)),
-                tally.keywords / (tally.words + SHRINK),
-                (2 * tally.unknown - tally.words) / (tally.words + SHRINK + 1),
-                1 / np.maximum(tally.words, 1),
-                (self._odd_pairs(text, tally) - usual) / deviation / DISORDER_UNIT,
+                found.keywords / (found.words + SHRINK),
+                (2 * found.unknown - found.words) / (found.words + SHRINK + 1),
+                1 / np.maximum(found.words, 1),
+                (self._odd_pairs(text, found) - usual) / deviation / DISORDER_UNIT,
             ]
         )
 
@@ -189,14 +191,14 @@ class Detector:
         sound = np.flatnonzero(self.junkiness(text) < 1)
         return text.take(sound) if 0 < len(sound) < len(text) else text
 
-    def _odd_pairs(self, text: Text, tally: Tally) -> np.ndarray:
+    def _odd_pairs(self, text: Text, found: SignCounts) -> np.ndarray:
         """A record's own group does not count, or one that was sampled would vouch for itself."""
-        is_odd = self.met.take(tally.pairs.view(np.int64) & len(self.met) - 1) & ~tally.groups(text) == 0
-        return np.diff(np.searchsorted(np.flatnonzero(is_odd), tally.offsets))
+        is_odd = self.met.take(found.pairs.view(np.int64) & len(self.met) - 1) & ~found.groups(text) == 0
+        return np.diff(np.searchsorted(np.flatnonzero(is_odd), found.offsets))
 
     def odd_share_of(self, text: Text) -> float:
-        tally = Tally.of(text, self.known, self.chances, self.keywords, self.phrases)
-        return float(self._odd_pairs(text, tally).sum() / max(len(tally.pairs), 1))
+        found = SignCounts.of(text, self.known, self.chances, self.keywords, self.phrases)
+        return float(self._odd_pairs(text, found).sum() / max(len(found.pairs), 1))
 
 
 @storable
@@ -207,7 +209,7 @@ class Guard:
     detector: Detector
     checked: float
     sunk: float
-    least: float = added(-np.inf)  # lower scores are left as they are
+    least: float = -np.inf  # lower scores are left as they are
 
     @classmethod
     def of(cls, detector: Detector, target_scores: np.ndarray, pool_scores: np.ndarray) -> "Guard":
@@ -222,7 +224,7 @@ class Guard:
         return self.detector.screen if self.least < self.checked else None
 
     def above(self, least: float) -> "Guard":
-        return replace(self, least=least)
+        return replace(self, least=max(self.least, least))
 
     def lowered(self, text: Text, scores: np.ndarray) -> np.ndarray:
         is_searched = scores > max(self.least, self.sunk)
@@ -263,7 +265,7 @@ def _marked(screen: np.ndarray, *marks: tuple[np.ndarray, int]) -> np.ndarray:
 
 
 @kernel
-def _tally(
+def _count_signs(
     hashes: np.ndarray,
     offsets: np.ndarray,
     kinds: np.ndarray,

@@ -1,6 +1,6 @@
-"""The guard against junk that models of format 2 hold. It is only loaded, and must give the scores that it gave."""
+"""The signs of junk that a loaded `Guard` may go by. No fit makes them now, but they must stay as they were."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numba import uint64
@@ -39,26 +39,6 @@ class JunkDetector:
             -words.counts,
         ]
         return np.clip((np.column_stack(signs) - self.limits) / WIDTHS, 0, 1).max(axis=1)
-
-
-@storable
-@dataclass(frozen=True)
-class JunkGuard:
-    detector: JunkDetector
-    checked: float
-    sunk: float
-    screen = None
-
-    def above(self, least: float) -> "JunkGuard":
-        return replace(self, checked=max(self.checked, least))
-
-    def lowered(self, text: Text, scores: np.ndarray) -> np.ndarray:
-        rows = np.flatnonzero(scores > self.checked)
-        if not len(rows):
-            return scores
-        scores = scores.copy()
-        scores[rows] -= self.detector.junkiness(text.take(rows)) * (scores[rows] - self.sunk)
-        return scores
 
 
 @kernel

@@ -30,19 +30,21 @@ LEARNING_TOKENS = 800_000
 LEARNED_SHARE = 1.5  # the size of that half of a record's vector, against the pretrained half
 BLOCK_ROWS = 2000  # of a product; fixed, so that it rounds alike on any number of threads
 
+# For `Meaning`.
 POOL_RECORDS = 12_000
 SPHERE = 1.5  # times its mean variance is added to the pool's in every direction
 NEAR = 0.06  # of the pool steadies a direction, the nearest records most
 ROUNDS = 3
 OWN_SHARE = 0.3  # of the target in a steadied direction
 
+# For `Wording`.
 AXES, COMMON_FEATURES, AXES_TOKENS = 32, 20_000, 200_000
 RECORDS_PER_AXIS = 50
 RIDGE = 0.02  # the variance that is added to the pool's in every direction; a record's squared length is about 6
 
 
 @dataclass(frozen=True)
-class Half:
+class WordVectors:
     """Word i has the vector (parts @ table)[i]. The product would take several times the memory."""
 
     parts: "csr_array"
@@ -51,17 +53,17 @@ class Half:
     def sums(self, counts: "csr_array") -> np.ndarray:
         return times(counts @ self.parts, self.table)
 
-    def scaled(self, counts: "csr_array", size: float) -> "Half":
+    def scaled(self, counts: "csr_array", size: float) -> "WordVectors":
         """So that the vectors of these records are of this size on average."""
         mean = np.linalg.norm(self.sums(counts), axis=1).mean()
-        return Half(self.parts * np.float32(size / mean if mean else 0), self.table)
+        return WordVectors(self.parts * np.float32(size / mean if mean else 0), self.table)
 
 
 @dataclass(frozen=True)
 class WordSpace:
     counts: "csr_array"  # records by words: how often each has each, damped, times the word's `emphasis`
     emphasis: np.ndarray  # the root of each word's idf
-    halves: tuple[Half, Half]
+    halves: tuple[WordVectors, WordVectors]
     centre: np.ndarray  # the pool's mean word
 
     @classmethod
@@ -71,7 +73,7 @@ class WordSpace:
         words: Distinct,
         is_telling: np.ndarray,
         pool_rows: np.ndarray,
-        pretrained: Half,
+        pretrained: WordVectors,
         seed: int,
         workers: int,
     ) -> "WordSpace":
@@ -85,7 +87,7 @@ class WordSpace:
         some = counts[pool_rows[:: int(tokens.counts[pool_rows].sum()) // LEARNING_TOKENS + 1]]
         records = np.bincount(some.indices, minlength=some.shape[1])
         idf = np.log((some.shape[0] + 2) / (records + 1), dtype=np.float32)
-        learned = _learned_half(some * idf, records, seed, workers)
+        learned = _learned_vectors(some * idf, records, seed, workers)
 
         emphasis = np.sqrt(idf) * is_telling
         counts.data *= emphasis[counts.indices]
@@ -119,7 +121,7 @@ class WordSpace:
         return (first + second - directions @ self.centre) * self.emphasis[:, None]
 
 
-def pretrained_half(model: StaticModel, text: Text, words: Distinct) -> Half:
+def pretrained_vectors(model: StaticModel, text: Text, words: Distinct) -> WordVectors:
     from scipy.sparse import csr_array
 
     sizes = text.spans.ends[words.firsts] - text.spans.starts[words.firsts]
@@ -130,10 +132,10 @@ def pretrained_half(model: StaticModel, text: Text, words: Distinct) -> Half:
     owners, pieces = model.pieces(words.keys[known], lambda some: text.spans.spell(words.firsts[known[some]]))
     shares = 1 / np.sqrt(np.bincount(owners)[owners])  # or one long, rare word would outweigh a sentence
     parts = csr_array((shares.astype(np.float32), (known[owners], pieces)), (len(words.keys), len(model.table)))
-    return Half(parts, model.table)
+    return WordVectors(parts, model.table)
 
 
-def _learned_half(tfidf: "csr_array", records: np.ndarray, seed: int, workers: int) -> Half:
+def _learned_vectors(tfidf: "csr_array", records: np.ndarray, seed: int, workers: int) -> WordVectors:
     """Latent semantic analysis: words that turn up in like records get like vectors. `records` counts those."""
     from scipy.sparse import csr_array
 
@@ -143,7 +145,7 @@ def _learned_half(tfidf: "csr_array", records: np.ndarray, seed: int, workers: i
     basis = main_axes(tfidf, DIMENSIONS, 3, seed, workers)
     basis /= np.sqrt(np.einsum("ij,ij->i", basis, basis))[:, None] + np.float32(1e-9)
     places = kept, np.arange(len(kept), dtype=np.int32)
-    return Half(csr_array((np.ones(len(kept), np.float32), places), (len(records), len(kept))), basis)
+    return WordVectors(csr_array((np.ones(len(kept), np.float32), places), (len(records), len(kept))), basis)
 
 
 def main_axes(matrix: "csr_array", count: int, rounds: int, seed: int, workers: int) -> np.ndarray:
