@@ -158,7 +158,8 @@ class _Words:
     def __init__(self, strings: Strings) -> None:
         self._places_of = functools.cache(functools.partial(_places_of, strings.data))
         split = Letters.of(strings)
-        is_number = _are_numbers(split.data, split.starts)
+        data = split.data[: split.starts[-1]]
+        is_number = np.logical_and.reduceat((data >= ord("0")) & (data <= ord("9")), split.starts[:-1])
         goes_on = is_number & np.roll(is_number, 1) & ~self._follow(SENTENCE_ENDS, split)
         words = Ranges.opened_by(split, ~goes_on)
         self.letters = Letters(
@@ -325,17 +326,6 @@ def _marks(data: np.ndarray, is_last_byte: np.ndarray, values: np.ndarray, masks
                 places[count] = at
                 count += latest & masks[mark] == values[mark]
     return places[:count].copy()
-
-
-@kernel
-def _are_numbers(data: np.ndarray, starts: np.ndarray) -> np.ndarray:
-    found = np.empty(len(starts) - 1, np.bool_)
-    for word in range(len(found)):
-        at = np.int64(starts[word])
-        while at < starts[word + 1] and 48 <= data[at] <= 57:
-            at += 1
-        found[word] = at == starts[word + 1]
-    return found
 
 
 @kernel
