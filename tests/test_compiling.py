@@ -53,7 +53,7 @@ with crew.compiling_ahead("toy", int(sys.argv[1])):
 def toys(folder, monkeypatch):
     """A small copy of the package, with a method that has two kernels. Returns a function that runs the script."""
     shutil.copytree(ROOT / "selector/compiling", "selector/compiling", ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ("__init__.py", "errors.py", "lazy.py", "native.py", "progress.py", "threads.py"):
+    for name in ("__init__.py", "errors.py", "native.py", "progress.py", "threads.py"):
         shutil.copy(ROOT / "selector" / name, "selector")
     Path("selector/toys.py").write_text(KERNELS)
     listed = {f"selector.toys.{name} (int64,)": "toy" for name in ("early", "late")}

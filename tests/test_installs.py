@@ -46,7 +46,7 @@ def python(*arguments, **environment):
 def install(folder):
     """A small copy of the package in the working directory, with a kernel whose helper is in another file."""
     shutil.copytree(PACKAGE / "compiling", "selector/compiling", ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ("__init__.py", "errors.py", "lazy.py", "native.py", "progress.py", "threads.py"):
+    for name in ("__init__.py", "errors.py", "native.py", "progress.py", "threads.py"):
         shutil.copy(PACKAGE / name, "selector")
     Path("selector/stepped.py").write_text(KERNEL)
     Path("selector/helper.py").write_text(HELPER.format(1))

@@ -19,9 +19,10 @@ from selector.progress import log
 
 JOINER = "\0"  # the one character that no argument can hold
 # By their first words, in the order of --help: what most runs need comes first.
-SECTIONS = (
-    "Input Objective Budget Schedule Output Search Heuristics Measures Clustering Method Cleaning Choosing".split()
-)
+SECTIONS = """
+    Input Objective Budget Schedule Output Search Heuristics Measures Clustering Method Cleaning Choosing Reading
+    Weights Several Sentence Long Scores Language Neural Other Running
+""".split()
 MEASURE_NAMES = (
     "Over words: js, kl, renyi, bhattacharyya, tvo, wvv, perplexity, pad. Over vectors: cosine, euclidean, manhattan, "
     "wasserstein, mmd-gaussian, mmd-laplacian, mmd-rq, mmd-energy, coral, cmd, pad-vectors"
@@ -35,7 +36,6 @@ LEADING = """
     target_encoding encoder workers
 """.split()
 SHORT = {"top_k": ["-k"], "output": ["-o"]}
-SECTIONS += "Reading Weights Several Sentence Long Scores Language Neural Other Running".split()
 
 
 class Option(click.Option):

@@ -16,6 +16,7 @@ from selector.text.language_models import discounts_for
 from selector.text.table import Table
 from selector.text.tokens import END, Tokens
 
+REFERENCE = Limits(50_000, 8 << 20)  # the pool sample behind the vocabulary
 BLOCKS = 10
 PSEUDO_COUNT = 0.1
 MEASURES = ("perplexity", "coverage", "js", "kl_reduction")
@@ -24,14 +25,13 @@ CLASSES = 6  # counts from 0 to 4, which set the discounts, and higher ones
 RUN = 8  # tokens; a power of two
 LONG_STRETCH = 50  # tokens; a shorter part of a record may well be a stock phrase
 SHORT_BY_CHANCE = 0.5  # of the different records that are shorter than a run
+LEAK_SHARE = 0.01  # less is what texts of one kind have in common anyway
 SLICE_TOKENS = 1 << 20
 CURVE_TOKENS = 10_000_000
 CURVE_POINTS = 11
 HELD_OUT_SHARE = 0.2
 Curve = list[dict[str, Any]]
 Estimate = dict[str, float]  # a `value`, and the `low` and `high` ends of its 95% interval
-REFERENCE = Limits(50_000, 8 << 20)  # the pool sample behind the vocabulary
-LEAK_SHARE = 0.01  # less is what texts of one kind have in common anyway
 
 
 class HeldOut:
@@ -177,7 +177,7 @@ class _Trigrams:
 def _trigram_probabilities(training: np.ndarray, heldout: np.ndarray, vocabulary: int) -> np.ndarray:
     """Return each held-out token's probability under a trigram model, without building the model.
 
-    They are those of `kneser_ney.estimate`, in far less memory. A trigram and the bigram that ends it share a middle
+    They are those of `language_models.estimate`, in far less memory. A trigram and its last bigram share a middle
     word, so the training text is counted a few middle words at a time, and only what the held-out text needs is kept.
     Texts are words' numbers below `vocabulary`, and 0 ends each record.
     """
