@@ -31,7 +31,6 @@ from selector.formats.reading import Reading
 FAST = "--method ce-diff --target target.txt"
 ALL = f"select {FAST} -k {len(POOL)}"
 TABLE = pa.table({"n": range(len(POOL)), "text": POOL, "kind": pa.array("abcde" * 100).dictionary_encode()})
-MESSAGES = "selector.formats.arrow_messages"
 
 
 def ipc(table=TABLE, footer=False, rows=70, **options):
@@ -90,9 +89,7 @@ SAVED = {
 
 
 @pytest.mark.parametrize("name", SAVED)
-@pytest.mark.parametrize("memory", [100, 1 << 20])
-def test_rows_are_read_once_from_a_file_its_pieces_and_a_pipe(folder, tiny_blocks, monkeypatch, name, memory):
-    monkeypatch.setattr(f"{MESSAGES}.MEMORY_BYTES", memory)
+def test_rows_are_read_once_from_a_file_its_pieces_and_a_pipe(folder, tiny_blocks, name):
     Path(name).write_bytes(SAVED[name])
     assert texts(Corpus(name)) == [text for piece in Corpus(name).pieces() for text in texts(piece)] == POOL
     os.mkfifo("fifo")
@@ -112,7 +109,6 @@ def test_any_table_is_read_as_it_was_written_however_it_is_cut(rows, data):
     stored = ipc(table, data.draw(st.booleans()), data.draw(st.integers(1, 9)), compression=codec)
     cut = data.draw(st.integers(1, len(stored) - 1))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(f"{MESSAGES}.MEMORY_BYTES", data.draw(st.sampled_from([0, 1 << 20])))
         patch.setattr("selector.formats.lines.CHUNK_BYTES", data.draw(st.integers(1, 999)))
         halves = [objects(io.BytesIO(stored), Extent((span,), len(stored))) for span in [(0, cut), (cut, len(stored))]]
         assert objects(Trickle(stored, 7)) == sum(halves, []) == list(enumerate(rows, 1))
@@ -121,12 +117,11 @@ def test_any_table_is_read_as_it_was_written_however_it_is_cut(rows, data):
                 objects(stream)
 
 
-@given(st.booleans(), st.sampled_from([None, "zstd"]), st.sampled_from([0, 1 << 20]), st.randoms(use_true_random=True))
-def test_damage_gives_rows_or_one_of_our_errors(footer, codec, memory, rng):
+@given(st.booleans(), st.sampled_from([None, "zstd"]), st.randoms(use_true_random=True))
+def test_damage_gives_rows_or_one_of_our_errors(footer, codec, rng):
     stored = bytearray(ipc(TABLE[:6], footer, 3, compression=codec))
     stored[rng.randrange(len(stored))] = rng.randrange(256)
-    with pytest.MonkeyPatch.context() as patch, contextlib.suppress(DataError):
-        patch.setattr(f"{MESSAGES}.MEMORY_BYTES", memory)
+    with contextlib.suppress(DataError):
         objects(io.BytesIO(stored))
 
 
@@ -142,19 +137,27 @@ def test_what_would_lose_rows_is_refused(folder, tiny_blocks, stored, said):
             texts(piece)
 
 
-def test_size_limits(folder, monkeypatch):
+def test_size_limits(folder):
     Path("a.arrow").write_bytes(ipc(pa.table({"text": ["a", "b" * 9999]}), compression="zstd"))
     with pytest.raises(DataError, match="a.arrow, row 2: the record is longer"):
         texts(Corpus("a.arrow", max_record_size=999))
-    monkeypatch.setattr(f"{MESSAGES}.MAX_BODY_BYTES", 999)
+    unpacked_size = struct.pack("<q", 10_000) + b"\x28\xb5\x2f\xfd"
+    stored = Path("a.arrow").read_bytes()
+    Path("a.arrow").write_bytes(stored.replace(unpacked_size, struct.pack("<q", 1 << 60) + unpacked_size[8:]))
     with pytest.raises(DataError, match="smaller batches"):
         texts(Corpus("a.arrow"))
 
 
-def test_a_large_batch_is_not_unpacked_in_memory(folder):
-    Path("a.arrow").write_bytes(ipc(pa.table({"text": pa.repeat("word " * 200, 30_000)}), rows=None, compression="lz4"))
+@pytest.mark.parametrize("footer", [False, True])
+def test_few_batches_are_held_and_a_piece_passes_over_the_others(folder, footer):
+    stored = ipc(pa.table({"text": pa.repeat("word " * 200, 30_000)}), footer, 1000, compression="lz4")
     before = pa.total_allocated_bytes()
-    assert max(pa.total_allocated_bytes() - before for _ in Corpus("a.arrow").batches(None)) < 10 << 20
+    chunks = read_chunks("a.arrow", io.BytesIO(stored), Reading())
+    assert max(pa.total_allocated_bytes() - before for _ in chunks) < 15 << 20
+    half, frame = len(stored) // 2, b"\x04\x22\x4d\x18"
+    spoilt = stored[:half].replace(frame, bytes(4)) + stored[half:]
+    late = objects(io.BytesIO(spoilt), Extent(((half, len(stored)),), len(stored)))
+    assert 10_000 < len(late) < 20_000 and late[-1][0] == 30_000
 
 
 @pytest.mark.parametrize("name", ["a.arrow", "a.feather", "one-batch.arrow", "a.arrow.gz"])

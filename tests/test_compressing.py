@@ -116,7 +116,7 @@ def test_a_failed_run_compresses_nothing_more(monkeypatch):
 
 def test_a_command_compresses_on_its_workers(cli, monkeypatch):
     asked = []
-    monkeypatch.setattr(compression, "MemberWriter", lambda *given: asked.append(given[1]) or MemberWriter(*given))
+    monkeypatch.setattr(compression, "_GzipWriter", lambda *given: asked.append(given[1]) or MemberWriter(*given))
     command = "select --target target.txt --pool pool.txt --method ce-diff -k 50 --workers 3"
     cli(command, "-o", "out.txt.gz")
     assert asked == [3] and gzip.decompress(Path("out.txt.gz").read_bytes()) == cli(command).out

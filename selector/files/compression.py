@@ -34,7 +34,7 @@ class Codec:
     suffixes: tuple[str, ...]
     magic: bytes
     reader: Callable[[Any], Any]  # what it returns has `read`, which raises EOFError if the data ends early
-    writer: Callable[[IO[bytes], int], Any]  # for a number of threads; what it returns has `write` and `finish`
+    writer: Callable[[IO[bytes], int], Any]  # for a number of threads; it returns a `_Compressor`
 
 
 class _Members:
@@ -91,7 +91,86 @@ def _zstd_decompressor() -> Any:
     return zstd.ZstdDecompressor(options={zstd.DecompressionParameter.window_log_max: 31})
 
 
-class _ZstdWriter:
+class _Compressor(io.BufferedIOBase):
+    """A file that must be finished. It ignores flushes, or its bytes would depend on the size of the batches."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self.name = file, file.name
+
+    def writable(self) -> bool:
+        return True
+
+
+class MemberWriter(_Compressor):
+    """Compresses on several threads, as members that a reader joins again. gzip, xz and bzip2 all allow that.
+
+    It cuts the stream every `size` bytes, so that neither the workers nor the sizes of the writes change the result.
+    """
+
+    def __init__(self, file: IO[bytes], workers: int, compress: Callable[[Any], bytes], size: int) -> None:
+        super().__init__(file)
+        self._workers, self._compress, self._size = workers, compress, size
+        self._filling = bytearray()
+        self._waiting: list[bytes | bytearray] = []  # whole members, until they are enough for a thread
+        self._waiting_bytes = 0
+        self._running: deque[Future[bytes]] = deque()
+        self._is_empty = True
+
+    def write(self, data: Any) -> int:
+        rest = memoryview(data).cast("B")
+        while rest:
+            room = self._size - len(self._filling)
+            self._filling += rest[:room]
+            rest = rest[room:]
+            if len(self._filling) == self._size:
+                self._cut()
+        return memoryview(data).nbytes
+
+    def finish(self) -> None:
+        self._cut()
+        if self._is_empty:  # a file without a member is no archive
+            self._add(b"")
+        if self._waiting:
+            self._start()
+        while self._running:
+            self._file.write(self._running.popleft().result())
+
+    def _cut(self) -> None:
+        if self._filling:
+            member, self._filling = self._filling, bytearray()
+            self._add(member)
+
+    def _add(self, member: bytes | bytearray) -> None:
+        self._is_empty = False
+        self._waiting.append(member)
+        self._waiting_bytes += len(member)
+        if self._waiting_bytes >= self._size:
+            self._start()
+
+    def _start(self) -> None:
+        members, self._waiting, self._waiting_bytes = self._waiting, [], 0
+        future: Future[bytes] = Future()
+
+        def work() -> None:
+            try:
+                future.set_result(b"".join(map(self._compress, members)))
+            except BaseException as error:
+                future.set_exception(error)
+
+        threading.Thread(target=work, daemon=True).start()  # Ctrl-C would have to wait for a pool's threads
+        self._running.append(future)
+        while len(self._running) >= self._workers:
+            self._file.write(self._running.popleft().result())
+
+
+class _GzipWriter(MemberWriter):
+    def write_member(self, data: bytes) -> None:
+        """Give the data a member of its own, whatever its size."""
+        self._cut()
+        self._add(data)
+
+
+class _ZstdWriter(_Compressor):
     """Writes one frame, since some readers stop after the first. It is the same for any number of threads from 1."""
 
     def __init__(self, file: IO[bytes], workers: int) -> None:
@@ -99,10 +178,12 @@ class _ZstdWriter:
         options: dict[int, int] = {settings.checksum_flag: 1}
         if most := settings.nb_workers.bounds()[1]:  # 0 in a build without threads
             options |= {settings.nb_workers: min(workers, most), settings.job_size: ZSTD_JOB_BYTES}
-        self._file, self._compressor = file, zstd.ZstdCompressor(options=options)
+        super().__init__(file)
+        self._compressor = zstd.ZstdCompressor(options=options)
 
-    def write(self, data: Any) -> None:
+    def write(self, data: Any) -> int:
         self._file.write(self._compressor.compress(data))
+        return memoryview(data).nbytes
 
     def finish(self) -> None:
         # Without the first, timing would decide whether a last job that is just full ends the frame.
@@ -125,7 +206,7 @@ CODECS = [
         (".gz", ".gzip"),
         rb"\x1f\x8b",
         _gzip_reader,
-        lambda file, workers: MemberWriter(file, workers, _gzip, MEMBER_BYTES["gzip"]),
+        lambda file, workers: _GzipWriter(file, workers, _gzip, MEMBER_BYTES["gzip"]),
     ),
     Codec(
         "zstd",
@@ -185,65 +266,3 @@ class Decompressed(io.RawIOBase):
             ) from None
         except FAULTS as error:
             raise DataError(f"{self._name} is corrupt {self._codec.name} ({error}); get a new copy") from error
-
-
-class MemberWriter:
-    """Cuts the stream every `size` bytes, so that neither the workers nor the sizes of the writes change the result."""
-
-    def __init__(self, file: IO[bytes], workers: int, compress: Callable[[Any], bytes], size: int) -> None:
-        self._file, self._workers, self._compress, self._size = file, workers, compress, size
-        self._filling = bytearray()
-        self._waiting: list[bytes | bytearray] = []  # whole members, until they are enough for a thread
-        self._waiting_bytes = 0
-        self._running: deque[Future[bytes]] = deque()
-        self._is_empty = True
-
-    def write(self, data: Any) -> None:
-        rest = memoryview(data).cast("B")
-        while rest:
-            room = self._size - len(self._filling)
-            self._filling += rest[:room]
-            rest = rest[room:]
-            if len(self._filling) == self._size:
-                self._cut()
-
-    def write_member(self, data: bytes) -> None:
-        """Give the data a member of its own, whatever its size."""
-        self._cut()
-        self._add(data)
-
-    def finish(self) -> None:
-        self._cut()
-        if self._is_empty:  # a file without a member is no archive
-            self._add(b"")
-        if self._waiting:
-            self._start()
-        while self._running:
-            self._file.write(self._running.popleft().result())
-
-    def _cut(self) -> None:
-        if self._filling:
-            member, self._filling = self._filling, bytearray()
-            self._add(member)
-
-    def _add(self, member: bytes | bytearray) -> None:
-        self._is_empty = False
-        self._waiting.append(member)
-        self._waiting_bytes += len(member)
-        if self._waiting_bytes >= self._size:
-            self._start()
-
-    def _start(self) -> None:
-        members, self._waiting, self._waiting_bytes = self._waiting, [], 0
-        future: Future[bytes] = Future()
-
-        def work() -> None:
-            try:
-                future.set_result(b"".join(map(self._compress, members)))
-            except BaseException as error:
-                future.set_exception(error)
-
-        threading.Thread(target=work, daemon=True).start()  # Ctrl-C would have to wait for a pool's threads
-        self._running.append(future)
-        while len(self._running) >= self._workers:
-            self._file.write(self._running.popleft().result())

@@ -6,7 +6,6 @@ parses URLs here. A folder is listed once, at one commit, and its files are down
 
 import functools
 import posixpath
-from collections.abc import Callable
 from typing import Any
 
 from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, hf_hub_url
@@ -16,28 +15,25 @@ from huggingface_hub.utils import build_hf_headers
 
 from selector.errors import DataError
 from selector.files.listings import Listing, split_glob
-from selector.files.remote import with_retries
 from selector.files.sources import Source
-from selector.files.stores import MARKS, Store
+from selector.files.stores import MARKS, Place, Store
 from selector.files.web import WebFile
 
 
 class Repository:
     """The repository and revision that a store's URL is in. Its paths are from the repository's root."""
 
-    _verb = "read"
-
     def __init__(self, store: Store, heads: dict[tuple[str, ...], str]) -> None:
         self._store = store
         self._api = HfApi(store.filesystem.endpoint, store.filesystem.token)
-        self._call(store.filesystem.invalidate_cache, store.path)  # it may remember that it had no access
-        found = self._call(store.filesystem.resolve_path, store.path)
+        self._store.call(store.filesystem.invalidate_cache, store.path)  # it may remember that it had no access
+        found = self._store.call(store.filesystem.resolve_path, store.path)
         self._path = found.path_in_repo
         self._root = found.unresolve().removesuffix(self._path).rstrip("/")
         self._branch = {"repo_id": found.repo_id, "repo_type": found.repo_type, "revision": found.revision}
         branch = tuple(self._branch.values())
         if branch not in heads:
-            heads[branch] = self._call(self._api.repo_info, expand=["sha"], **self._branch).sha
+            heads[branch] = self._store.call(self._api.repo_info, expand=["sha"], **self._branch).sha
         self._snapshot = self._branch | {"revision": heads[branch]}
 
     def sources(self) -> list[Source]:
@@ -56,12 +52,9 @@ class Repository:
         names = listing.matching(path) if wildcards and path not in entries else listing.data_in(path)
         return [self._source(entries[name]) for name in listing.with_marks(names)]
 
-    def _call(self, action: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
-        return with_retries(functools.partial(action, *arguments, **keywords), self._verb, self._store.name)
-
     def _listed(self, folder: str, recursive: bool = False) -> dict[str, Any]:
         filesystem = self._store.filesystem
-        return self._call(_tree, filesystem.endpoint, filesystem.token, folder, recursive, **self._snapshot)
+        return self._store.call(_tree, filesystem.endpoint, filesystem.token, folder, recursive, **self._snapshot)
 
     def _source(self, file: RepoFile) -> "HubFile":
         url = hf_hub_url(filename=file.path, endpoint=self._api.endpoint, **self._snapshot)
@@ -71,10 +64,8 @@ class Repository:
 class Commit(Repository):
     """The outputs that go to one branch."""
 
-    _verb = "write"
-
-    def __init__(self, store: Store) -> None:
-        super().__init__(store, {})
+    def __init__(self, place: Place) -> None:
+        super().__init__(place, {})
         self._files: dict[str, str] = {}  # the local files, by their paths in the repository
         self._checked: set[tuple[str, str]] = set()
         self._additions: list[CommitOperationAdd] = []
@@ -103,12 +94,12 @@ class Commit(Repository):
 
     def publish(self) -> None:
         message, operations = "Add the output of selector", [*self._deletions, *self._additions]
-        self._call(self._api.create_commit, operations=operations, commit_message=message, **self._branch)
+        self._store.call(self._api.create_commit, operations=operations, commit_message=message, **self._branch)
 
     def _offer(self, files: dict[str, str]) -> list[CommitOperationAdd]:
         """Upload the large files, and refuse those that a commit would drop in silence."""
         additions = [CommitOperationAdd(path, local) for path, local in files.items()]
-        self._call(self._api.preupload_lfs_files, additions=additions, free_memory=False, **self._branch)
+        self._store.call(self._api.preupload_lfs_files, additions=additions, free_memory=False, **self._branch)
         for addition in additions:
             if addition._should_ignore:  # noqa: SLF001 (the client has no public way to tell)
                 raise DataError(

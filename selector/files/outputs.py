@@ -18,9 +18,10 @@ from types import TracebackType
 from typing import IO, TYPE_CHECKING, Any, Self
 
 from selector.errors import UsageError
-from selector.files.compression import Codec, codec_named
+from selector.files.compression import codec_named
 from selector.files.folders import LISTING, MANIFESTS, PARTIAL, UNFINISHED, listing_of
-from selector.files.places import OutputFolder, Reach, Step, address_of, remove, status_of
+from selector.files.paths import status_of
+from selector.files.places import OutputFolder, Reach, Step, address_of, is_folder_now, remove
 from selector.files.signatures import check_name, name_of
 from selector.files.sources import Source
 from selector.files.stores import Place
@@ -82,7 +83,7 @@ class Outputs:
         """Open an output that is closed after a `with` block of its own. It still appears with the others."""
         name = "standard output" if path == STDOUT else without_secrets(path)
         if path.endswith("/"):
-            raise UsageError(f"{name} names a folder, but this output is one file")
+            raise _not_a_file(name)
         if is_remote(path):
             return open_reserved(self._stage(path), name, self._workers)
         path = local_path(path)
@@ -241,7 +242,7 @@ def open_reserved(partial: str, name: str, workers: int = 1) -> contextlib.Abstr
 def _writer(descriptor: int, name: str, workers: int) -> Iterator[IO[bytes]]:
     with io.BufferedWriter(_Named(descriptor, name), 1 << 16) as file:
         if codec := codec_named(name):
-            compressed: Any = _Compressed(codec, file, name, workers)
+            compressed = codec.writer(file, workers)
             yield compressed
             compressed.finish()  # but not after an error, which should not wait for that
         else:
@@ -270,31 +271,6 @@ class _Named(io.FileIO):
             return super().write(data)
 
 
-class _Compressed(io.BufferedIOBase):
-    """Keeps flushes from the compressor, whose output would otherwise depend on the size of the batches."""
-
-    def __init__(self, codec: Codec, file: IO[bytes], name: str, workers: int) -> None:
-        self._codec, self.name = codec, name
-        self._compressor = codec.writer(file, workers)
-
-    def writable(self) -> bool:
-        return True
-
-    def write(self, data: Any) -> int:
-        self._compressor.write(data)
-        return memoryview(data).nbytes
-
-    def write_member(self, data: bytes) -> None:
-        """Write the data as a member of its own, if the output is gzip."""
-        if self._codec.name == "gzip":
-            self._compressor.write_member(data)
-        else:
-            self.write(data)
-
-    def finish(self) -> None:
-        self._compressor.finish()
-
-
 def _identity(status: os.stat_result) -> tuple[int, int]:
     return status.st_dev, status.st_ino
 
@@ -306,10 +282,10 @@ class Upload:
     hidden: str  # a path beside the place
 
     def send(self, path: str) -> None:
-        self.place.do(self.place.filesystem.put_file, self.local, path)
+        self.place.call(self.place.filesystem.put_file, self.local, path)
 
     def publish(self) -> None:
-        self.place.do(self.place.filesystem.mv, self.hidden, self.place.path)
+        self.place.call(self.place.filesystem.mv, self.hidden, self.place.path)
 
 
 class Uploads:
@@ -328,29 +304,26 @@ class Uploads:
         local = os.path.join(self._staging.name, f"{next(self._numbers)}-{posixpath.basename(place.path)[-50:]}")
         open(local, "xb").close()
         if place.is_repository:
-            self._add_to_commit(place, local)
+            commit, path = self._commit_for(place)
+            if commit.is_folder(path):
+                raise _not_a_file(place.name)
+            commit.add(path, local)
             return local
-        if place.is_folder():
-            raise _not_a_file(place)
+        if is_folder_now(place.url):
+            raise _not_a_file(place.name)
         upload = Upload(local, place, posixpath.join(posixpath.dirname(place.path), hidden_name))
         folder = posixpath.dirname(place.url)
         if folder not in self._checked_folders:
-            place.do(_check_writable, upload)
+            place.call(_check_writable, upload)
             self._checked_folders.add(folder)
         self._uploads[place.url] = upload
         return local
-
-    def _add_to_commit(self, place: Place, local: str) -> None:
-        commit, path = self._commit_for(place)
-        if commit.is_folder(path):
-            raise _not_a_file(place)
-        commit.add(path, local)
 
     def _commit_for(self, place: Place) -> tuple["Commit", str]:
         """Return it with the place's path in the repository."""
         from selector.files.hub import Commit
 
-        found = place.do(place.filesystem.resolve_path, place.path)
+        found = place.call(place.filesystem.resolve_path, place.path)
         branch = found.repo_type, found.repo_id, found.revision
         if branch not in self._commits:
             self._commits[branch] = Commit(place)
@@ -362,10 +335,9 @@ class Uploads:
         if len(steps) == len(uploads) == 1 and uploads[0].place.scheme in BUCKETS:
             uploads[0].send(uploads[0].place.path)
             return
-        removed = {step.path: Place(step.path) for step in steps if step.removes}
         for url, removes in dict(steps).items():
-            if removes and removed[url].is_repository:
-                commit, path = self._commit_for(removed[url])
+            if removes and Place(url).is_repository:
+                commit, path = self._commit_for(Place(url))
                 commit.remove(path)
         for commit in self._commits.values():
             commit.upload()
@@ -376,8 +348,8 @@ class Uploads:
         for commit in self._commits.values():
             commit.publish()
         for url, removes in steps:
-            if removes and not removed[url].is_repository:
-                removed[url].remove()
+            if removes and not Place(url).is_repository:
+                remove(url)
             elif not removes and url in self._uploads:
                 self._uploads[url].publish()
                 del self._unpublished[url]
@@ -405,5 +377,5 @@ def _check_writable(upload: Upload) -> None:
         filesystem.rm_file(upload.hidden)
 
 
-def _not_a_file(place: Place) -> UsageError:
-    return UsageError(f"{place.name} names a folder, but this output is one file")
+def _not_a_file(name: str) -> UsageError:
+    return UsageError(f"{name} names a folder, but this output is one file")

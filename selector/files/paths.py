@@ -159,16 +159,20 @@ def open_file(path: str | os.PathLike[str]) -> IO[bytes]:
     return first.open(again=False)
 
 
-def input_status(path: str | os.PathLike[str]) -> list[os.stat_result]:
-    """Return the status of one file, local or remote, for `Outputs` to spare it. There is none for a pipe."""
+def status_of(path: str | os.PathLike[str]) -> os.stat_result | None:
+    """Return the status of one file, local or remote, by which `Outputs` tells it from others."""
     if not is_remote(path):
-        return [os.stat(local_path(path))] if os.path.isfile(local_path(path)) else []
+        return os.stat(local_path(path)) if os.path.exists(local_path(path)) else None
     if WEB.match(os.fspath(path)):  # which no output can go to
-        return []
-
+        return None
     store = Store(os.fspath(path))
-    status = store.status(store.path)
-    return [status] if status else []
+    return store.status(store.path)
+
+
+def input_status(path: str | os.PathLike[str]) -> list[os.stat_result]:
+    """Return what `Outputs` needs to spare one file. There is nothing for a pipe."""
+    status = status_of(path)
+    return [status] if status and stat.S_ISREG(status.st_mode) else []
 
 
 class Partition(NamedTuple):

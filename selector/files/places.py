@@ -41,31 +41,30 @@ def address_of(folder: str) -> str:
     return f"{place.scheme}://{place.filesystem.storage_options.get('host', '')}/{place.path}"
 
 
+def _kind_at(url: str) -> str | None:
+    place = Place(url)
+    return place.call(place.kind)
+
+
 def is_folder_now(path: str | os.PathLike[str]) -> bool:
-    return Place(os.fspath(path)).is_folder() if is_remote(path) else os.path.isdir(local_path(path))
+    return _kind_at(os.fspath(path)) == "directory" if is_remote(path) else os.path.isdir(local_path(path))
 
 
 def names_in(folder: str) -> list[str]:
-    return Place(folder).names() if is_remote(folder) else os.listdir(local_path(folder))
-
-
-def status_of(path: str) -> os.stat_result | None:
-    if is_remote(path):
-        place = Place(path)
-        return place.status(place.path)
-    return os.stat(path) if os.path.exists(path) else None
-
-
-def read(path: str) -> bytes:
-    with open_file(path) as file:
-        return file.read()
+    """A remote folder that is not there has none, and the markers that stand for folders are left out."""
+    if not is_remote(folder):
+        return os.listdir(local_path(folder))
+    place = Place(folder)
+    entries = place.call(place.entries, place.path) if is_folder_now(folder) else []
+    return [posixpath.basename(entry["name"].rstrip("/")) for entry in entries]
 
 
 def remove(path: str) -> None:
-    if is_remote(path):
-        Place(path).remove()
-    else:
+    if not is_remote(path):
         Path(path).unlink(missing_ok=True)
+    elif _kind_at(path):
+        place = Place(path)
+        place.call(place.filesystem.rm_file, place.path)
 
 
 @contextlib.contextmanager
@@ -150,8 +149,8 @@ class OutputFolder:
     @contextlib.contextmanager
     def _made(self) -> Iterator[None]:
         """A remote folder comes into being with its files."""
-        if is_remote(self.path):
-            Place(self.path).check_can_be_folder()
+        if is_remote(self.path) and _kind_at(self.path) == "file":
+            raise UsageError(f"{self.name} is a file, but this output is a folder; choose another name")
         is_new = not is_remote(self.path) and not os.path.isdir(self.path)
         if is_new:
             os.makedirs(self.path, exist_ok=True)
@@ -170,7 +169,10 @@ class OutputFolder:
         return os.path.join(tempfile.gettempdir(), f"selector-{digest}.lock")
 
     def _read_manifests(self, names: set[str]) -> dict[str, bytes]:
-        found = {name: read(self.path_of(name)) for name in MANIFESTS if name in names}
+        found = {}
+        for name in (name for name in MANIFESTS if name in names):
+            with open_file(self.path_of(name)) as file:
+                found[name] = file.read()
         return {name: data for name, data in found.items() if files_listed(name, data)}
 
     def _is_foreign(self, name: str) -> bool:

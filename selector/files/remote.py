@@ -12,7 +12,6 @@ import textwrap
 import time
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
 from email.utils import mktime_tz, parsedate_tz
 from typing import IO, Any, TypeVar
 from urllib.error import URLError
@@ -69,9 +68,6 @@ class Remote(Source):
 
     def check_before_resuming(self) -> None:
         self.check_unchanged()
-
-    def changed(self) -> DataError:
-        return DataError(f"{self.name} changed while it was being read; run again once it is complete")
 
 
 class Download(io.RawIOBase):
@@ -171,7 +167,7 @@ def with_retries(action: Callable[[], Result], verb: str, name: str) -> Result:
         except SelectorError:
             raise
         except Exception as error:  # each plug-in has errors of its own, and their tracebacks may show secrets
-            failure = _Failure.of(error)
+            failure = _Failure(error)
         problem = f"cannot {verb} {name} ({failure.reason()})"
         if not failure.may_pass():
             raise Refused(f"{problem}; {failure.remedy()}")
@@ -192,27 +188,22 @@ def with_retries(action: Callable[[], Result], verb: str, name: str) -> Result:
 
 
 def may_pass(error: BaseException) -> bool:
-    return _Failure.of(error).may_pass()
+    return _Failure(error).may_pass()
 
 
-@dataclass(frozen=True)
 class _Failure:
-    errors: list[BaseException]  # the one that was raised, and then its causes
-    status: int | None
-    headers: dict[str, str]  # by their names in lower case
+    """Plug-ins wrap the errors of their HTTP clients, so the server's answer may be with a cause."""
 
-    @classmethod
-    def of(cls, error: BaseException) -> "_Failure":
-        """Plug-ins wrap the errors of their HTTP clients, so the server's answer may be with a cause."""
-        errors = []
+    def __init__(self, error: BaseException) -> None:
+        self.errors: list[BaseException] = []  # the one that was raised, and then its causes
         cause: object = error
-        while isinstance(cause, BaseException) and cause not in errors:
-            errors.append(cause)
+        while isinstance(cause, BaseException) and cause not in self.errors:
+            self.errors.append(cause)
             cause = cause.reason if isinstance(cause, URLError) else cause.__cause__
-        for status, headers in map(_answer, errors):
-            if isinstance(status, int) and status >= 300:
-                return cls(errors, status, {name.lower(): value for name, value in (headers or {}).items()})
-        return cls(errors, None, {})
+        answers = [each for each in map(_answer, self.errors) if isinstance(each[0], int) and each[0] >= 300]
+        status, headers = answers[0] if answers else (None, None)
+        self.status: int | None = status
+        self.headers: dict[str, str] = {name.lower(): value for name, value in (headers or {}).items()}
 
     def may_pass(self) -> bool:
         if self.status:

@@ -6,32 +6,46 @@ An output is in the format that its name says. A name that says none, such as be
 import functools
 import os
 import re
-from typing import IO, NamedTuple
+from typing import IO, Literal, NamedTuple
 
 from selector.errors import UsageError
 from selector.files.compression import CODECS, without_codec
 
-SUFFIXES = {
-    ".txt": "text",
-    ".jsonl": "jsonl",
-    ".ndjson": "jsonl",
-    ".json": "json",
-    ".csv": "csv",
-    ".tsv": "tsv",
-    ".tab": "tsv",
-    ".parquet": "parquet",
-    ".pq": "parquet",
-    ".arrow": "arrow",
-    ".feather": "arrow",
-    ".wet": "wet",
-    ".warc": "wet",
-    ".tmx": "tmx",
-    ".conllu": "conllu",
+
+class Kind(NamedTuple):
+    """A format of records, and how its files are known."""
+
+    suffixes: tuple[str, ...] = ()
+    start: bytes = b""  # a pattern that tells it whatever the name
+    # Its `Format`, which is imported when it is first met. Those without one are told apart by their text.
+    reader: str = ""
+    # What that is given: UTF-8 or `--encoding` in lines; the bytes as they are; or the file, for `Columnar.read`.
+    takes: Literal["text", "bytes", "file"] = "text"
+
+
+XML = rb"(?is)\s*(<\?xml[^>]*>\s*)?(?>(<!--.*?-->\s*))*+"
+WIKI_START = rb"\s*<doc[ \t]+[\w:.-]+ ?=(?![^\r\n]*</doc>)[^\r\n]*(?<!/)>[ \t]*[\r\n]"
+CONLLU_START = rb"\s*(#[^\r\n]*[\r\n]+)*+1(-\d+)?(\t[^\t\r\n]+){9}(\r\n?+|\n)(#|[\d.-]+\t|[\r\n])"
+ARROW_START = rb"(?s)ARROW1\0\0|\xff\xff\xff\xff..\0\0"
+# Every format, by its name for `--format`.
+KINDS = {
+    "text": Kind((".txt",)),
+    "jsonl": Kind((".jsonl", ".ndjson")),
+    "json": Kind((".json",)),
+    "csv": Kind((".csv",)),
+    "tsv": Kind((".tsv", ".tab")),
+    "parquet": Kind((".parquet", ".pq"), rb"PAR1[\x00-\x1f](?<![\t\n\r])", "selector.formats.parquet:Parquet", "file"),
+    "arrow": Kind((".arrow", ".feather"), ARROW_START, "selector.formats.arrow:Arrow", "file"),
+    "wet": Kind((".wet", ".warc"), rb"\s*WARC/\d\.\d+\r?\n", "selector.formats.wet:Wet", "bytes"),
+    "tmx": Kind((".tmx",), XML + rb"<(!DOCTYPE\s+)?tmx[\s>]", "selector.formats.tmx:Tmx", "bytes"),
+    "paragraphs": Kind(reader="selector.formats.blocks:Paragraphs"),
+    "conllu": Kind((".conllu",), CONLLU_START, "selector.formats.blocks:Conllu"),
+    "wiki": Kind((), WIKI_START, "selector.formats.blocks:WikiDocuments"),
 }
+SUFFIXES = {suffix: name for name, kind in KINDS.items() for suffix in kind.suffixes}
 PACKED = [suffix for codec in CODECS for suffix in codec.suffixes]
 DATA_SUFFIX = f"(?:{'|'.join(map(re.escape, [*SUFFIXES, *PACKED]))})"
 
-XML = rb"(?is)\s*(<\?xml[^>]*>\s*)?(?>(<!--.*?-->\s*))*+"
 PATH = rb"[\w./:=%%+@~\\-]+%b" % DATA_SUFFIX.encode()
 EXPORT = "export its records as Parquet or JSON Lines"
 
@@ -53,12 +67,7 @@ class Signature(NamedTuple):
 
 
 SIGNATURES = [
-    Signature(rb"PAR1[\x00-\x1f](?<![\t\n\r])", "parquet"),
-    Signature(rb"(?s)ARROW1\0\0|\xff\xff\xff\xff..\0\0", "arrow"),
-    Signature(rb"\s*WARC/\d\.\d+\r?\n", "wet"),
-    Signature(XML + rb"<(!DOCTYPE\s+)?tmx[\s>]", "tmx"),
-    Signature(rb"\s*<doc[ \t]+[\w:.-]+ ?=(?![^\r\n]*</doc>)[^\r\n]*(?<!/)>[ \t]*[\r\n]", "wiki"),
-    Signature(rb"\s*(#[^\r\n]*[\r\n]+)*+1(-\d+)?(\t[^\t\r\n]+){9}(\r\n?+|\n)(#|[\d.-]+\t|[\r\n])", "conllu"),
+    *(Signature(kind.start, name) for name, kind in KINDS.items() if kind.start),
     Signature(
         rb"version https://git-lfs\.github\.com/spec/",
         refusal="a Git LFS pointer, and not the file that it stands for; run `git lfs pull`",
@@ -148,6 +157,6 @@ def check_name(name: str, what: str, *formats: str) -> None:
     """Refuse a name that says any other format."""
     named = format_named(name)
     if named not in (None, *formats):
-        *others, last = (next((s for s, kind in SUFFIXES.items() if kind == each), f".{each}") for each in formats)
+        *others, last = (KINDS[each].suffixes[0] if each in SUFFIXES.values() else f".{each}" for each in formats)
         suffixes = f"{', '.join(others)} or {last}" if others else last
         raise UsageError(f"{name} is named as {named}, which {what} cannot be; end its name in {suffixes}")

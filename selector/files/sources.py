@@ -5,7 +5,6 @@ import io
 import os
 import re
 import select
-import shutil
 import sys
 import zlib
 from abc import ABC, abstractmethod
@@ -16,7 +15,7 @@ from typing import IO, Any
 import numpy as np
 
 from selector.errors import DataError
-from selector.files.spool import temporary_file
+from selector.files.spool import temporary_copy
 
 STDIN = "-"
 PIPE_PATIENCE = 0.25  # seconds without data after which what a pipe has given so far is passed on
@@ -44,7 +43,10 @@ class Source(ABC):
 
     def check_unchanged(self) -> None:
         if self.current_version() != self.version:
-            raise DataError(f"{self.name} changed while it was being read; run again once it is complete")
+            raise self.changed()
+
+    def changed(self) -> DataError:
+        return DataError(f"{self.name} changed while it was being read; run again once it is complete")
 
     def current_version(self) -> tuple[Any, ...]:
         return ()
@@ -97,11 +99,9 @@ class Pipe(Source):
 
     def open(self, again: bool) -> IO[bytes]:
         if again and not self._copy:
-            copy = temporary_file()
             with self._connect() as stream:
-                shutil.copyfileobj(stream, copy, 1 << 20)
-            copy.flush()
-            self._copy, self.size = copy, copy.tell()
+                self._copy = temporary_copy(stream)
+            self.size = self._copy.tell()
         if not self._copy:
             return _Gathering(self._connect())  # type: ignore[return-value]
         reader = open(os.dup(self._copy.fileno()), "rb", buffering=0)

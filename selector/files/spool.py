@@ -71,6 +71,19 @@ def temporary_file() -> IO[bytes]:
         return _Temporary(os.dup(file.fileno()), "r+")
 
 
+def temporary_copy(stream: Any) -> IO[bytes]:
+    with contextlib.ExitStack() as on_failure:
+        copy = on_failure.enter_context(temporary_file())
+        shutil.copyfileobj(stream, copy, 1 << 20)
+        on_failure.pop_all()
+    return copy
+
+
+def seekable(stream: Any) -> contextlib.AbstractContextManager[Any]:
+    """Return the stream if it can seek, and otherwise a copy of it, for a format whose index is at its end."""
+    return contextlib.nullcontext(stream) if stream.seekable() else temporary_copy(stream)
+
+
 def free_temporary_bytes() -> int:
     with naming_temporary_space():
         return shutil.disk_usage(tempfile.gettempdir()).free

@@ -25,6 +25,8 @@ FURTHER_MARKS = ("blob_id", "created", "modify")  # of the Hub, memory and FTP
 class Store:
     """The file system of a URL. Each thread has its own, since their caches of listings are not safe to share."""
 
+    verb = "read"  # what a failure says that we cannot do
+
     def __init__(self, url: str) -> None:
         self.url, self.name = url, without_secrets(url)
         self._local = threading.local()
@@ -82,8 +84,8 @@ class Store:
     def data_files(self) -> list[str]:
         """Return the paths of the file, or of the data in the folder or the matches of the glob, in name order."""
         self.filesystem.invalidate_cache()
-        kind = self._read(self.kind)
-        list_folder = functools.partial(self._read, self.entries)
+        kind = self.call(self.kind)
+        list_folder = functools.partial(self.call, self.entries)
         listing = Listing(list_folder, self._files_below if self.scheme in FLAT_STORES else None)
         if kind == "directory":
             return listing.with_marks(listing.data_in(self.path))
@@ -92,10 +94,10 @@ class Store:
         return listing.with_marks(listing.matching(self.path)) if glob.has_magic(self.path) else []
 
     def _files_below(self, folder: str) -> list[dict[str, Any]]:
-        return list(self._read(self.filesystem.find, folder, detail=True).values())
+        return list(self.call(self.filesystem.find, folder, detail=True).values())
 
-    def _read(self, action: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
-        return with_retries(functools.partial(action, *arguments, **keywords), "read", self.name)
+    def call(self, action: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+        return with_retries(functools.partial(action, *arguments, **keywords), self.verb, self.name)
 
     def status(self, path: str) -> os.stat_result | None:
         """Return a stand-in for a local file's status, by which `Outputs` knows a remote input when it meets one."""
@@ -190,6 +192,8 @@ def _check_scheme(scheme: str, name: str) -> None:
 class Place(Store):
     """A URL that an output may go to."""
 
+    verb = "write"
+
     def __init__(self, url: str) -> None:
         if WEB.match(url) or "::" in url or "?" in url:
             raise UsageError(
@@ -198,22 +202,3 @@ class Place(Store):
             )
         super().__init__(url)
         self.path = self.path.rstrip("/") or self.path
-
-    def do(self, action: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
-        return with_retries(functools.partial(action, *arguments, **keywords), "write", self.name)
-
-    def is_folder(self) -> bool:
-        return self.do(self.kind) == "directory"
-
-    def check_can_be_folder(self) -> None:
-        if self.do(self.kind) == "file":
-            raise UsageError(f"{self.name} is a file, but this output is a folder; choose another name")
-
-    def names(self) -> list[str]:
-        """Return the names in this folder, without the markers that stand for folders."""
-        entries = self.do(self.entries, self.path) if self.is_folder() else []
-        return [posixpath.basename(entry["name"].rstrip("/")) for entry in entries]
-
-    def remove(self) -> None:
-        if self.do(self.kind):
-            self.do(self.filesystem.rm_file, self.path)

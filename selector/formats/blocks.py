@@ -1,22 +1,28 @@
-"""Records that are blocks of lines: paragraphs, CoNLL-U sentences and WikiExtractor's documents."""
+"""Records that span several lines, and whose fields are metadata about a text.
 
+The plainest are blocks of lines: paragraphs, CoNLL-U sentences and WikiExtractor's documents.
+"""
+
+import functools
 import re
 from abc import abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from typing import IO, Any
 
 import numpy as np
 
-from selector.errors import DataError
-from selector.formats.chunk import NOTHING, Added, Chunk
-from selector.formats.fields import BadField, plain_name
-from selector.formats.lines import Framed, Split, decoded, find_lines, recoded
-from selector.formats.reading import Reading
+from selector.errors import DataError, UsageError
+from selector.formats.chunk import NOTHING, Added, Chunk, Contents, Format
+from selector.formats.fields import BadField, match_name, missing, plain_name, text_of
+from selector.formats.json_lines import JsonLines
+from selector.formats.lines import Lines, Split, are_solid
 from selector.formats.strings import CR, LF, Strings
 from selector.formats.unicode import decode
 from selector.native import kernel
 
-SPACE, TAB = 32, 9
+HEAD_BYTES = 1 << 20
+FRAME_BYTES = 1 << 16
+WHITE_SPACE = b" \t\n\v\f\r"
 COMMENT_NAME = re.compile(rb"[\r\n]#([^=\r\n]{1,80})=")
 TAG_LINE = re.compile(rb"<doc[ \t]+[\w:.-]+ ?=|(?P<closing></doc>\s*\Z)")
 DOCUMENT = re.compile(r"(?s)<doc(?P<attributes>[ \t][^\n]*)>[ \t]*\n(?P<text>.*)(?<=\n)</doc>\s*")
@@ -27,20 +33,60 @@ COLUMNS = 10
 WORD_ID = re.compile(r"([0-9]{1,9})(?:-([0-9]{1,9})|(\.[0-9]+))?")  # a word, a range of words, or an empty node
 
 
-class Blocks(Framed):
+class Described(Lines):
+    """A format whose fields are read through `parse`, a record at a time."""
+
+    frame_bytes = FRAME_BYTES
+    known: Sequence[str] = ()  # fields met at the start of the file; a record that lacks one has it empty
+
+    @abstractmethod
+    def parse(self, record: bytes) -> dict[str, Any]:
+        """Return the fields of a stored record, or raise `BadField`."""
+
+    def names_in(self, head: bytes) -> list[str]:
+        """Return the fields that the start of the file shows, of those that a record may lack."""
+        return []
+
+    def read_size(self, waiting: int) -> int:
+        return super().read_size(0) + min(waiting, self.reading.max_record_size + FRAME_BYTES - waiting)
+
+    def chunks(self, stream: Any) -> Iterator[Chunk]:
+        self.known = self.names_in(stream.peek(HEAD_BYTES))
+        yield from super().chunks(stream)
+
+    def objects(self, chunk: Chunk) -> list[dict[str, Any]]:
+        return chunk.read_each(self.parse, chunk.records, {})
+
+    def contents(self, chunk: Chunk) -> Contents:
+        return Contents.of_values(self.objects(chunk))
+
+    def column(self, chunk: Chunk, name: str) -> Strings:
+        return Strings.from_texts(chunk.read_each(lambda fields: self._field(fields, name), self.objects(chunk), ""))
+
+    def _field(self, fields: dict[str, Any], name: str) -> str:
+        if name in fields:
+            return text_of(fields[name])
+        names = list(dict.fromkeys([*fields, *self.known]))
+        found = match_name(name, names)
+        if found is None:
+            raise missing(name, names)
+        return text_of(fields.get(names[found]))
+
+    @functools.cached_property
+    def for_passages(self) -> Format:
+        return JsonLines(self.name, self.reading)
+
+    def with_passages(self, chunk: Chunk, owners: np.ndarray, passages: list[str]) -> Strings:
+        return Format.with_passages(self, chunk, owners, passages)
+
+    def annotate(self, records: Strings, values: dict[str, np.ndarray]) -> Strings:
+        raise UsageError(
+            f"--annotate and --origin cannot add fields to {self.name}, which is {self.kind}; name the output .jsonl"
+        )
+
+
+class Blocks(Described):
     """A stored record is its lines, each with its line end. Blank lines between records are not stored."""
-
-    def __init__(self, name: str, reading: Reading, newline: int = LF, encoding: str | None = None) -> None:
-        super().__init__(name, reading)
-        self.newline, self.encoding = newline, encoding
-
-    @property
-    def layout(self) -> object:
-        return self.kind, self.newline, self.encoding
-
-    @property
-    def suffix(self) -> str:
-        return ".txt"
 
     @abstractmethod
     def edges(self, lines: Strings, solid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -50,11 +96,9 @@ class Blocks(Framed):
         """
 
     def split(self, data: np.ndarray, first_line: int, is_last: bool) -> Split:
-        if is_last and len(data) and data[-1] != self.newline:
-            data = np.append(data, np.uint8(self.newline))
-        offsets = find_lines(data, self.newline)
-        lines = Strings(data[: offsets[-1]], offsets)
-        starts, ends = self.edges(lines, _solid(lines.data, offsets))
+        lines = super().split(data, first_line, is_last).chunk.records
+        data, offsets = lines.data, lines.offsets
+        starts, ends = self.edges(lines, are_solid(lines, WHITE_SPACE))
         done = len(lines)
         if len(starts) > len(ends):
             if is_last:
@@ -67,8 +111,7 @@ class Blocks(Framed):
 
     def as_text(self, record: bytes) -> str:
         """Decode a stored record, with LF between its lines and none after the last."""
-        text = decoded(record, self.encoding) if self.encoding else decode(record)
-        return text.replace("\r" if self.newline == CR else "\r\n", "\n")[:-1]
+        return self.decoded(record).replace("\r" if self.newline == CR else "\r\n", "\n")[:-1]
 
 
 class SetApart(Blocks):
@@ -101,7 +144,7 @@ class Paragraphs(SetApart):
                 f"{self.name} is read as paragraphs, which have no field '{name}'; "
                 "leave the option out, or give another --format"
             )
-        texts = recoded(chunk, chunk.records, self.encoding)
+        texts = self.as_utf8(chunk)
         if CR in texts.data:
             return Strings(*_with_line_feeds(texts.data, texts.offsets, self.newline))
         return texts
@@ -111,10 +154,6 @@ class Conllu(SetApart):
     """The sentences of a treebank."""
 
     kind = "conllu"
-
-    @property
-    def suffix(self) -> str:
-        return ".conllu"
 
     def names_in(self, head: bytes) -> list[str]:
         return [decode(name).strip() for name in dict.fromkeys(COMMENT_NAME.findall(b"\n" + head))]
@@ -152,23 +191,6 @@ class WikiDocuments(Blocks):
         if "text" in attributes:
             attributes["doc:text"] = attributes.pop("text")
         return {"text": document["text"].strip("\n"), **attributes}
-
-    def write(self, blocks: Iterable[Strings], file: IO[bytes], added: Added = NOTHING) -> None:
-        for records in blocks:
-            file.write(records.data.data)
-            file.flush()
-
-
-@kernel
-def _solid(data: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    """Mark the lines that hold more than ASCII white space."""
-    found = np.zeros(len(offsets) - 1, np.bool_)
-    for row in range(len(found)):
-        at = offsets[row]
-        while at < offsets[row + 1] and (data[at] == SPACE or TAB <= data[at] <= CR):
-            at += 1
-        found[row] = at < offsets[row + 1]
-    return found
 
 
 @kernel

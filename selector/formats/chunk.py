@@ -2,16 +2,16 @@
 
 import contextlib
 import copy
-import functools
 import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import IO, Any, NamedTuple
 
 import numpy as np
 
 from selector.errors import DataError, UsageError
+from selector.files.signatures import KINDS
 from selector.files.sources import Source
 from selector.formats.chats import CHAT_START, is_list, rows_that_may_be_packed, unpacked
 from selector.formats.fields import TEXT_OPTIONS, BadField, as_json, field_of, text_of, with_text
@@ -99,7 +99,7 @@ class Format(ABC):
 
     @property
     def suffix(self) -> str:
-        return ".txt" if self.kind == "text" else f".{self.kind}"
+        return next(iter(KINDS[self.kind].suffixes), ".txt")
 
     @property
     def layout(self) -> object:
@@ -126,17 +126,12 @@ class Format(ABC):
         return self.objects(chunk)
 
     def contents(self, chunk: "Chunk") -> Contents:
-        return Contents.of_values(self.parsed(chunk))
+        """Every string in the records' fields."""
+        return Contents.of_columns([], [])
 
     def values(self, chunk: "Chunk", name: str) -> list[Any]:
         """One field of each record, as it is stored. A bad record's is None."""
-        found: list[Any] = [None] * len(chunk)
-        for row, record in enumerate(self.objects(chunk)):
-            try:
-                found[row] = None if row in chunk.skipped else field_of(record, name)
-            except BadField as problem:
-                chunk.reject(row, str(problem))
-        return found
+        return chunk.read_each(lambda record: field_of(record, name), self.objects(chunk), None)
 
     def annotate(self, records: Records, values: dict[str, np.ndarray]) -> Records:
         raise UsageError(
@@ -144,12 +139,10 @@ class Format(ABC):
             "name the output .jsonl, or use --scores and --weights"
         )
 
-    @functools.cached_property
+    @property
     def for_passages(self) -> "Format":
-        """The format of what `with_passages` returns. Those that can hold a passage give themselves."""
-        from selector.formats.json_lines import JsonLines
-
-        return JsonLines(self.name, self.reading)
+        """The format of what `with_passages` returns. Those that cannot hold a passage give JSON Lines."""
+        return self
 
     def with_passages(self, chunk: "Chunk", owners: np.ndarray, passages: list[str]) -> Records:
         """Return a record for each passage: row `owners[i]` of the chunk, with `passages[i]` as its text."""
@@ -256,6 +249,17 @@ class Chunk:
             raise DataError(f"{self.where(row)}: {problem}, or pass --on-error skip")
         self.warn_once("skip", row, "skipping bad records, such as ", f": {problem}")
         self.skipped.add(int(row))
+
+    def read_each(self, read: Callable[[Any], Any], items: Iterable[Any], blank: Any) -> list[Any]:
+        """Return what `read` makes of each row's item. A row that is bad, or raises `BadField`, gets the blank."""
+        found = []
+        for row, item in enumerate(items):
+            try:
+                found.append(copy.copy(blank) if row in self.skipped else read(item))
+            except BadField as problem:
+                self.reject(row, str(problem))
+                found.append(copy.copy(blank))
+        return found
 
     def with_field(self, values: list[Any], owners: np.ndarray, path: str, texts: list[str]) -> list[Any]:
         """Return a copy of `values[owners[i]]`, which is of that row, with `texts[i]` at the path."""

@@ -48,6 +48,8 @@ R = b"r"  # R's attributes, which may have an entry for each row
 
 
 class Columnar(Format):
+    """A subclass reads a file with its class method `read`, which takes the arguments of `read_chunks`."""
+
     unit = "row"
 
     def __init__(self, name: str, reading: Reading, schema: Any) -> None:
@@ -106,7 +108,8 @@ class Columnar(Format):
             strings = _as_strings(values)
         else:
             cells = self._as_python(values, column)
-            strings = Strings.from_texts(_text(chunk, row, cell, path) for row, cell in enumerate(cells))
+            texts = chunk.read_each(lambda cell: text_of(field_of(cell, path) if path else cell), cells, "")
+            strings = Strings.from_texts(texts)
         too_long = np.flatnonzero(strings.sizes > self.reading.max_record_size + 1)
         if len(too_long):
             raise self.too_long(chunk.lines[too_long[0]])
@@ -139,10 +142,6 @@ class Columnar(Format):
             raise DataError(
                 f"{self.name}: the column '{column}' cannot be converted ({reason_of(error)}); mend or drop it"
             ) from error
-
-    @property
-    def for_passages(self) -> Format:
-        return self
 
     def with_passages(self, chunk: Chunk, owners: np.ndarray, passages: list[str]) -> Any:
         column, path = self.locate(self.sides[0][0])
@@ -235,14 +234,6 @@ def _as_strings(values: Any) -> Strings:
     if values.null_count:
         ends = np.where(values.is_null().to_numpy(zero_copy_only=False), starts, ends)
     return Strings.from_spans(np.frombuffer(data or b"", np.uint8), starts, ends)
-
-
-def _text(chunk: Chunk, row: int, value: Any, path: str) -> str:
-    try:
-        return text_of(field_of(value, path) if path else value)
-    except BadField as problem:
-        chunk.reject(row, str(problem))
-        return ""
 
 
 class Mismatch(Exception):

@@ -13,7 +13,7 @@ import numpy as np
 from selector.errors import DataError
 from selector.formats.chunk import NOTHING, Added, Chunk, Contents
 from selector.formats.fields import BadField, find_column, plain_name
-from selector.formats.lines import Lines, without_blanks
+from selector.formats.lines import Lines, Split, without_blanks
 from selector.formats.reading import Reading
 from selector.formats.strings import CR, LF, Strings, as_cells
 from selector.formats.unicode import decode
@@ -58,9 +58,10 @@ def find_header(name: str, head: bytes, kind: str | None, reading: Reading, enco
     newline = CR if first_end and first_end[1] == b"\r" and (is_table or b"\n" not in head) else LF
     rows = re.finditer(rb"(?:%b[^%c])*+%c" % (quoted_cell, newline, newline), head + bytes([newline]))
     lines = [row[0] for row in itertools.islice(rows, MAX_TITLE_LINES)]
-    if not (is_table or _may_name(_decoded(b"\n".join(line[:LOOK_BYTES] for line in lines), encoding), wanted)):
+    starts = [line[:LOOK_BYTES] for line in lines]
+    if not (is_table or _may_name(decode(b"\n".join(starts), encoding, "replace"), wanted)):
         return None
-    texts = [_decoded(line[:LOOK_BYTES], encoding) for line in lines]
+    texts = [decode(each, encoding, "replace") for each in starts]
     separators = "\t" + SEPARATORS.replace("\t", "") if kind == "tsv" or by_number and not is_table else SEPARATORS
 
     above: list[list[str]] = []
@@ -127,10 +128,6 @@ def _cells(line: str, separator: str) -> list[str]:
     return [cell.strip() for cell in next(rows)]
 
 
-def _decoded(data: bytes, encoding: str | None) -> str:
-    return data.decode(encoding, "replace") if encoding else decode(data)
-
-
 def _may_name(text: str, wanted: list[str]) -> bool:
     """Rule out most prose at once, since cutting its lines into cells would be the main cost of a small file."""
     text = text.casefold()
@@ -180,6 +177,7 @@ class Delimited(Lines):
     def __init__(self, name: str, reading: Reading, header: Header, encoding: str | None = None) -> None:
         super().__init__(name, reading, header.newline, encoding)
         self.header, self.kind = header, "tsv" if header.separator == TAB else "csv"
+        self.first_line = header.next_line
         # With one column there is no telling which separator the writer quoted, so none splits the row.
         self._dialect = header.separator if len(header.names) > 1 else header.newline, header.newline, header.quoted
 
@@ -187,19 +185,23 @@ class Delimited(Lines):
     def layout(self) -> object:
         return super().layout, self.header.separator, bool(self.header.line), tuple(map(plain_name, self.header.names))
 
-    def chunks(self, stream: Any, line: int = 1) -> Iterator[Chunk]:
+    def chunks(self, stream: Any) -> Iterator[Chunk]:
         stream.read(self.header.end)
-        return super().chunks(stream, self.header.next_line)
+        return super().chunks(stream)
 
-    def split(self, data: np.ndarray, first_line: int) -> tuple[Chunk, int, int]:
-        chunk, used, lines = super().split(data, first_line)
+    def split(self, data: np.ndarray, first_line: int, is_last: bool) -> Split:
+        chunk, used, lines = super().split(data, first_line, is_last)
         if self.header.quoted:
             starts = _find_rows(chunk.records.data, chunk.records.offsets, *self._dialect)
             offsets = chunk.records.offsets[starts]
             used, lines = offsets[-1], starts[-1]
-            chunk = Chunk(self, Strings(data[:used], offsets), first_line + starts[:-1])
+            chunk = Chunk(self, Strings(chunk.records.data[:used], offsets), first_line + starts[:-1])
+        if is_last and used < len(data):
+            is_backslashed = b'\\"' in data[used:].tobytes()
+            remedy = 'write \\" as "", since a backslash escapes nothing' if is_backslashed else 'add the missing "'
+            raise DataError(f"{self.name}, line {first_line + lines}: a quoted cell is never closed; {remedy}")
         blank = bytes([self.header.separator]) + b" \t\r\n" + b'"' * self.header.quoted
-        return without_blanks(chunk, blank), used, lines
+        return Split(without_blanks(chunk, blank), used, lines)
 
     def column(self, chunk: Chunk, name: str) -> Strings:
         try:

@@ -4,13 +4,13 @@ import codecs
 import copy
 from collections.abc import Callable, Iterator
 from pkgutil import resolve_name
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 
 from selector.errors import DataError, UsageError
 from selector.files.compression import Decompressed, codec_named, codec_of
-from selector.files.signatures import Signature, kind_named, signature_named, signature_of
+from selector.files.signatures import KINDS, Signature, kind_named, signature_named, signature_of
 from selector.files.sources import Extent, Peekable, whole_lines
 from selector.formats.chunk import Chunk, Format
 from selector.formats.delimited import Delimited, find_header
@@ -19,24 +19,12 @@ from selector.formats.json_lines import JsonLines
 from selector.formats.lines import Lines
 from selector.formats.reading import Reading
 from selector.formats.strings import CR, LF
-from selector.formats.unicode import Transcoded, wide_encoding
+from selector.formats.unicode import Transcoded, unless_utf8, wide_encoding
 
 HEAD_BYTES = 1 << 20
 SHORTEST_ARCHIVE = 9  # bytes, of an empty zstd frame
 SIGNATURE_BYTES = 8192
-# Each is imported when it is first met. These are functions of a binary stream, with the arguments of `read_parquet`.
-COLUMNAR = {
-    "parquet": "selector.formats.parquet:read_parquet",
-    "arrow": "selector.formats.arrow:read_arrow",
-}
-# These are formats, made of a name and a reading, whose `chunks` get the stream as it is, but decompressed.
-CONTAINERS = {"wet": "selector.formats.wet:Wet", "tmx": "selector.formats.tmx:Tmx"}
-# These take the arguments of `Lines`, and their records are blocks of lines.
-BLOCKS = {
-    "paragraphs": "selector.formats.blocks:Paragraphs",
-    "conllu": "selector.formats.blocks:Conllu",
-    "wiki": "selector.formats.blocks:WikiDocuments",
-}
+COLUMNAR = [name for name, kind in KINDS.items() if kind.takes == "file"]
 CONTROLS = bytes([*range(9), *range(14, 27), *range(28, 32)])
 
 
@@ -60,17 +48,17 @@ def read_chunks(
     is_telling = kind_named(name) or (found and found.kind)
     forced = None if reading.for_target and is_telling else reading.format
     kind, direct = _kind(name, found, forced), raw.seekable() and not packed
-    if kind in COLUMNAR:
-        return resolve_name(COLUMNAR[kind])(name, raw if direct else stream, reading, whole_records, extent, on_format)
-    if kind in CONTAINERS:
-        format, mark = resolve_name(CONTAINERS[kind])(name, reading), 0
+    if kind and kind in COLUMNAR:
+        return format_class(kind).read(name, raw if direct else stream, reading, whole_records, extent, on_format)
+    if kind and KINDS[kind].takes == "bytes":
+        format, mark = format_class(kind)(name, reading), 0
     else:
         encoding = wide_encoding(stream.peek(256), reading.encoding)
         if encoding:
             stream, direct = Peekable(Transcoded(stream, encoding, name)), False
         mark = len(codecs.BOM_UTF8) if stream.peek(3) == codecs.BOM_UTF8 else 0
         stream.skip(mark)
-        own = None if mark or encoding or (reading.encoding or "utf-8").startswith("utf-8") else reading.encoding
+        own = None if mark or encoding else unless_utf8(reading.encoding)
         format = _text_format(name, stream.peek(HEAD_BYTES), kind, bool(forced), reading, own)
     on_format(format)
     if extent and direct and type(format) in (Lines, JsonLines):
@@ -80,6 +68,10 @@ def read_chunks(
         return iter(())
     chunks = format.chunks(stream)
     return _up_to(chunks, raw, extent.size) if extent and extent.rough and extent.size < extent.file_size else chunks
+
+
+def format_class(kind: str) -> Any:
+    return resolve_name(KINDS[kind].reader)
 
 
 def _start_as_utf8(head: bytes, given: str | None) -> bytes:
@@ -101,8 +93,8 @@ def _text_format(name: str, head: bytes, kind: str | None, forced: bool, reading
     if not forced:
         _refuse_binary(name, head[:8192])
     newline = CR if b"\r" in head and b"\n" not in head else LF
-    if kind in BLOCKS:
-        return resolve_name(BLOCKS[kind])(name, reading, newline, own)
+    if kind and KINDS[kind].reader:
+        return format_class(kind)(name, reading, newline, own)
     if kind == "jsonl" and forced:
         return JsonLines(name, reading, newline, own)
     if kind in ("json", "jsonl") or (not kind and (OBJECT.match(head) or ARRAY.match(head))):

@@ -1,5 +1,6 @@
 """Texts that come from Python rather than from a file."""
 
+import functools
 import itertools
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -14,6 +15,7 @@ from selector.files.urls import WEB, is_remote
 from selector.formats.chats import unpacked
 from selector.formats.chunk import NOTHING, Added, Chunk, Contents, Format
 from selector.formats.fields import ALL_LACK, BadField, MissingField, field_of, text_of
+from selector.formats.json_lines import JsonLines
 from selector.formats.lines import CHUNK_BYTES
 from selector.formats.reading import Reading
 from selector.formats.strings import LF, Strings, encode
@@ -143,6 +145,10 @@ class InMemory(Format):
         """A string has no fields."""
         given = () if chunk.given is None else chunk.given
         return Contents.of_values([None if isinstance(item, str) else item for item in given])
+
+    @functools.cached_property
+    def for_passages(self) -> Format:
+        return JsonLines(self.name, self.reading)
 
     def write(self, blocks: Iterable[Strings], file: IO[bytes], added: Added = NOTHING) -> None:
         for records in blocks:

@@ -123,7 +123,7 @@ class JsonDocument(JsonLines):
     @abstractmethod
     def records(self, cursor: Cursor) -> Iterator[Value]: ...
 
-    def chunks(self, stream: Any, line: int = 1) -> Iterator[Chunk]:
+    def chunks(self, stream: Any) -> Iterator[Chunk]:
         cursor = Cursor(stream, self)
         waiting, starts, size = [], [], 0
         for record in self.records(cursor):

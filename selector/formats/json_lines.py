@@ -15,7 +15,7 @@ from selector.errors import DataError
 from selector.formats.chats import is_message
 from selector.formats.chunk import Chunk, Contents
 from selector.formats.fields import ALL_LACK, BadField, MissingField, field_of, text_of
-from selector.formats.lines import Lines, without_blanks
+from selector.formats.lines import Lines, Split, without_blanks
 from selector.formats.strings import LF, Strings, as_array, as_cells, encode
 from selector.formats.unicode import decode
 from selector.native import BLOCK, copy_bytes, inline, kernel, lowest_bit, match
@@ -56,9 +56,9 @@ class Field(NamedTuple):
 class JsonLines(Lines):
     kind = "jsonl"
 
-    def split(self, data: np.ndarray, first_line: int) -> tuple[Chunk, int, int]:
-        chunk, used, lines = super().split(data, first_line)
-        return without_blanks(chunk, b" \t\r\n"), used, lines
+    def split(self, data: np.ndarray, first_line: int, is_last: bool) -> Split:
+        chunk, used, lines = super().split(data, first_line, is_last)
+        return Split(without_blanks(chunk, b" \t\r\n"), used, lines)
 
     def column(self, chunk: Chunk, name: str) -> Strings:
         return self.columns(chunk, [name])[0]
@@ -103,14 +103,7 @@ class JsonLines(Lines):
         return Contents(strings.take(values), rows[values], strings.take(np.flatnonzero(is_key)))
 
     def parsed(self, chunk: Chunk) -> list[Any]:
-        values = []
-        for row, line in enumerate(self.as_utf8(chunk)):
-            try:
-                values.append({} if row in chunk.skipped else json.loads(decode(line)))
-            except ValueError as error:
-                chunk.reject(row, f"broken JSON ({error}); mend it")
-                values.append({})
-        return values
+        return chunk.read_each(_loaded, self.as_utf8(chunk), {})
 
     def with_passages(self, chunk: Chunk, owners: np.ndarray, passages: list[str]) -> Strings:
         values = self.parsed(chunk)
@@ -134,6 +127,13 @@ class JsonLines(Lines):
             end = line.rindex(b"}")
             lines.append(line[:end] + template % tuple(cells) + line[end:])
         return Strings.from_bytes(lines)
+
+
+def _loaded(line: bytes) -> Any:
+    try:
+        return json.loads(decode(line))
+    except ValueError as error:
+        raise BadField(f"broken JSON ({error}); mend it") from None
 
 
 def _parse(line: bytes, path: str, status: int, is_main: bool) -> bytes:

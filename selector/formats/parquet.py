@@ -1,8 +1,6 @@
 """Parquet, through pyarrow."""
 
 import base64
-import contextlib
-import shutil
 from collections.abc import Callable, Iterable, Iterator
 from typing import IO, Any
 
@@ -10,7 +8,7 @@ import numpy as np
 
 from selector.errors import DataError, import_extra
 from selector.files.sources import Extent
-from selector.files.spool import temporary_file
+from selector.files.spool import seekable
 from selector.formats.chunk import Chunk, Format
 from selector.formats.columnar import CHUNK_ROWS, Columnar, conformed, movable, pa, reason_of, rows_per_chunk
 from selector.formats.reading import Reading
@@ -23,6 +21,38 @@ WRAP_MICROSECONDS = 2**64 // 1000
 class Parquet(Columnar):
     kind = "parquet"
 
+    @classmethod
+    def read(
+        cls,
+        name: str,
+        stream: Any,
+        reading: Reading,
+        whole_records: bool,
+        extent: Extent | None,
+        on_format: Callable[[Format], None],
+    ) -> Iterator[Chunk]:
+        with seekable(stream) as stream:
+            try:
+                file = _open(stream, "us")
+                if whole_records and _needs_nanoseconds(file, stream, name, reading):
+                    file = _open(stream, "ns", file.metadata)
+                format = cls(name, reading, file.schema_arrow)
+                groups = [file.metadata.row_group(number) for number in range(file.num_row_groups)]
+                starts = np.cumsum([0, *(group.num_rows for group in groups)])
+                format.row_bytes = sum(group.total_byte_size for group in groups) // max(starts[-1], 1) + 1
+                format.openings = len(groups)
+                on_format(format)
+                columns = None if whole_records else format.text_columns()
+                for number, count in enumerate(_rows_wanted(starts, extent)):
+                    first = starts[number] + 1
+                    for batch in _first_rows(file, number, count, columns):
+                        yield format.chunk(batch, first)
+                        first += len(batch)
+            except (pa.ArrowException, OSError, UnicodeError) as error:
+                raise DataError(
+                    f"{name} is truncated, corrupt or not Parquet ({reason_of(error)}); get a new copy"
+                ) from error
+
     def write_groups(self, groups: Iterable[Any], schema: Any, file: IO[bytes]) -> None:
         # pyarrow fails to write nested views. Their stand-ins are stored alike, and the note of types restores them.
         fields = [moved if pa.types.is_nested(own.type) else own for own, moved in zip(schema, movable(schema))]
@@ -33,41 +63,6 @@ class Parquet(Columnar):
             if written != schema:
                 types = {b"ARROW:schema": base64.b64encode(schema.serialize())}
                 writer.add_key_value_metadata((schema.metadata or {}) | types)
-
-
-def read_parquet(
-    name: str,
-    stream: Any,
-    reading: Reading,
-    whole_records: bool,
-    extent: Extent | None,
-    on_format: Callable[[Format], None],
-) -> Iterator[Chunk]:
-    with contextlib.ExitStack() as stack:
-        if not stream.seekable():  # the index is at the end of the file
-            copy = stack.enter_context(temporary_file())
-            shutil.copyfileobj(stream, copy, 1 << 20)
-            stream = copy
-        try:
-            file = _open(stream, "us")
-            if whole_records and _needs_nanoseconds(file, stream, name, reading):
-                file = _open(stream, "ns", file.metadata)
-            format = Parquet(name, reading, file.schema_arrow)
-            groups = [file.metadata.row_group(number) for number in range(file.num_row_groups)]
-            starts = np.cumsum([0, *(group.num_rows for group in groups)])
-            format.row_bytes = sum(group.total_byte_size for group in groups) // max(starts[-1], 1) + 1
-            format.openings = len(groups)
-            on_format(format)
-            columns = None if whole_records else format.text_columns()
-            for number, count in enumerate(_rows_wanted(starts, extent)):
-                first = starts[number] + 1
-                for batch in _first_rows(file, number, count, columns):
-                    yield format.chunk(batch, first)
-                    first += len(batch)
-        except (pa.ArrowException, OSError, UnicodeError) as error:
-            raise DataError(
-                f"{name} is truncated, corrupt or not Parquet ({reason_of(error)}); get a new copy"
-            ) from error
 
 
 def _open(stream: Any, int96_unit: str, metadata: Any = None) -> Any:

@@ -5,10 +5,9 @@ import dataclasses
 
 from selector.amounts import read_count
 from selector.errors import UsageError, check_choice, check_range
+from selector.files.signatures import KINDS
 from selector.options import Fields
 from selector.progress import log
-
-FORMATS = ("text", "jsonl", "json", "csv", "tsv", "parquet", "arrow", "wet", "tmx", "paragraphs", "conllu", "wiki")
 
 
 @dataclasses.dataclass
@@ -26,7 +25,7 @@ class Reading:
     def __post_init__(self) -> None:
         self.max_record_size = read_count(self.max_record_size)
         check_range("max_record_size", self.max_record_size, 1, 1 << 30)
-        check_choice("format", self.format or "text", *FORMATS)
+        check_choice("format", self.format or "text", *KINDS)
         if self.encoding:
             try:
                 b"a".decode(self.encoding, "ignore")  # also refuses codecs that are not for text

@@ -10,7 +10,6 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from pkgutil import resolve_name
 from typing import IO, Any
 
 import numpy as np
@@ -23,7 +22,7 @@ from selector.files.signatures import check_name, format_named, name_of
 from selector.files.spool import Spool, naming_temporary_space
 from selector.files.urls import is_remote, local_path, without_secrets
 from selector.formats.chunk import Chunk
-from selector.formats.detect import COLUMNAR, read_chunks
+from selector.formats.detect import COLUMNAR, format_class, read_chunks
 from selector.formats.fields import as_json
 from selector.formats.reading import Reading
 from selector.formats.strings import as_cells, format_numbers
@@ -31,7 +30,7 @@ from selector.formats.strings import as_cells, format_numbers
 BLOCK = 1 << 18
 LARGEST = np.finfo(np.float32).max
 FORMATS = ("text", "npy", "csv", "tsv", "jsonl", "parquet", "arrow")
-TABLES = {"parquet": "selector.formats.parquet:Parquet", "arrow": "selector.formats.arrow:Arrow"}
+
 
 Object = dict[str, Any]
 
@@ -39,7 +38,7 @@ Object = dict[str, Any]
 def open_numbers(destination: Destination, outputs: Outputs) -> IO[bytes]:
     """Refuse before the long work what `write_numbers` could not write."""
     file = outputs.open_as(destination, "scores and weights", *FORMATS)
-    if format_named(name_of(file)) in TABLES:
+    if format_named(name_of(file)) in COLUMNAR:
         import_extra("pyarrow", "parquet")
     return file
 
@@ -50,7 +49,7 @@ def write_numbers(blocks: Iterable[np.ndarray], file: IO[bytes], columns: str | 
     tables = (block.astype("<f4", copy=False).reshape(-1, len(names)) for block in blocks)
     if kind == "npy":
         _write_npy(tables, file, () if isinstance(columns, str) else (len(names),))
-    elif kind in TABLES:
+    elif kind and kind in COLUMNAR:
         _write_columns(tables, file, names, kind)
     else:
         for table in tables:
@@ -71,7 +70,7 @@ def _write_npy(tables: Iterable[np.ndarray], file: IO[bytes], width: tuple[int, 
 def _write_columns(tables: Iterable[np.ndarray], file: IO[bytes], names: list[str], kind: str) -> None:
     pa = import_extra("pyarrow", "parquet")
     schema = pa.schema([(name, pa.float32()) for name in names])
-    format = resolve_name(TABLES[kind])(name_of(file), Reading(), schema)
+    format = format_class(kind)(name_of(file), Reading(), schema)
     format.write((pa.table(list(table.T), schema=schema) for table in tables), file)
 
 
@@ -163,7 +162,7 @@ def kind_for_objects(file: IO[bytes]) -> str:
 
 def write_objects(objects: list[Object], file: IO[bytes]) -> None:
     kind, names = kind_for_objects(file), list(dict.fromkeys(name for each in objects for name in each))
-    if kind in ("parquet", "arrow"):
+    if kind in COLUMNAR:
         return _write_table(kind, {name: [each.get(name) for each in objects] for name in names}, file)
     text = io.StringIO()
     if kind == "jsonl":
@@ -177,14 +176,9 @@ def write_objects(objects: list[Object], file: IO[bytes]) -> None:
 
 
 def _write_table(kind: str, columns: dict[str, list[Any]], file: IO[bytes]) -> None:
-    arrow, parquet = import_extra("pyarrow", "parquet"), import_extra("pyarrow.parquet", "parquet")
+    pa = import_extra("pyarrow", "parquet")
     try:
-        table = arrow.table(columns)
-        if kind == "parquet":
-            parquet.write_table(table, file, compression="zstd")
-        else:
-            is_feather = name_of(file).lower().endswith(".feather")
-            with (arrow.ipc.new_file if is_feather else arrow.ipc.new_stream)(file, table.schema) as writer:
-                writer.write_table(table)
-    except (arrow.ArrowException, UnicodeError, OverflowError) as error:
+        table = pa.table(columns)
+        format_class(kind)(name_of(file), Reading(), table.schema).write_groups([table], table.schema, file)
+    except (pa.ArrowException, UnicodeError, OverflowError) as error:
         raise DataError(f"the fields do not fit {kind.title()}'s types ({error}); write .jsonl instead") from error

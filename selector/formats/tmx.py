@@ -11,9 +11,9 @@ from xml.parsers import expat
 import numpy as np
 
 from selector.errors import DataError, UsageError
+from selector.formats.blocks import HEAD_BYTES, Described
 from selector.formats.chunk import NOTHING, Added, Chunk
 from selector.formats.fields import BadField, match_name, missing, text_of
-from selector.formats.lines import HEAD_BYTES, Described
 from selector.formats.reading import Reading
 from selector.formats.strings import Strings
 from selector.formats.tmx_stream import Unit, UnitReader, language_of, plain_tag
@@ -133,14 +133,12 @@ class Tmx(Described):
         others = [self._tag(other) for side in self.sides for other in side if other != name]
         if tag in others:
             raise UsageError(f"{self.name}: two of the fields named both stand for '{tag}'; name different languages")
-        texts = []
-        for row, record in enumerate(chunk.records):
-            try:
-                texts.append(self._text(chunk, row, texts_of(parse_unit(record)), tag, others))
-            except BadField as problem:
-                chunk.reject(row, str(problem))
-                texts.append("")
-        return Strings.from_texts(texts)
+
+        def read(numbered: tuple[int, bytes]) -> str:
+            row, record = numbered
+            return self._text(chunk, row, texts_of(parse_unit(record)), tag, others)
+
+        return Strings.from_texts(chunk.read_each(read, enumerate(chunk.records), ""))
 
     def _text(self, chunk: Chunk, row: int, texts: dict[str, Any], tag: str, others: list[str]) -> str:
         """Return a unit's text in one language. Tags that the `others` name exactly are theirs."""
@@ -156,9 +154,7 @@ class Tmx(Described):
         if not self._opening:  # the file was empty
             return
         file.write(b'<?xml version="1.0" encoding="UTF-8"?>\n' + self._opening + b"<body>\n")
-        for records in blocks:
-            file.write(records.data.data)
-            file.flush()
+        super().write(blocks, file)
         file.write(b"</body>\n</tmx>\n")
 
 

@@ -9,8 +9,8 @@ from xml.parsers import expat
 
 from selector.errors import DataError
 from selector.formats import lines
+from selector.formats.blocks import FRAME_BYTES
 from selector.formats.chunk import Format
-from selector.formats.lines import FRAME_BYTES
 from selector.formats.unicode import Transcoded, wide_encoding
 
 MAX_DEPTH = 200

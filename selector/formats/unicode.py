@@ -50,9 +50,13 @@ def nfc_table() -> np.ndarray:
     return character_table("nfc", np.uint8)
 
 
-def decode(data: bytes) -> str:
-    """UTF-8, with Windows-1252 for the bytes that are not."""
-    return data.decode("utf-8", "selector-1252")
+def decode(data: bytes, encoding: str | None = None, errors: str = "strict") -> str:
+    """By the encoding that the user gave; or else as UTF-8, with Windows-1252 for the bytes that are not."""
+    return data.decode(encoding or "utf-8", errors if encoding else "selector-1252")
+
+
+def unless_utf8(encoding: str | None) -> str | None:
+    return None if (encoding or "utf-8").startswith("utf-8") else encoding
 
 
 def normalize(strings: Strings) -> tuple[Strings, np.ndarray]:

@@ -14,12 +14,13 @@ import numpy as np
 from fastwarc.warc import ArchiveIterator, WarcHeader, WarcRecord, WarcRecordType
 
 from selector.errors import DataError
+from selector.formats.blocks import Described
 from selector.formats.chunk import NOTHING, Added, Chunk
 from selector.formats.fields import plain_name
-from selector.formats.lines import Framed, Split, decoded, recoded
+from selector.formats.lines import Split
 from selector.formats.reading import Reading
 from selector.formats.strings import CR, LF, Strings
-from selector.formats.unicode import decode, wide_encoding
+from selector.formats.unicode import decode, unless_utf8, wide_encoding
 from selector.native import BLOCK, kernel, lowest_bit, match
 
 SHORT_NAMES = {
@@ -47,15 +48,14 @@ class Found(NamedTuple):
     roles: np.ndarray
 
 
-class Wet(Framed):
+class Wet(Described):
     """A stored record is a page's headers and body, and an LF in place of the blank lines that close it."""
 
     kind = "wet"
     unit = "record"
 
     def __init__(self, name: str, reading: Reading) -> None:
-        super().__init__(name, reading)
-        self.encoding = None if (reading.encoding or "utf-8").startswith("utf-8") else reading.encoding
+        super().__init__(name, reading, encoding=unless_utf8(reading.encoding))
         self._info = b""  # the `warcinfo` record that opens the file
         self._counts = np.zeros(BROKEN, np.int64)  # of the records read, by role
 
@@ -126,11 +126,11 @@ class Wet(Framed):
             return super().column(chunk, _short(name))
         data, offsets = chunk.records.data, chunk.records.offsets
         texts = Strings.from_spans(data, _bodies(data, offsets[:-1].copy()), offsets[1:] - 1)
-        return recoded(chunk, texts, self.encoding)
+        return self.as_utf8(chunk, texts)
 
     def parse(self, record: bytes) -> dict[str, Any]:
         body = record[:-1].partition(RECORD_END)[2]
-        fields: dict[str, Any] = {"text": decoded(body, self.encoding) if self.encoding else decode(body)}
+        fields: dict[str, Any] = {"text": self.decoded(body)}
         for header, value in WarcRecord.from_bytes(record).headers.items_bytes():
             name = _short(decode(header))
             name = f"header:{name}" if name == "text" else name
