@@ -88,7 +88,7 @@ class Listing:
 
     def _outside_tables(self, paths: Iterable[str]) -> list[str]:
         found = list(dict.fromkeys(paths))
-        for fault in table_faults(found, self._has):
+        if fault := next(table_faults(found, self._has), None):
             raise DataError(f"{fault}, or give the files to read by name")
         return found
 

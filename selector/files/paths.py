@@ -1,7 +1,6 @@
 """From paths, folders, globs and URLs to sources, and to the columns that the folders name."""
 
 import glob
-import itertools
 import os
 import re
 import stat
@@ -49,7 +48,7 @@ def find_sources(paths: Iterable[str | os.PathLike[str]], warn: Warn = log.warni
         else:
             found = _checked(without_secrets(path), found, warn)
         sources += found
-    for fault in itertools.islice(_faults(named), 1):  # they may be meant, or a shell may have expanded a glob
+    if fault := next(_faults(named), None):  # they may be meant, or a shell may have expanded a glob
         warn(f"{fault} (files that are given by name are read all the same)")
     return sources
 
@@ -67,7 +66,7 @@ def _checked(path: str, found: list[Source], warn: Warn) -> list[Source]:
     if unfinished := leftovers(found):
         warn(passed_over([source.name for source in unfinished], "unfinished copies"))
         found = without(found, unfinished)
-    for fault in _faults(found):
+    if fault := next(_faults(found), None):
         raise DataError(f"{fault}, or give the files to read by name")
     warn_of_splits(path, found, warn)
     return found

@@ -19,10 +19,9 @@ from selector.files.listings import Listing, split_glob
 from selector.files.paths import open_file
 from selector.files.sources import Source, is_data
 from selector.files.stores import Place
-from selector.files.urls import WEB, is_remote, local_path, without_secrets
+from selector.files.urls import can_be_written, is_remote, local_path, without_secrets
 
 IN_AN_EMPTY_FOLDER = (".", "README", "LICENSE", "lost+found")  # how names start in a new repository or volume
-
 TOP = "top"  # stands for the folder, whose own name might look like a glob
 
 
@@ -57,6 +56,11 @@ def names_in(folder: str) -> list[str]:
     place = Place(folder)
     entries = place.call(place.entries, place.path) if is_folder_now(folder) else []
     return [posixpath.basename(entry["name"].rstrip("/")) for entry in entries]
+
+
+def _read(path: str) -> bytes:
+    with open_file(path) as file:
+        return file.read()
 
 
 def remove(path: str) -> None:
@@ -169,10 +173,7 @@ class OutputFolder:
         return os.path.join(tempfile.gettempdir(), f"selector-{digest}.lock")
 
     def _read_manifests(self, names: set[str]) -> dict[str, bytes]:
-        found = {}
-        for name in (name for name in MANIFESTS if name in names):
-            with open_file(self.path_of(name)) as file:
-                found[name] = file.read()
+        found = {name: _read(self.path_of(name)) for name in MANIFESTS if name in names}
         return {name: data for name, data in found.items() if files_listed(name, data)}
 
     def _is_foreign(self, name: str) -> bool:
@@ -196,7 +197,7 @@ class Reach:
             if not is_remote(path):
                 path = os.path.expanduser(local_path(path)).replace(os.sep, "/")
             top, wildcards = split_glob(path) if glob.has_magic(path) and not os.path.isdir(path) else (path, [])
-            if _can_be_written(top):
+            if can_be_written(top):
                 self._wildcards[address_of(top).rstrip("/")].append(wildcards)
 
     def takes_in(self, output: str) -> bool:
@@ -212,15 +213,11 @@ class Reach:
     def has_only_outputs(self) -> bool:
         """Then they are all read, and a manifest would not keep one more from being read too."""
         return all(
-            _can_be_written(folder)
+            can_be_written(folder)
             and address_of(folder) not in self._wildcards
             and not set(names_in(folder)).isdisjoint(MANIFESTS)
             for folder in {os.path.dirname(source.name) or "." for source in self._sources}
         )
-
-
-def _can_be_written(path: str) -> bool:
-    return not (is_remote(path) and (WEB.match(path) or "::" in path or "?" in path))
 
 
 def _is_found(parts: list[str], wildcards: list[str]) -> bool:

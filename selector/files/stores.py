@@ -14,7 +14,7 @@ from typing import IO, Any
 from selector.errors import SelectorError, UsageError
 from selector.files.listings import Listing
 from selector.files.remote import Remote, may_pass, with_retries
-from selector.files.urls import WEB, check_password, is_remote, local_path, without_secrets
+from selector.files.urls import WEB, can_be_written, check_password, is_remote, local_path, without_secrets
 
 BLOCK_BYTES = 4 << 20  # the most that one request asks for, and so the most that a broken connection loses
 FLAT_STORES = ("s3", "gs", "gcs")  # their `find` is one listing of keys, which fails or is whole
@@ -195,7 +195,7 @@ class Place(Store):
     verb = "write"
 
     def __init__(self, url: str) -> None:
-        if WEB.match(url) or "::" in url or "?" in url:
+        if not can_be_written(url):
             raise UsageError(
                 f"cannot write {without_secrets(url)}: an output cannot go to HTTP, or to a URL with :: or ?; "
                 "give a path, or a store's plain URL such as s3://bucket/name"

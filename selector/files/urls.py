@@ -24,6 +24,10 @@ def is_remote(path: str | os.PathLike[str]) -> bool:
     return bool(URL.match(name)) and not LOCAL.match(name)
 
 
+def can_be_written(path: str) -> bool:
+    return not (is_remote(path) and (WEB.match(path) or "::" in path or "?" in path))
+
+
 def local_path(path: str | os.PathLike[str]) -> str:
     """Return a path that is not remote as the operating system knows it, without any `file://`."""
     name = os.fspath(path)

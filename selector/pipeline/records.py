@@ -8,7 +8,7 @@ import numpy as np
 
 from selector.corpus.corpus import Corpus
 from selector.corpus.origins import Origins
-from selector.files.signatures import check_name, format_named, kind_named, name_of, names_a_language
+from selector.files.signatures import KINDS, check_name, format_named, kind_named, name_of, names_a_language
 from selector.formats.chunk import NOTHING, Added, Chunk, Format, Records
 from selector.formats.fields import as_json
 from selector.formats.json_lines import JsonLines
@@ -19,8 +19,9 @@ from selector.pipeline.annotations import Annotations
 from selector.scan.piece import RECORD_COLUMNS, with_places
 from selector.scan.rows import Rows
 
-WITHOUT_FIELDS = ("wet", "tmx", "paragraphs", "conllu", "wiki")  # that could be added to
-CONVERTED = (*WITHOUT_FIELDS, "json", "csv", "tsv", "parquet", "arrow")  # if the output is named as JSON Lines
+# Those that cannot take more fields, and those that are converted if the output is named as JSON Lines.
+WITHOUT_FIELDS = [name for name, kind in KINDS.items() if kind.reader and kind.takes != "file"]
+CONVERTED = [name for name in KINDS if name not in ("text", "jsonl")]
 
 
 class RecordWriter:
