@@ -1,8 +1,7 @@
 """`Selector` and `Selection`: fit once, and then score, weigh or select any number of pools."""
 
 import os
-from collections.abc import Iterable
-from typing import NamedTuple, Self, TypeVar, Unpack
+from typing import NamedTuple, Self, Unpack
 
 import numpy as np
 
@@ -13,13 +12,12 @@ from selector.evaluation.explanation import TOP, Explanation, explain_model
 from selector.evaluation.report import open_report
 from selector.evaluation.sizes import Sizes, sizes_asked
 from selector.files.outputs import Destination, Outputs
-from selector.indexes.pool import IndexedPool
+from selector.indexes.store import IndexedPool
 from selector.keywords import Integer, Name, Options, checked, pick
 from selector.methods import DEFAULT_METHOD
 from selector.methods.registry import name_of
 from selector.model.inputs import Inputs
 from selector.model.training import export_language_models
-from selector.model.weights import Flattening
 from selector.options import (
     Amount,
     AnyMethod,
@@ -37,46 +35,32 @@ from selector.options import (
     WeightsOptions,
     WriteOptions,
 )
-from selector.pipeline.each_files import refuse_what_needs_one_target
-from selector.pipeline.engine import Engine
-from selector.pipeline.epochs import select_epochs
-from selector.pipeline.few_texts import score_few
-from selector.pipeline.job import named_files
-from selector.pipeline.joint_run import JointRun
+from selector.pipeline.invocation import named_files
 from selector.pipeline.plan import Plan
 from selector.pipeline.pools import Pools
-from selector.pipeline.run import Run
+from selector.pipeline.records import WriteChoices
+from selector.pipeline.run import PoolRun
 from selector.pipeline.select import select
-from selector.pipeline.select_each import select_each
+from selector.pipeline.state import Engine
 from selector.pipeline.subset import Subset
-from selector.pipeline.weighing import weigh
-from selector.pipeline.writing import SubsetWriter
-from selector.scan.rows import Rows, column
+from selector.pipeline.write import SubsetWriter, refuse_what_needs_one_target, select_epochs
+from selector.scan.rows import column
 from selector.strategies.schedule import Schedule
 from selector.summary import Summary
-
-AnyRun = TypeVar("AnyRun", bound=Run)
 
 
 class Selection:
     """A subset. Its arrays, and the records that `write` writes, are in the same order."""
 
-    def __init__(
-        self,
-        blocks: Iterable[Rows],
-        chooser: Run,
-        flattening: Flattening,
-        fixed_scale: bool,
-        inputs: list[os.stat_result],
-    ) -> None:
-        """`Selector` makes these, from the rows that a run has chosen and the files that no output may replace."""
-        self._subset = Subset(chooser, blocks, flattening, fixed_scale).finish()
+    def __init__(self, subset: Subset, inputs: list[os.stat_result]) -> None:
+        """`Selector` makes these, from what a run has chosen and the files that no output may replace."""
+        self._subset = subset.finish()
         self._inputs = inputs
         self._sizes: Sizes | None = None
 
     def __repr__(self) -> str:
         run = self._subset.run
-        return f"<Selection of {len(self):,} of the {run.tally.population():,} records of {run.pool.name}>"
+        return f"<Selection of {len(self):,} of the {run.counts.population():,} records of {run.pool.name}>"
 
     def __len__(self) -> int:
         return len(self._subset)
@@ -106,12 +90,13 @@ class Selection:
 
         An `output` that is a folder, or ends in a slash, gets a shard for each file of the pool.
         """
-        if self._subset.run.is_one_of_many:
+        if self._subset.target.name is not None:
             refuse_what_needs_one_target(options)
         with Outputs(self._inputs, workers=self._subset.run.engine.running.workers) as outputs:
             for side in self._subset.run.pool.whole.sides:
                 outputs.keep_out_of(side.searched, side.sources)
-            writer = SubsetWriter(output, options, self._subset.run.pool, self._subset.run.plan, outputs)
+            asked = WriteChoices(**pick(options, WriteChoices))
+            writer = SubsetWriter(output, asked, self._subset.run.pool, self._subset.run.plan, outputs)
             report = open_report(options, outputs)
             writer.write(self._subset)
             self._sizes = self._sizes or sizes_asked(self._subset, options)
@@ -197,14 +182,11 @@ class Selector:
     @checked
     def score(self, pool: Data | Corpus, **options: Unpack[PoolOptions]) -> np.ndarray:
         """Return one score per record. Higher is closer to the target; a record without tokens gets -inf."""
-        if self._engine.each:
-            joint = JointRun(self._engine, self._pools.open(pool, options), Plan())
-            return joint.stacked(map(joint.scores_in, joint.every_record()))
-        scores = None if options or self._pools.shapes_texts else score_few(self._engine, pool)
-        if scores is not None:
+        may_be_few = not (options or self._pools.shapes_texts or self._engine.each)
+        if may_be_few and (scores := self._engine.score_few(pool)) is not None:
             return scores
-        run = Run(self._engine, self._pools.open(pool, options), Plan())
-        return column(run.every_record(), "score", np.float32)
+        run = PoolRun(self._engine, self._pools.open(pool, options), Plan())
+        return run.joined(map(run.scores_in, run.every_record()))
 
     @checked
     def weights(self, pool: Data | Corpus, **options: Unpack[WeightsOptions]) -> np.ndarray:
@@ -214,15 +196,10 @@ class Selector:
     @checked
     def score_and_weigh(self, pool: Data | Corpus, **options: Unpack[WeightsOptions]) -> ScoresAndWeights:
         """Return what `score` and `weights` do, from one pass."""
-        if self._engine.each:
-            joint = JointRun(self._engine, self._pools.open(pool, options), Plan())
-            rows = list(joint.every_record())
-            _, columns = joint.weigh(iter(rows), options.get("scale", "sample"))
-            return ScoresAndWeights(joint.stacked(map(joint.scores_in, rows)), joint.stacked(columns))
-        run = Run(self._engine, self._pools.open(pool, options), Plan())
+        run = PoolRun(self._engine, self._pools.open(pool, options), Plan())
         rows = [block.without("file", "skipped", "hash", "first_hash") for block in run.every_record()]
-        weights = weigh(run, rows, options.get("scale", "sample")).weights
-        return ScoresAndWeights(column(rows, "score", np.float32), np.concatenate([np.empty(0, np.float32), *weights]))
+        weights = run.weigh(rows, options.get("scale", "sample")).weights
+        return ScoresAndWeights(run.joined(map(run.scores_in, rows)), run.joined(weights))
 
     @checked
     def select(self, pool: Data | Corpus, k: Amount = None, **options: Unpack[SelectOptions]) -> Selection:
@@ -234,8 +211,7 @@ class Selector:
         if self._engine.each:
             raise UsageError("the selector was fitted with `each`, so call select_each")
         asked = {**options, "dropped": True}  # since `write` may be asked for them
-        run, inputs = self._start(Run, pool, asked if k is None else asked | {"k": k})
-        return Selection(select(run), run, self._engine.flattening, self._has_fixed_scale(options), inputs)
+        return self._select(pool, asked if k is None else asked | {"k": k})[0]
 
     @checked
     def select_each(
@@ -244,28 +220,26 @@ class Selector:
         """After a fit with `each`, return by name what `select` would for every target. Each has the whole budget."""
         if not self._engine.each:
             raise UsageError("select_each needs a fit with each=True")
-        run, inputs = self._start(JointRun, pool, options if k is None else {**options, "k": k})
-        return {
-            name: Selection(rows, run.parts[name], self._engine.flattening, self._has_fixed_scale(options), inputs)
-            for name, rows in select_each(run).items()
-        }
+        return dict(zip(self.targets, self._select(pool, options if k is None else {**options, "k": k})))
 
-    def _has_fixed_scale(self, options: Options) -> bool:
-        return options.get("scale", "sample" if self._engine.running.shard else "records") == "sample"
+    def _select(self, pool: Data | Corpus, options: Options) -> list[Selection]:
+        run, inputs = self._start(pool, options)
+        is_fixed = options.get("scale", "sample" if self._engine.running.shard else "records") == "sample"
+        return [Selection(Subset(target, rows, is_fixed), inputs) for target, rows in zip(run.targets, select(run))]
 
     @checked
     def schedule(self, pool: Data | Corpus, epochs: Epochs, **options: Unpack[ScheduleOptions]) -> list[Selection]:
         """Choose a subset per epoch: an ever smaller top of the ranking, or with strategy="sample" a fresh draw."""
         schedule = Schedule(epochs, **pick(options, EpochOptions))
-        run, inputs = self._start(Run, pool, {**options, "fraction": schedule.start})
-        return [Selection(rows, run, self._engine.flattening, False, inputs) for rows in select_epochs(run, schedule)]
+        run, inputs = self._start(pool, {**options, "fraction": schedule.start})
+        return [Selection(subset, inputs) for subset in select_epochs(run, schedule)]
 
-    def _start(self, kind: type[AnyRun], pool: Data | Corpus, options: Options) -> tuple[AnyRun, list[os.stat_result]]:
+    def _start(self, pool: Data | Corpus, options: Options) -> tuple[PoolRun, list[os.stat_result]]:
         """Return the run of a selection, and the files that it reads."""
         corpus, others = self._pools.open(pool, options), self._pools.open_others(options)
         index = {"index": corpus.index.path} if isinstance(corpus, IndexedPool) else {}  # perhaps as given to `fit`
         inputs = self._engine.files + input_files([corpus, *others.values()]) + named_files({**options, **index})
-        return kind(self._engine, corpus, Plan.asked({**options, **others, **index})), inputs
+        return PoolRun(self._engine, corpus, Plan.asked({**options, **others, **index})), inputs
 
     @checked
     def explain(self, text: Name = None, top: Integer = TOP) -> Explanation:

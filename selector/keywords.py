@@ -2,18 +2,43 @@
 
 import functools
 import inspect
+import operator
 import os
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Annotated, Any, Literal, SupportsFloat, SupportsIndex, TypeVar, cast, get_args, get_origin
 
-from selector.amounts import read_count, read_fraction
 from selector.errors import SelectorError, UsageError, check_choice, flag, nearest
 
 Options = Mapping[str, Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
 Group = TypeVar("Group", bound=type)
 _TAKEN_BY: dict[str, list[str]] = {}  # the keywords of each checked function
+_FACTORS = {"": 1, "k": 10**3, "m": 10**6, "b": 10**9, "g": 10**9, "t": 10**12}
+_SIZES = {"kib": 2**10, "mib": 2**20, "gib": 2**30, "kb": 10**3, "mb": 10**6, "gb": 10**9}
+_AMOUNT = re.compile(r"((?:\d{1,3}(?:[,_]\d{3})+|\d+)(?:\.\d+)?(?:e\d\d?)?) ?([a-z]*)")
+
+
+def read_count(value: object) -> int:
+    """Read it as people write it: 10k, 2.5M, 1B, 64MiB."""
+    if hasattr(value, "__index__"):
+        return operator.index(value)
+    found = _AMOUNT.fullmatch(str(value).strip().lower())
+    if found and (factor := (_FACTORS | _SIZES).get(found[2])):
+        amount = Decimal(re.sub("[,_]", "", found[1])) * factor
+        if amount == int(amount):
+            return int(amount)
+    raise UsageError(f"'{value}' is not a whole number such as 500, 10k, 2.5M or 1B")
+
+
+def read_fraction(value: object) -> float:
+    text = str(value).strip()
+    try:
+        return float(text[:-1]) / 100 if text.endswith("%") else float(text)
+    except ValueError:
+        raise UsageError(f"'{value}' is not a share such as 0.05 or 5%") from None
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,6 @@ from typing import (
     runtime_checkable,
 )
 
-from selector.amounts import read_fraction
 from selector.keywords import (
     CORPUS,
     INTEGER,
@@ -39,6 +38,7 @@ from selector.keywords import (
     Number,
     Switch,
     number_or_word,
+    read_fraction,
     section,
 )
 

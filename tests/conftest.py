@@ -94,6 +94,6 @@ def tiny_blocks(monkeypatch):
     monkeypatch.setattr("selector.scan.rows.BLOCK_BYTES", 1500)
     monkeypatch.setattr("selector.scan.rows.SORT_BYTES", 4000)
     monkeypatch.setattr("selector.files.sources.MIN_PIECE_BYTES", 2000)
-    monkeypatch.setattr("selector.corpus.corpus.THREAD_PIECE_BYTES", 3000)
+    monkeypatch.setattr("selector.scan.resources.THREAD_PIECE_BYTES", 3000)
     monkeypatch.setattr("selector.text.sweeping.LEAST_BYTES", 300)
-    monkeypatch.setattr("selector.scan.streams.SMALL_BYTES", 200)
+    monkeypatch.setattr("selector.threads.SMALL_BYTES", 200)

@@ -13,10 +13,11 @@ import pyarrow.parquet as pq
 import pytest
 
 from selector import Corpus
+from selector.corpus.drawing import draw_sample
 from selector.corpus.sampling import ALL, Reservoir
 from selector.files.compression import zstd
 from selector.files.sources import File
-from selector.scan.runner import Runner
+from selector.threads import Threads
 
 SHARDS, RECORDS = 24, 2400
 PACKERS = {
@@ -38,9 +39,9 @@ LAYOUTS = {
 
 
 def make_huge(monkeypatch):
-    monkeypatch.setattr("selector.scan.runner.WHOLE_PASS_BYTES", 1000)
-    monkeypatch.setattr("selector.scan.runner.WINDOWS_BYTES", 100_000)
-    monkeypatch.setattr("selector.scan.runner.OVERSAMPLING", 0)
+    monkeypatch.setattr("selector.corpus.drawing.WHOLE_PASS_BYTES", 1000)
+    monkeypatch.setattr("selector.corpus.drawing.WINDOWS_BYTES", 100_000)
+    monkeypatch.setattr("selector.corpus.drawing.OVERSAMPLING", 0)
 
 
 @pytest.fixture(autouse=True)
@@ -76,8 +77,8 @@ def shards(layout, suffix=".jsonl.gz"):
     return names, {source: count / counts.total() for source, count in counts.items()}
 
 
-def sample(paths, runner=None, seed=0):
-    return (runner or Runner()).sample(Corpus(paths), Reservoir(seed, 4000, ALL), "").sides()[0].texts()
+def sample(paths, executor=None, seed=0):
+    return draw_sample(Corpus(paths), Reservoir(seed, 4000, ALL), "", executor or Threads()).sides()[0].texts()
 
 
 def shares(texts):
@@ -97,7 +98,7 @@ def test_every_layout_gives_each_source_its_share_on_any_number_of_workers(layou
     names, expected = shards(layout)
     texts = sample(names)
     assert len(texts) == 4000 and shares(texts) == pytest.approx(expected, abs=0.025)
-    assert sample(names, Runner(3)) == texts
+    assert sample(names, Threads(3)) == texts
 
 
 @pytest.mark.parametrize(
@@ -123,7 +124,7 @@ def test_a_shuffled_pool_costs_a_look_into_one_file(opened):
 
 
 def test_files_that_open_anywhere_are_not_looked_into(opened, monkeypatch):
-    monkeypatch.setattr("selector.scan.runner.WINDOWS_BYTES", 200_000)
+    monkeypatch.setattr("selector.corpus.drawing.WINDOWS_BYTES", 200_000)
     names, expected = shards("both", ".jsonl")
     assert shares(sample(names)) == pytest.approx(expected, abs=0.025) and set(opened.values()) == {1}
 
@@ -131,8 +132,8 @@ def test_files_that_open_anywhere_are_not_looked_into(opened, monkeypatch):
 @pytest.mark.parametrize("layout", ["sorted", "one each", "both"])
 def test_where_not_all_can_be_read_some_files_stand_for_those_that_start_alike(opened, monkeypatch, layout):
     names, expected = shards(layout)
-    monkeypatch.setattr("selector.scan.runner.WHOLE_PASS_OF_FEW_BYTES", Corpus(names).size // 3)
-    monkeypatch.setattr("selector.scan.runner.FEWEST_STARTS", 4)
+    monkeypatch.setattr("selector.corpus.drawing.WHOLE_PASS_OF_FEW_BYTES", Corpus(names).size // 3)
+    monkeypatch.setattr("selector.corpus.drawing.FEWEST_STARTS", 4)
     assert shares(sample(names)) == pytest.approx(expected, abs=0.025)
     assert opened.total() <= 1.5 * SHARDS
 

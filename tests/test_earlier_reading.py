@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from samples import read_objects, snapshot, write_objects
 
-from selector.scan.piece import Scan
+from selector.scan import piece
 
 SCORE = "score --field messages --pool bare.jsonl prompted.jsonl --model"
 
@@ -23,13 +23,13 @@ def again(cli):
 @pytest.fixture
 def scored(monkeypatch):
     """The number of the file of each batch that a model has scored."""
-    files, real = [], Scan.__call__
+    files, real = [], piece._scored
 
-    def call(scan, batch):
-        files.extend([batch.file] if scan.ranker else [])
-        return real(scan, batch)
+    def call(batches, *more):
+        files.extend(batch.file for batch in batches)
+        return real(batches, *more)
 
-    monkeypatch.setattr(Scan, "__call__", call)
+    monkeypatch.setattr(piece, "_scored", call)
     return files
 
 

@@ -150,15 +150,15 @@ def test_the_encoder_that_made_the_vectors_embeds_the_target(cli):
 
 def test_a_stopped_run_goes_on_and_gives_the_same_files(cli, given, tiny_blocks, monkeypatch):
     cli("index --pool pool.jsonl --vector-field vec -o whole --workers 3")
-    saved, save = [], Embedding._save
+    saved, save = [], Embedding.rows
 
-    def counted(embedding, piece, batch):
+    def counted(embedding, batch):
         if len(saved) == stop_at:
             raise KeyboardInterrupt
         saved.append(len(batch))
-        return save(embedding, piece, batch)
+        return save(embedding, batch)
 
-    monkeypatch.setattr(Embedding, "_save", counted)
+    monkeypatch.setattr(Embedding, "rows", counted)
     stop_at = 40
     cli(f"{INDEX} --workers 1", status=130)
     assert "unfinished" in cli(SELECT, status=1).err

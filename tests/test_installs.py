@@ -14,7 +14,7 @@ from samples import POOL, SELECTOR, TARGET, write_objects
 import selector
 from selector import Selector, SelectorError
 from selector.native import kernel_sources
-from selector.scan.running import Running
+from selector.scan.resources import Resources
 
 PACKAGE = Path(selector.__file__).parent
 KERNEL = """
@@ -97,7 +97,7 @@ def test_the_default_number_of_workers_is_within_a_cpu_quota(monkeypatch):
     monkeypatch.setattr("os.sched_getaffinity", lambda process: range(64), raising=False)
     monkeypatch.setattr("os.path.exists", lambda path: path == quota or exists(path))
     monkeypatch.setattr("builtins.open", fake_open)
-    assert Running().workers == 3
+    assert Resources().workers == 3
 
 
 def test_a_run_needs_nothing_that_only_unix_has(folder):

@@ -12,7 +12,7 @@ from samples import POOL, SELECTOR, TARGET, snapshot, write_lines
 
 from selector import DataError
 from selector.files.outputs import Outputs
-from selector.scan.counts import Tally
+from selector.scan.counts import Entry
 
 FIT = "--method ce-diff --target target.txt"
 COMMANDS = {
@@ -162,14 +162,14 @@ def test_anothers_index_json_does_not_make_a_folder_an_index(cli):
 
 
 def test_the_work_for_a_folder_is_linear_in_its_shards(cli, monkeypatch):
-    """It is counted in passes over the table of all files, each of which used to be made for every shard."""
-    passes, by_file = [], Tally.by_file.fget
-    monkeypatch.setattr(Tally, "by_file", property(lambda tally: passes.append(1) or by_file(tally)))
+    """It is counted in look-ups of a file's counts."""
+    lookups = []
+    monkeypatch.setattr("selector.pipeline.folder.Entry", lambda *key: lookups.append(key) or Entry(*key))
     shutil.rmtree("in")
     for number in range(50):
         write_lines(f"in/{number:02}.txt", POOL[number::50])
     cli(COMMANDS["shards"][0].format("out"))
-    assert len(visible("out")) == 51 and len(passes) <= 2
+    assert len(visible("out")) == 51 and 50 <= len(lookups) <= 100
 
 
 def test_a_new_volume_is_empty(cli):

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from selector.scan.quotas import Quotas
+from selector.scan.budget import Quotas
 from selector.scan.rows import Rows, column
 
 

@@ -2,7 +2,6 @@
 
 import io
 import json
-import operator
 import os
 import pickle
 import random
@@ -15,6 +14,7 @@ from pathlib import Path
 import pyarrow as pa
 import pytest
 import test_depth
+import test_executors
 from samples import COURT, KITCHEN, POOL, SELECTOR, messages, sentences, snapshot, write_lines, write_objects
 from test_arrow import save
 from test_index import clustered
@@ -23,11 +23,12 @@ from translations import noisy, translations
 
 from selector import Corpus, Selector
 from selector.files.sources import File
-from selector.scan.on_ray import RayRunner
-from selector.scan.piece import Scan
-from selector.scan.ray_setup import connect, loopback_only
-from selector.scan.ray_tasks import Tasks
+from selector.scan.piece import ScanPlan
+from selector.scan.ray import Ray
+from selector.scan.ray_setup import connected, loopback_only
+from selector.scan.resources import Resources
 from selector.scan.rows import Rows
+from selector.scan.scan import Scan
 
 pytestmark = pytest.mark.xdist_group("ray")
 BOTH = "--method ce-diff --target target.txt --pool"
@@ -50,6 +51,12 @@ def address():
             cluster.shutdown()
 
 
+class TestRay(test_executors.Contract):
+    @pytest.fixture
+    def executor(self, address):
+        return Resources(2, address).executor(Corpus(__file__))
+
+
 @pytest.fixture
 def pools(folder, monkeypatch):
     monkeypatch.setattr("selector.files.sources.MIN_PIECE_BYTES", 4000)
@@ -66,7 +73,7 @@ def pools(folder, monkeypatch):
 @pytest.fixture
 def received(monkeypatch):
     """The sizes of all the blocks of rows that reach the driver."""
-    sizes, get = [], Tasks.get
+    sizes, get = [], Ray.get
 
     class Counting(pickle.Pickler):
         def persistent_id(self, value):
@@ -78,7 +85,7 @@ def received(monkeypatch):
         Counting(io.BytesIO()).dump(value)
         return value
 
-    monkeypatch.setattr(Tasks, "get", counted)
+    monkeypatch.setattr(Ray, "get", counted)
     return sizes
 
 
@@ -143,7 +150,7 @@ def test_a_gpu_worker_keeps_its_model_between_tasks(address):
             return len(ray.get_gpu_ids()), self.calls
 
     for is_neural in (True, False):
-        results = list(RayRunner(address, 1, None, is_neural).map_with(operator.call, Model(), [Corpus(__file__)] * 12))
+        results = list(Resources(1, address).executor(Corpus(__file__), is_neural).map(Model(), zip(range(12))))
         assert {gpus for gpus, _ in results} == {int(is_neural)}
         assert sum(calls == 1 for _, calls in results) <= 4  # Ray's default would load it for each of the 12
 
@@ -190,15 +197,15 @@ def test_the_driver_never_opens_the_pool(cli, pools, address, received, monkeypa
 def test_sorted_shards_are_sampled_as_on_threads(folder, address, monkeypatch):
     test_depth.make_huge(monkeypatch)
     names, expected = test_depth.shards("both")
-    texts = test_depth.sample(names, RayRunner(address, 1, None, False))
+    texts = test_depth.sample(names, Resources(1, address).executor(Corpus(names)))
     assert texts == test_depth.sample(names) and test_depth.shares(texts) == pytest.approx(expected, abs=0.025)
 
 
 def test_records_are_found_in_a_pool_after_another_has_been_scanned(pools, address):
-    runner, first = RayRunner(address, 1, None, wants_gpu=False), Corpus("pool.txt")
-    rows = list(runner.scan(Scan(None), first, again=True))
-    list(runner.scan(Scan(None), Corpus("a.jsonl"), again=True))
-    assert [text for _, batch in runner.revisit(rows, first) for text in batch.texts()[0].texts()] == POOL
+    first, second = (Scan(Corpus(name), ScanPlan(), Resources(1, address)) for name in ("pool.txt", "a.jsonl"))
+    rows = list(first.rows())
+    list(second.rows())
+    assert [text for _, batch in first.with_batches(rows) for text in batch.texts()[0].texts()] == POOL
 
 
 def test_a_killed_workers_piece_is_done_again(pools, address):
@@ -215,7 +222,7 @@ def test_a_killed_workers_piece_is_done_again(pools, address):
     mark, pool = os.path.abspath("killed"), Corpus("pool.txt")
     expected = Selector("ce-diff").fit("target.txt", pool).select(pool, k=50).indices
     with Selector("ce-diff", ray=address).fit("target.txt", pool) as selector:
-        pool.passenger = Deadly()
+        pool.options["passenger"] = Deadly()
         assert (selector.select(pool, k=50).indices == expected).all() and os.path.exists(mark)
 
 
@@ -250,8 +257,9 @@ def test_only_a_local_cluster_needs_the_tested_version(cli, address, monkeypatch
     monkeypatch.setattr("ray.is_initialized", lambda: False)
     monkeypatch.setattr("ray.init", lambda where, **settings: asked.append(where))
     assert "pip install 'ray==2.61.*'" in cli(f"score {BOTH} pool.txt --ray local", status=2).err
-    connect(address, 1)
-    assert asked == [address]
+    monkeypatch.setattr("ray.shutdown", lambda: None)
+    with connected(address, 1):
+        assert asked == [address]
 
 
 def test_a_wrong_address_is_refused(folder):

@@ -10,7 +10,7 @@ import pytest
 from samples import COURT, KITCHEN, POOL, SELECTOR, TARGET, sentences, write_lines, write_objects
 
 from selector import DataError, Selector
-from selector.scan.piece import Scan
+from selector.scan import piece
 
 SELECT = "select --method ce-diff --target target.txt --pool pool.txt"
 
@@ -22,15 +22,15 @@ def scored(monkeypatch, tiny_blocks):
     class Sizes(list):
         limit = float("inf")
 
-    def counting(self, batch, call=Scan.__call__):
+    def counting(batches, *more, call=piece._scored):
         if sum(sizes) >= sizes.limit:
             raise KeyboardInterrupt
-        sizes.append(len(batch))
-        return call(self, batch)
+        sizes.extend(map(len, batches))
+        return call(batches, *more)
 
     sizes = Sizes()
-    monkeypatch.setattr(Scan, "__call__", counting)
-    monkeypatch.setattr("selector.scan.resuming.SAVE_RECORDS", 20)
+    monkeypatch.setattr(piece, "_scored", counting)
+    monkeypatch.setattr("selector.scan.saved_rows.SAVE_BYTES", 700)
     return sizes
 
 

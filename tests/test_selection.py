@@ -5,10 +5,11 @@ from hypothesis import strategies as st
 from samples import KITCHEN, POOL, TARGET, WANTED, sentences
 
 from selector import Corpus, DataError, Selector, UsageError
-from selector.amounts import read_count
 from selector.corpus.sampling import Reservoir
 from selector.formats.strings import format_numbers
-from selector.scan.budget import BINS, Budget, eligible, histogram
+from selector.keywords import read_count
+from selector.scan.budget import Budget, Floor, Histogram, eligible
+from selector.scan.candidates import cut
 from selector.scan.rows import Rows, best_first, column
 from selector.threads import ordered_map
 
@@ -24,10 +25,12 @@ def blocks(values, size):
 def test_a_cut_is_the_start_of_a_stable_sort(tiny_blocks, values, limit, size, by_tokens):
     ranking = np.argsort(-np.array(values, np.float32), kind="stable")[: len(values) - values.count(-np.inf)]
     expected = ranking[np.cumsum(ranking % 7 + 1) <= limit] if by_tokens else ranking[:limit]
-    kept = (Budget(tokens=limit) if by_tokens else Budget(k=limit)).cut(blocks(values, size), lambda: len(values))
+    budget = Budget(tokens=limit) if by_tokens else Budget(k=limit)
+    kept, floor = cut(blocks(values, size), budget, lambda: len(values)), Floor(budget)
     assert column(best_first(kept), "index", np.int64).tolist() == expected.tolist()
-    totals = sum((histogram(eligible(block), by_tokens) for block in blocks(values, size)), np.zeros(BINS))
-    assert all(values[row] >= Budget(k=limit).lowest(totals, len(values)) for row in expected)
+    for block in blocks(values, size):
+        floor.see(Histogram.of(eligible(block), by_tokens))
+    assert all(values[row] >= floor.key for row in expected)
 
 
 @pytest.mark.parametrize("values", [[1.0] * 3000, [1.0] * 30_000 + [2.0], [2.0] * 30_000 + [1.0], list(range(3000))])

@@ -12,7 +12,7 @@ import pytest
 from selector import Selector, storage, tune
 from selector.encoders.encoder import Encoder
 from selector.indexes import store as index
-from selector.scan.piece import Scan
+from selector.scan import piece
 
 
 @pytest.fixture(params=range(1, storage.FORMAT_VERSION + 1), ids=lambda version: f"v{version}")
@@ -97,7 +97,7 @@ def test_a_cache_spares_all_embedding(stored, monkeypatch):
 
 
 def test_a_work_directory_spares_fitting_and_scoring(stored, monkeypatch):
-    monkeypatch.setattr(Scan, "__call__", None)
-    monkeypatch.setattr("selector.model.fit.fit_excerpts", None)
+    monkeypatch.setattr(piece, "_scored", None)
+    monkeypatch.setattr("selector.model.fit.fit_targets", None)
     with Selector("ce-diff", work_dir="work").fit("target.txt", "pool.txt") as selector:
         assert (selector.score("pool.txt") == np.load("ce-diff.npy")[0]).all()

@@ -17,15 +17,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 from samples import POOL, TARGET, write_lines
 
-from selector import Corpus, DataError, Selector
+from selector import Corpus, DataError, Selector, threads
+from selector.corpus.drawing import draw_sample
 from selector.corpus.sampling import Reservoir
 from selector.files.sources import File
 from selector.formats.strings import Strings
 from selector.formats.unicode import normalize
-from selector.scan import streams
-from selector.scan.runner import Runner
-from selector.scan.streams import map_streams
 from selector.text.tokens import WORDS
+from selector.threads import Threads
+
+
+def map_streams(function, streams, workers):
+    return Threads(workers).run(lambda stream, map: map(function, stream), zip(streams))
 
 
 def dawdling(items, rng):
@@ -37,8 +40,8 @@ def dawdling(items, rng):
 @pytest.mark.parametrize("seed", range(12))
 def test_results_keep_their_order_however_threads_fare(monkeypatch, seed):
     rng = random.Random(seed)
-    monkeypatch.setattr(streams, "WAITING", rng.choice([1, 3, 256]))
-    monkeypatch.setattr(streams, "SMALL_BYTES", 40)
+    monkeypatch.setattr(threads, "WAITING", rng.choice([1, 3, 256]))
+    monkeypatch.setattr(threads, "SMALL_BYTES", 40)
     sizes = [rng.choice([0, 1, 2, 25]) for _ in range(rng.randrange(12))]
     sources = [dawdling(range(size), rng) for size in sizes]
     results = map_streams(lambda item: next(dawdling([np.arange(item)], rng)), sources, rng.randint(1, 6))
@@ -71,7 +74,7 @@ def test_threads_do_not_run_far_ahead_of_a_slow_reader():
     next(results)
     time.sleep(0.2)
     results.close()
-    assert sum(map(next, counters)) <= (streams.WAITING + streams.WAITING_IN_TURN) * 2 + 1
+    assert sum(map(next, counters)) <= (threads.WAITING + threads.WAITING_IN_TURN) * 2 + 1
 
 
 def shards(lines, count):
@@ -109,7 +112,7 @@ def test_the_pool_is_read_again_if_too_little_was_put_aside(folder, tiny_blocks,
     chooser = Selector("ce-diff", workers=2).fit(TARGET, POOL)
     best = POOL[int(np.argmax(chooser.score(POOL)))]
     pool = [best] * 300 + POOL if cause == "a wrong guess" else POOL
-    monkeypatch.setattr("selector.scan.stash.SHARE_OF_SPACE", 1e-12 if cause == "a full disk" else 0.25)
+    monkeypatch.setattr("selector.scan.scan.SHARE_OF_SPACE", 1e-12 if cause == "a full disk" else 0.25)
     expected = chooser.select(pool, k=20, dedup=True).indices
     chooser.select(Corpus(shards(pool, 5)), k=20, dedup=True).write("subset.jsonl")
     assert [json.loads(line)["text"] for line in open("subset.jsonl")] == [pool[index] for index in expected]
@@ -144,22 +147,24 @@ def test_junk_is_kept_out_although_only_records_above_the_floor_are_checked(fold
 
 @pytest.mark.parametrize(("count", "is_whole"), [(2, True), (40, False)])
 def test_only_many_compressed_files_are_sampled_from_their_starts(folder, tiny_blocks, monkeypatch, count, is_whole):
-    monkeypatch.setattr("selector.scan.runner.WHOLE_PASS_BYTES", 1000)
-    monkeypatch.setattr("selector.scan.runner.WINDOWS_BYTES", 4000)
-    monkeypatch.setattr("selector.scan.runner.OVERSAMPLING", 0)
+    monkeypatch.setattr("selector.corpus.drawing.WHOLE_PASS_BYTES", 1000)
+    monkeypatch.setattr("selector.corpus.drawing.WINDOWS_BYTES", 4000)
+    monkeypatch.setattr("selector.corpus.drawing.OVERSAMPLING", 0)
     lines = [str(number) for number in range(20_000)]
     sources = Corpus(shards(lines, count)), Corpus.of(lines)
-    stored, listed = (Runner(2).sample(each, Reservoir(0, 200, 10**9), "").sides()[0].texts() for each in sources)
+    stored, listed = (
+        draw_sample(each, Reservoir(0, 200, 10**9), "", Threads(2)).sides()[0].texts() for each in sources
+    )
     assert (stored == listed) == is_whole
     assert len(stored) == 200 and np.mean(list(map(int, stored))) == pytest.approx(10_000, rel=0.15)
 
 
 def test_windows_widen_until_long_records_fill_the_sample(folder, monkeypatch):
-    monkeypatch.setattr("selector.scan.runner.WHOLE_PASS_BYTES", 1000)
-    monkeypatch.setattr("selector.scan.runner.WINDOWS_BYTES", 4000)
-    monkeypatch.setattr("selector.scan.runner.OVERSAMPLING", 0)
+    monkeypatch.setattr("selector.corpus.drawing.WHOLE_PASS_BYTES", 1000)
+    monkeypatch.setattr("selector.corpus.drawing.WINDOWS_BYTES", 4000)
+    monkeypatch.setattr("selector.corpus.drawing.OVERSAMPLING", 0)
     pool = Corpus(write_lines("long.txt", [f"{number} " + "x" * 1000 for number in range(3000)]))
-    assert len(Runner().sample(pool, Reservoir(0, 100, 10**9), "").sides()[0]) == 100
+    assert len(draw_sample(pool, Reservoir(0, 100, 10**9), "", Threads()).sides()[0]) == 100
 
 
 FRAGMENTS = ["a", "Z ", "é", "e\u0301", "\u0301", "\u212b", "한", "\u1112\u1161", "中", "ที่", "😀", "."]

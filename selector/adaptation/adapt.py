@@ -21,11 +21,10 @@ from selector.methods.tfidf import Featurizer
 from selector.model.inputs import Inputs
 from selector.model.weights import MILD, warn_if_concentrated
 from selector.options import AdaptCommand, HeuristicOptions
-from selector.pipeline.engine import Engine
-from selector.pipeline.job import named_files
+from selector.pipeline.invocation import named_files
 from selector.pipeline.plan import Plan
-from selector.pipeline.run import Run
-from selector.pipeline.weighing import weigh
+from selector.pipeline.run import PoolRun
+from selector.pipeline.state import Engine
 from selector.progress import log
 from selector.text.text import Text
 
@@ -144,8 +143,8 @@ def _beta(parts: Parts, engine: Engine) -> np.ndarray:
     """Weigh the source's texts as a pool, against all of the target's."""
     pool = Corpus.of(parts.source.texts)
     fitted = engine.fitted_to(Inputs.open({"target": parts.target.texts + parts.unlabelled.texts}, pool))
-    run = Run(fitted, pool, Plan())
-    return np.concatenate(list(weigh(run, run.every_record(), "sample").weights))
+    run = PoolRun(fitted, pool, Plan())
+    return run.joined(run.weigh(run.every_record(), "sample").weights)
 
 
 def _warn_of_choices(model: InstanceWeighting, asked: dict[str, Any]) -> None:

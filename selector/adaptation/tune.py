@@ -24,23 +24,21 @@ from selector.adaptation.tune_shortlist import (
     Shortlist,
     feature_names,
 )
-from selector.amounts import read_count
 from selector.corpus.corpus import Corpus, input_files
 from selector.corpus.excerpt import Excerpt
 from selector.errors import DataError, UsageError, check_range, flag, import_extra
-from selector.evaluation.evaluate import fit_to_excerpt
 from selector.evaluation.heldout import HeldOut, jackknife, read_reference, split_target
 from selector.files.outputs import Outputs
 from selector.files.urls import local_folder
-from selector.keywords import Options, checked, pick
+from selector.keywords import Options, checked, pick, read_count
 from selector.methods.registry import name_of
 from selector.model.fit import Fit
 from selector.model.model import Model
 from selector.model.training import Trained
 from selector.options import FilterOptions, Output, RunningOptions, StrataOptions, TuneCommand
-from selector.pipeline.engine import Engine
-from selector.pipeline.job import named_files
+from selector.pipeline.invocation import named_files
 from selector.pipeline.plan import Plan, open_corpora
+from selector.pipeline.state import Engine
 from selector.progress import log, progress
 from selector.scan.budget import Budget
 from selector.scan.work_dir import Facts, WorkDir
@@ -103,7 +101,7 @@ class Task:
             if name in options:
                 corpora[name] = Corpus.of_target(options[name], options, alone=False)
         for corpus in (pool, *corpora.values()):
-            corpus.keep = True
+            corpus.copy_pipes()
         features = feature_names(DEFAULT_FEATURES if search.features is None else search.features)
         choosing = pick(options, FilterOptions) | pick(options, StrataOptions)
         return cls(search, choosing, features, pool, corpora, Plan.asked({**options, **corpora}))
@@ -238,7 +236,7 @@ def _tuned(task: Task, engine: Engine, work_dir: WorkDir | None) -> tuple[Model,
     if work_dir:
         trials = Trials.kept(task.features, work_dir, task.facts(objective, target), task.earlier_facts)
 
-    default = fit_to_excerpt(engine, target, task.pool)
+    default = engine.fit_to_text(target, task.pool)
     if len(task.pool.formats[0].sides) > 1:
         raise UsageError(f"tune is for one language, but {task.pool.name} has pairs; name one --field")
     chooser = _chooser(engine, task, default)

@@ -15,7 +15,7 @@ import numpy as np
 
 from selector.adaptation.labelled import Labelled, class_name, classes_of, label_of
 from selector.adaptation.text_classifier import classifier
-from selector.corpus.corpus import Corpus
+from selector.corpus.corpus import Corpus, FormatsSeen
 from selector.errors import DataError
 from selector.evaluation.heldout import HeldOut, check_leak, jackknife_views
 from selector.formats.chunk import Chunk
@@ -156,9 +156,9 @@ class OwnCommand(Objective):
 
     def for_search(self, subset: Rows) -> float:
         with tempfile.TemporaryDirectory(prefix="selector-") as folder:
-            path = os.path.join(folder, "subset" + self.pool.first_formats()[0].suffix)
+            path = os.path.join(folder, "subset" + self.pool.formats[0].suffix)
             with open(path, "wb") as file:
-                write_records(best_first([subset.without("words")]), self.pool, 0, file, None)
+                write_records(best_first([subset.without("words")]), FormatsSeen(self.pool), 0, file)
             value = self.command(path) if callable(self.command) else _run(self.command, path)
         if not (hasattr(value, "__float__") and math.isfinite(value)):
             raise DataError(f"the command gave {value!r:.60}; it must give a finite number")

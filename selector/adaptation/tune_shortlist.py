@@ -18,10 +18,8 @@ from selector.model.model import Model
 from selector.model.ranker import Ranker
 from selector.model.reranking import MEASURES, Diversity, Tuned
 from selector.model.training import Trained, sample_rows_for
-from selector.pipeline.engine import Engine
 from selector.pipeline.plan import Plan
-from selector.pipeline.run import Run
-from selector.pipeline.select import select
+from selector.pipeline.state import Engine
 from selector.pipeline.subset import Subset, texts_of
 from selector.scan.budget import Budget, Limit
 from selector.scan.candidates import Supply
@@ -110,18 +108,20 @@ class Chooser:
         return self._scan(model, replace(self.plan, budget=self.shortlist, strategy=_Best(self.plan.strategy)))
 
     def text_of(self, rows: Rows) -> Text:
-        return Text(texts_of(rows, self.pool))
+        return Text(texts_of(rows, self.pool.formats))
 
     def _scan(self, model: Model, plan: Plan) -> tuple[Rows, int]:
         """The rows are in pool order, with their records and `words`."""
-        run = Run(replace(self.engine, fit=Fit(model)), self.pool, replace(plan, order="pool", warns_if_short=False))
-        records = Subset(run, select(run), self.engine.flattening).finish().records
+        subset = Subset.chosen(
+            replace(self.engine, fit=Fit(model)), self.pool, replace(plan, order="pool", warns_if_short=False)
+        )
+        records = subset.records
         if records.nbytes > 2 * MAX_BYTES:
             raise UsageError(TOO_LARGE)
         if not records.length:
             raise DataError(NOTHING_FITS)
         rows = Rows.concat(list(records))
-        return rows.plus(words=self.text_of(rows).words), run.tally.population()
+        return rows.plus(words=self.text_of(rows).words), subset.run.counts.population()
 
 
 class _Best(Top):

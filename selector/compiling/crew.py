@@ -15,7 +15,6 @@ from pathlib import Path
 from typing import Any
 
 from selector.compiling.claims import claim
-from selector.threads import usable_cores
 
 KERNELS = Path(__file__).with_name("kernels.json")  # written by scripts/list_kernels.py
 MOST_PROCESSES = 4  # with the run's own; each more costs 200 MB, and a second before it starts to help
@@ -62,9 +61,10 @@ class _Crew:
         self.running = contextlib.ExitStack()
 
     def start(self) -> None:
+        import loky
         import numba
 
-        size = min(self._workers, usable_cores(), MOST_PROCESSES) - 1
+        size = min(self._workers, loky.cpu_count(), MOST_PROCESSES) - 1
         # Where Python is embedded or frozen, the executable is the user's program.
         is_python = Path(sys.executable or "").name.lower().startswith("python") and not hasattr(sys, "frozen")
         if not (size and is_python and os.name == "posix" and self.running.enter_context(claim("crew"))):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from selector.errors import UsageError
-from selector.formats.chunk import Chunk
+from selector.formats.chunk import Chunk, Format
 from selector.formats.strings import Strings
 
 
@@ -16,6 +16,7 @@ class Batch:
     chunks: tuple[Chunk, ...]
     file: int
     indices: np.ndarray  # each record's number in the whole corpus, from 0
+    all_fields: bool = False  # see `Corpus`
 
     def __len__(self) -> int:
         return len(self.indices)
@@ -24,16 +25,31 @@ class Batch:
     def nbytes(self) -> int:
         return sum(chunk.nbytes for chunk in self.chunks)
 
+    @property
+    def formats(self) -> list[Format]:
+        return [chunk.format for chunk in self.chunks]
+
     def is_laid_out_as(self, other: "Batch") -> bool:
-        formats = ((own.format, theirs.format) for own, theirs in zip(self.chunks, other.chunks))
-        return all(own.layout == theirs.layout and own.sides == theirs.sides for own, theirs in formats)
+        both = zip(self.formats, other.formats)
+        return all(own.layout == theirs.layout and own.sides == theirs.sides for own, theirs in both)
 
     def take(self, rows: np.ndarray) -> "Batch":
         return replace(self, chunks=tuple(chunk.take(rows) for chunk in self.chunks), indices=self.indices[rows])
 
     def texts(self) -> list[Strings]:
         """One entry per language."""
-        return [chunk.text(fields) for chunk, fields in self.languages()]
+        sides = [chunk.text(fields) for chunk, fields in self.languages()]
+        return self._with_other_fields(sides) if self.all_fields else sides
+
+    def _with_other_fields(self, sides: list[Strings]) -> list[Strings]:
+        others = [chunk.contents() for chunk in self.chunks]
+        if len(sides) == 1 and not len(others[0].texts):
+            return sides
+        others = [each.besides(side) for each, side in zip(others, sides)]
+        owners = np.concatenate([np.arange(len(self))] * len(sides) + [each.owners for each in others])
+        order = np.argsort(owners, kind="stable")
+        woven = Strings.concat(sides + [each.texts for each in others]).take(order)
+        return [Strings(woven.data, woven.offsets[np.searchsorted(owners[order], np.arange(len(self) + 1))])]
 
     def languages(self) -> list[tuple[Chunk, list[str]]]:
         """Where the text of each language is: in which chunk, and in which of its fields."""

@@ -1,16 +1,17 @@
 """A corpus: sources, and how to read them, as a stream of batches."""
 
-import copy
-import dataclasses
+import functools
 import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, Unpack
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self, TypeVar, Unpack
 
 import numpy as np
 
 from selector.corpus import pairing
 from selector.corpus.batch import Batch
+from selector.corpus.passages import Passages
 from selector.corpus.side import Data as Data
 from selector.corpus.side import Part, Side, is_columnar
 from selector.errors import DataError, UsageError, flag
@@ -23,29 +24,42 @@ from selector.formats.reading import Reading
 from selector.keywords import Options, checked, pick
 from selector.options import ReadingOptions
 from selector.progress import progress
+from selector.threads import Executor
 
-THREAD_PIECE_BYTES = 32 << 20  # large files are cut to this size, and small ones joined to an eighth of it
+Result = TypeVar("Result")
+Job = tuple[Any, ...]  # a part of a corpus, and other arguments
 TARGETS_OWN = ("field", "format", "encoding")
 
 
+@dataclass(frozen=True, eq=False, init=False, repr=False)
 class Corpus:
     """Files with the options for reading them.
 
     `paths` is a file, folder or glob, or a list of them. `pair` is the other language of a line-aligned corpus.
     """
 
+    options: dict[str, Any]
+    reading: Reading
+    sides: list[Side]
+    passages: Passages | None = None
+    all_fields: bool = False  # its text is all that its records hold, for a sample of what is common in any field
+    shard_of: "Corpus | None" = None
+
     @checked
     def __init__(
         self, paths: "Data | _AsGiven", *, pair: "Data | _AsGiven | None" = None, **options: Unpack[ReadingOptions]
     ) -> None:
-        self.options = pick(options, ReadingOptions)
-        self.reading = Reading(**self.options)
-        self.sides = [Side.of(_as_paths(paths), self.reading)]
+        reading = Reading(**pick(options, ReadingOptions))
+        sides = [Side.of(_as_paths(paths), reading)]
         if pair is not None:
-            self.sides = pairing.matched(self.sides[0], Side.of(_as_paths(pair), self.reading), self.reading)
-        self.keep = False  # copy pipes to disk even for a pass that would be the last
-        self.formats: list[Format] = []  # of the first records read, per side
-        self.shard_of: Corpus | None = None
+            sides = pairing.matched(sides[0], Side.of(_as_paths(pair), reading), reading)
+        vars(self).update(options=pick(options, ReadingOptions), reading=reading, sides=sides)
+
+    def replaced(self, **changes: Any) -> Self:
+        """Do as `dataclasses.replace` would, if the constructor did not take paths."""
+        other = object.__new__(type(self))
+        vars(other).update({field.name: getattr(self, field.name) for field in fields(self)}, **changes)
+        return other
 
     def __repr__(self) -> str:
         options = "".join(f", {name}={value!r}" for name, value in self.options.items())
@@ -69,25 +83,44 @@ class Corpus:
         """
         own = {name: options[f"target_{name}"] for name in TARGETS_OWN if options.get(f"target_{name}") is not None}
         corpus = data.changed(own, pair) if isinstance(data, Corpus) else cls.of(data, {**options, **own}, pair)
-        if corpus is not data:
-            corpus.reading.for_target = "format" not in own and not isinstance(data, Corpus)
-            has_tables = any(kind_named(source.name) not in (None, "text") for source in corpus.sources)
-            is_named = "field" in own and corpus.reading.sides[0] != ["text"]
-            corpus.reading.needs_fields = alone and is_named and not has_tables
-        return corpus
+        if corpus is data:
+            return corpus
+        has_tables = any(kind_named(source.name) not in (None, "text") for source in corpus.sources)
+        is_named = "field" in own and corpus.reading.sides[0] != ["text"]
+        reading = replace(
+            corpus.reading,
+            for_target="format" not in own and not isinstance(data, Corpus),
+            needs_fields=alone and is_named and not has_tables,
+        )
+        return corpus.replaced(reading=reading)
 
     def changed(self, options: Options, pair: Data | None = None) -> "Corpus":
         """Return the same sources, to be read with these options in place of its own."""
         merged = self.options | pick(options, ReadingOptions)
         if merged == self.options and pair is None:
             return self
-        other = copy.copy(self)
-        other.options, other.formats = merged, []
-        other.reading = Reading(**merged, for_target=self.reading.for_target)
-        self.sides[0].check_same_field(other.reading)
+        reading, sides = Reading(**merged, for_target=self.reading.for_target), self.sides
+        sides[0].check_same_field(reading)
         if pair is not None:
-            other.sides = pairing.matched(self.sides[0], Side.of(pair, other.reading), other.reading)
-        return other
+            sides = pairing.matched(sides[0], Side.of(pair, reading), reading)
+        return self.replaced(options=merged, reading=reading, sides=sides)
+
+    def with_passages(self, options: Options, fitted_on: int | None = None) -> "Corpus":
+        """Return it as --passages and --keep ask, or else with the passages that a model was `fitted_on`."""
+        has_pairs = len(self.sides) > 1 or len(self.reading.sides) > 1
+        if fitted_on and "passages" not in options and not has_pairs:
+            options = {"passages": fitted_on, "keep": "documents", **options}
+        passages = Passages.asked(options, has_pairs, len(self.reading.sides[0]))
+        return self.replaced(passages=passages) if passages else self
+
+    def as_for_fitting(self, options: Options) -> "Corpus":
+        """Return a target, or the like, to be cut as the pool is. It is never written, so any fields will do."""
+        return self.with_passages({**options, "keep": "documents"}) if "passages" in options else self
+
+    @property
+    def is_of_passages(self) -> bool:
+        """Whether its records are passages, and not the documents."""
+        return bool(self.passages and not self.passages.keeps_documents)
 
     @property
     def name(self) -> str:
@@ -119,6 +152,11 @@ class Corpus:
         return not self.is_one_shot and not any(side.texts for side in self.sides)
 
     @property
+    def is_start(self) -> bool:
+        """Whether it is a whole corpus, or its first piece."""
+        return all(not part.file and not (part.extent and part.extent.spans[0][0]) for part in self.sides[0].parts[:1])
+
+    @property
     def is_slow_to_read(self) -> bool:
         """Whether any of its files is compressed or remote, to judge by their names."""
         names = (source.name for source in self.sources)
@@ -137,49 +175,51 @@ class Corpus:
         files = {
             f"{os.path.basename(s.name)} (file {n} of the pool)": s.identity() for n, s in enumerate(self.sources, 1)
         }
-        return {"the number of the pool's files": [len(side.sources) for side in self.sides]} | options | files
+        counts = {"the number of the pool's files": [len(side.sources) for side in self.sides]}
+        return counts | options | files | (self.passages.versions() if self.passages else {})
 
-    def _of_parts(self, parts: list[Part]) -> "Corpus":
-        other = copy.copy(self)
-        other.sides = [dataclasses.replace(side, parts=parts) for side in self.sides[: 1 if parts else None]]
-        other.formats, other.shard_of = [], None
-        return other
+    def of_parts(self, parts: list[Part]) -> "Corpus":
+        sides = [replace(side, parts=parts) for side in self.sides[: 1 if parts else None]]
+        return self.replaced(sides=sides, shard_of=None)
 
     def by_file(self) -> list["Corpus"]:
-        return [self._of_parts([part]) for part in self.sides[0].parts]
+        return [self.of_parts([part]) for part in self.sides[0].parts]
 
     def pieces(self) -> list["Corpus"]:
         """Consecutive parts that can be read apart. A pair of files is one, since only counting aligns them."""
         if len(self.sides) > 1:
             return [self] if self.sources else []
         nbytes = piece_bytes(self.whole.size or 0)
-        return [self._of_parts([piece]) for part in self.sides[0].parts for piece in part.split(nbytes)]
+        return [self.of_parts([piece]) for part in self.sides[0].parts for piece in part.split(nbytes)]
 
-    def pieces_for_threads(self) -> list["Corpus"]:
-        """Like `pieces`, but of a size that suits threads. What cannot be read apart, such as a pipe, is one."""
+    def pieces_within(self, least: int, most: int) -> list["Corpus"]:
+        """Like `pieces`, but small files are joined to the `least` bytes, and large ones cut to about the `most`.
+
+        What cannot be read apart, such as a pipe, is one piece.
+        """
         if len(self.sides) > 1 or not self.is_files:
-            return [copy.copy(self)]
-        groups, filled = list[list[Part]](), THREAD_PIECE_BYTES
-        for part in (cut for whole in self.sides[0].parts for cut in whole.split(THREAD_PIECE_BYTES)):
-            if filled >= THREAD_PIECE_BYTES // 8:
+            return [self]
+        groups, filled = list[list[Part]](), least
+        for part in (cut for whole in self.sides[0].parts for cut in whole.split(most)):
+            if filled >= least:
                 groups.append([])
                 filled = 0
             groups[-1].append(part)
-            filled += THREAD_PIECE_BYTES if part.size is None else part.size
-        return [self._of_parts(group) for group in groups]
+            filled += most if part.size is None else part.size
+        return [self.of_parts(group) for group in groups]
 
     def windows(self, seed: int, nbytes: int) -> list["Corpus"]:
         """A bounded, seeded part of the files."""
         parts = self.sides[0].parts
         extents = windows([part.size or 0 for part in parts], seed, nbytes)
-        return [self._of_parts([dataclasses.replace(parts[file], extent=own)]) for file, own in extents.items()]
+        return [self.of_parts([replace(parts[file], extent=own)]) for file, own in extents.items()]
 
     def up_to(self, nbytes: int) -> "Corpus":
         """So much of the start of its first file, whichever part of that it holds."""
         part = self.sides[0].parts[0]
         size = part.source.size or 0
         extent = Extent(((0, nbytes),), size, rough=True) if nbytes < size else None
-        return self._of_parts([dataclasses.replace(part, extent=extent)])
+        return self.of_parts([replace(part, extent=extent)])
 
     def shard(self, number: int, count: int) -> "Corpus":
         """One of `count` runs of pieces of about equal bytes, from 1."""
@@ -188,15 +228,24 @@ class Corpus:
         own = [piece for piece, start in zip(pieces, starts) if start * count // starts[-1] == number - 1]
         if own == [self]:
             return self
-        shard = self._of_parts([piece.sides[0].parts[0] for piece in own])
-        shard.shard_of = self
-        return shard
+        return self.of_parts([piece.sides[0].parts[0] for piece in own]).replaced(shard_of=self)
 
-    def first_formats(self) -> list[Format]:
-        """Return the format in which to write each side. A file without records may still have a header."""
-        if not self.formats and self.is_files and not next(self.batches(None), None):
-            return [side.first_format(self.reading) for side in self.whole.sides]
-        return [side.format_for_all(first, self.reading) for side, first in zip(self.sides, self.formats)]
+    @functools.cached_property
+    def formats(self) -> list[Format]:
+        """Each side's, from a look at the first records. A file without any may still have a header."""
+        if first := next(self.batches(None, again=True), None):
+            return first.formats
+        return [side.first_format(self.reading) for side in self.whole.sides] if self.is_files else []
+
+    def copy_pipes(self) -> None:
+        """Make sure that it can be read more than once."""
+        for source in self.sources:
+            if isinstance(source, Pipe):
+                source.open(again=True).close()
+
+    def check_unchanged(self) -> None:
+        for source in self.sources:
+            source.check_unchanged()
 
     def batches(
         self,
@@ -204,37 +253,65 @@ class Corpus:
         *,
         again: bool = False,
         whole_records: bool = False,
-        to_write: bool = False,
         advance: Callable[[int], object] | None = None,
     ) -> Iterator[Batch]:
-        """`label` is for a progress bar of its own, and `advance` for one that others share.
+        """`label` is for a progress bar of its own, and `advance` is told of the bytes read in place of one.
 
-        `again` says that the corpus will be read once more, `whole_records` that all fields are wanted, and
-        `to_write` that the records will share an output.
+        `again` says that the corpus will be read once more, and `whole_records` that all fields are wanted.
         """
-        start = 0
+        start, seen = 0, FormatsSeen(self)
         with progress(label, self.size) as own_bar:
 
             def read(side: Side) -> pairing.Stream:
-                return side.chunks(self.reading, again or self.keep, whole_records or to_write, advance or own_bar)
+                return side.chunks(self.reading, again, whole_records or self.all_fields, advance or own_bar)
 
-            for file, chunks in pairing.in_step(self.sides, read):
-                self.formats = self.formats if start else []
-                self.meet([chunk.format for chunk in chunks], to_write)
-                yield Batch(chunks, file, np.arange(start, start + len(chunks[0])))
-                start += len(chunks[0])
+            stream = pairing.in_step(self.sides, read)
+            for file, chunks in self.passages.applied(stream) if self.passages else stream:
+                batch = Batch(chunks, file, np.arange(start, start + len(chunks[0])), self.all_fields)
+                seen.add(batch.formats, to_write=False)
+                yield batch
+                start += len(batch)
 
-    def meet(self, formats: list[Format], to_write: bool) -> None:
-        """Keep the formats of the first records, and check later ones against them."""
-        self.formats = self.formats or formats
-        if to_write and formats:
-            self.formats = list(map(_shared_format, self.formats, formats))
-        for side, first, other in zip(self.sides, self.formats, formats):
+    def map(self, executor: Executor, function: Callable[..., Result], jobs: Iterable[Job]) -> Iterator[Result]:
+        """Apply a function to parts of it on the executor's workers, and give their warnings here."""
+        for result, warnings in executor.map(functools.partial(_quietly, function), jobs):
+            self.reading.repeat(warnings)
+            yield result
+
+    def quiet(self) -> "Corpus":
+        """Return it for a worker. See `Reading.quiet`."""
+        return self.replaced(reading=self.reading.quiet())
+
+
+def _quietly(function: Callable[..., Result], part: Corpus, *arguments: Any) -> tuple[Result, dict[str, str]]:
+    part = part.quiet()
+    return function(part, *arguments), part.reading.warnings
+
+
+class FormatsSeen:
+    """Keeps the formats of the first records of a pass over a corpus, and checks later ones against them."""
+
+    def __init__(self, corpus: Corpus) -> None:
+        self.corpus = corpus
+        self.first: list[Format] = []
+
+    def add(self, formats: list[Format], to_write: bool) -> None:
+        """`to_write` says that the records will share an output."""
+        self.first = self.first or formats
+        if to_write:
+            self.first = list(map(_shared_format, self.first, formats))
+        for side, first, other in zip(self.corpus.sides, self.first, formats):
             check_same_languages([first, other])
             if first.kind != other.kind:
-                self.reading.warn_once("mixed", f"{_difference(first, other)}; both are read")
+                self.corpus.reading.warn_once("mixed", f"{_difference(first, other)}; both are read")
             if to_write:
-                side.warn_of_lost_partitions(other, self.reading)
+                side.warn_of_lost_partitions(other, self.corpus.reading)
+
+    def to_write(self) -> list[Format]:
+        """Return the format in which to write each side. A pipe that gave no record has none."""
+        corpus = self.corpus
+        first = self.first or (corpus.formats if corpus.is_files or corpus.size is not None else [])
+        return [side.format_for_all(format, corpus.reading) for side, format in zip(corpus.sides, first)]
 
 
 def _shared_format(first: Format, other: Format) -> Format:
@@ -264,7 +341,7 @@ def input_files(corpora: Iterable[Corpus | None]) -> list[os.stat_result]:
     return [source.status for source in sources if source.status]
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclass(frozen=True)
 class _AsGiven:
     """Keeps the constructor from taking a list of `str` for paths."""
 

@@ -1,22 +1,27 @@
 """How deep a sample must read into files that open only at their start, or in a few places.
 
-Windows get only the start of such a file. That will do if the pool is shuffled, which a look into a file or two shows.
+Windows get only the start of such a file. That will do if the pool is shuffled, which a look into a file or two shows:
+the words of their records tell whether they could have been dealt from one shuffled pile.
 """
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from selector.corpus.batch import Batch
 from selector.corpus.corpus import Corpus
-from selector.corpus.profiles import differ, profile_of
 from selector.corpus.sampling import Reservoir
+from selector.text.text import Text
 
 FEWEST_OPENINGS = 64  # of a file whose windows are taken on trust
 LOOK_SHARE = 0.25  # of the windows' bytes, that is spent on a look into more files than one
 MOST_KINDS = 16
+BUCKETS = 4096
+RECORDS, BYTES_OF_EACH = 1024, 256  # that are looked at in a batch
+FALSE_ALARMS = 0.001  # at most so large a share of shuffled corpora seem to differ
 
 
 class Draw(NamedTuple):
@@ -48,7 +53,7 @@ class Survey:
 
     windows: list[Corpus]
     starts: dict[int, np.ndarray]  # the profiles that `draw_file` gave
-    map: Callable[..., Iterator[Any]]  # a runner's
+    map: Callable[..., Iterator[Any]]  # as `Executor.map`
     deepest_look: int  # bytes into one file
 
     def rates(self, seed: int, budget: int) -> dict[int, float]:
@@ -87,7 +92,7 @@ class Survey:
         return dict.fromkeys(files, 0.0) | {file: scale * self._weight([file]) / self._size([file]) for file in read}
 
     def _looks(self, files: list[int]) -> Iterator[list[np.ndarray]]:
-        return self.map(_profiles, ((self.windows[file].up_to(self.deepest_look), None) for file in files))
+        return self.map(_profiles, ((self.windows[file].up_to(self.deepest_look),) for file in files))
 
     def _first(self, files: list[int], nbytes: float) -> list[int]:
         """As many as have `nbytes` in all, but at least one."""
@@ -101,9 +106,40 @@ class Survey:
         return sum(_file_size(self.windows[file]) for file in files)
 
 
-def _profiles(file: Corpus, _: None) -> list[np.ndarray]:
+def _profiles(file: Corpus) -> list[np.ndarray]:
     return list(map(profile_of, file.batches(None)))
 
 
 def _file_size(windows: Corpus) -> int:
     return windows.sources[0].size or 0
+
+
+def profile_of(batch: Batch) -> np.ndarray:
+    """Count the records that have each bucket of words. The last entry counts all the records."""
+    rows = np.random.default_rng(0).choice(len(batch), min(RECORDS, len(batch)), replace=False)
+    texts = batch.take(np.sort(rows)).texts()[0]
+    words, records = Text(texts.shorten(BYTES_OF_EACH)).words, np.arange(len(texts))
+    has = np.zeros((len(texts), BUCKETS), bool)
+    has[np.repeat(records, words.counts + 1), words.hashes % BUCKETS] = True
+    has[records, np.frexp(texts.sizes)[1]] = True  # the order of its length counts as a word
+    return np.append(has.sum(axis=0, dtype=np.int32), np.int32(len(texts)))
+
+
+def differ(profiles: Sequence[np.ndarray]) -> bool:
+    """Whether a bucket's count in one profile is further from its share of them all than chance allows.
+
+    Chernoff's bound holds for rare words and for few records, and the union bound however words go together.
+    """
+    total = np.sum(profiles, axis=0)
+    shares = total[:-1] / total[-1]
+    limit = np.log(2 * len(profiles) * BUCKETS / FALSE_ALARMS)
+    for profile in profiles:
+        counts, records = profile[:-1], profile[-1]
+        if (_surprise(counts, records * shares) + _surprise(records - counts, records * (1 - shares))).max() > limit:
+            return True
+    return False
+
+
+def _surprise(counts: np.ndarray, expected: np.ndarray) -> np.ndarray:
+    """SciPy's `rel_entr`, which takes longer to import than all this takes to run."""
+    return counts * np.log(np.divide(counts, expected, out=np.ones(len(counts)), where=counts > 0))

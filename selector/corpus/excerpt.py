@@ -7,19 +7,18 @@ import numpy as np
 
 from selector import storage
 from selector.corpus.corpus import Corpus
-from selector.corpus.passages import NO_PAIRS, Documents
+from selector.corpus.drawing import draw_sample
+from selector.corpus.passages import NO_PAIRS
 from selector.corpus.sampling import ALL, Reservoir
 from selector.errors import DataError, UsageError
-from selector.methods.base import Method
 from selector.native import random_keys
 from selector.progress import log
-from selector.scan.runner import Runner
 from selector.text.counting import spread
 from selector.text.cutting import cut
 from selector.text.text import Text, has_tokens
+from selector.threads import Executor, Threads
 
 WHOLE_BYTES = 64 << 20  # of a target or general text
-MIN_SAMPLE_BYTES = 1 << 20
 EXCERPT_BYTES = 32 << 10
 FEWEST_DOCUMENTS = 32  # in a sample that is cut into passages
 FEWEST_THINNED = 200  # records; fewer would not show what kinds there are
@@ -73,13 +72,15 @@ class Excerpt:
 
     @classmethod
     def read(
-        cls, corpus: Corpus, role: str, seed: int, limits: Limits = WHOLE, runner: Runner | None = None
+        cls, corpus: Corpus, role: str, seed: int, limits: Limits = WHOLE, executor: Executor | None = None
     ) -> "Excerpt":
         """Sample the corpus. By default that takes all of one that is not very large."""
-        if isinstance(corpus, Documents):
-            return cls._read_passages(corpus, role, seed, limits, runner)
+        if corpus.passages:
+            wide = limits if limits is WHOLE else limits._replace(bytes_of_each=limits.nbytes // FEWEST_DOCUMENTS)
+            documents = cls.read(corpus.replaced(passages=None), role, seed, wide, executor)
+            return documents.in_passages(corpus.passages.tokens, limits.records)
         reservoir = Reservoir(seed, limits.records, limits.nbytes, limits.bytes_of_each)
-        sample = (runner or Runner()).sample(corpus, reservoir, f"sampling the {role}")
+        sample = draw_sample(corpus, reservoir, f"sampling the {role}", executor or Threads())
         sides = [Text(strings) for strings in sample.sides()]
         if not sides:
             raise DataError(f"the {role} is empty: {corpus.name} has no records")
@@ -98,28 +99,11 @@ class Excerpt:
             sides = [side.take(np.flatnonzero(live)) for side in sides]
         return cls(sides, int((~live).sum()), population)
 
-    @classmethod
-    def _read_passages(
-        cls, corpus: Documents, role: str, seed: int, limits: Limits, runner: Runner | None
-    ) -> "Excerpt":
-        """Sample documents and cut those, which spares cutting them all."""
-        uncut = corpus.uncut()
-        wide = limits if limits is WHOLE else limits._replace(bytes_of_each=limits.nbytes // FEWEST_DOCUMENTS)
-        documents = cls.read(uncut, role, seed, wide, runner)
-        corpus.meet(uncut.formats, to_write=False)
-        if len(documents.sides) > 1:
+    def in_passages(self, tokens: int, most: int) -> "Excerpt":
+        """To cut a sample of documents spares cutting them all."""
+        if len(self.sides) > 1:
             raise UsageError(NO_PAIRS)
-        texts = documents.sides[0].strings
-        passages = Text(cut(texts, corpus.passage_tokens).passages(texts))
-        population = documents.population * (len(passages) + documents.blank) // (len(documents) + documents.blank)
-        return cls([passages], documents.blank, population).take(spread(len(passages), limits.records))
-
-
-def sample_limits(method: Method, target: Excerpt | None, sample_size: int | None) -> Limits:
-    """Size the pool's sample. By default each half is at least as large as the target, within the method's bound."""
-    records = sample_size or max(method.sample_size, 2 * len(target or ()))
-    nbytes = max(records * method.bytes_per_record, 2 * target.nbytes if target else 0, MIN_SAMPLE_BYTES)
-    if method.most_bytes and target and not sample_size:
-        usual, left = method.sample_size * method.bytes_per_record, 2 * method.most_bytes - target.nbytes
-        nbytes = min(nbytes, max(usual, method.most_bytes, left))
-    return Limits(records, nbytes)
+        texts = self.sides[0].strings
+        passages = Text(cut(texts, tokens).passages(texts))
+        population = self.population * (len(passages) + self.blank) // (len(self) + self.blank)
+        return Excerpt([passages], self.blank, population).take(spread(len(passages), most))

@@ -1,24 +1,21 @@
-"""Corpora whose documents are scored by their passages."""
+"""Documents as their passages."""
 
 import contextlib
-import copy
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
-from typing import Any, TypeVar
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from selector.amounts import read_count
-from selector.corpus.batch import Batch
-from selector.corpus.corpus import Corpus
+from selector.corpus.pairing import Chunks
 from selector.errors import DataError, UsageError, check_range
-from selector.formats.chunk import Chunk, Format, Records, Stretches
+from selector.formats.chunk import Chunk, Records, Stretches
 from selector.formats.delimited import Delimited
 from selector.formats.json_lines import JsonLines
 from selector.formats.strings import Strings
 from selector.formats.unicode import repaired
-from selector.keywords import Options
+from selector.keywords import Options, read_count
 from selector.memory import release_freed
 from selector.text.cutting import LONG_BYTES, Cuts, cut, has_long_text
 
@@ -26,72 +23,43 @@ MIN_TOKENS, MAX_TOKENS = 4, 10**9
 NO_PAIRS = "--passages cannot cut pairs, whose languages would no longer be aligned"
 RUN_BYTES = 2 << 20  # of a long document's passages in one chunk
 CONTEXT_BYTES = 64 << 10  # on each side of those, for filters that look across the cuts
-Kind = TypeVar("Kind", bound=Corpus)
 
 
-def with_passages(corpus: Corpus, options: Options, fitted_on: int | None = None) -> Corpus:
-    """Return the corpus as --passages and --keep ask for it, or else with the passages that a model was `fitted_on`."""
-    if fitted_on and "passages" not in options and len(corpus.sides) == len(corpus.reading.sides) == 1:
-        options = {"passages": fitted_on, "keep": "documents", **options}
-    if "passages" not in options:
-        if "keep" in options:
-            raise UsageError("--keep needs --passages")
-        return corpus
-    keeps_documents = options.get("keep") == "documents"
-    if len(corpus.sides) > 1 or len(corpus.reading.sides) > 1:
-        raise UsageError(NO_PAIRS)
-    if len(corpus.reading.sides[0]) > 1 and not keeps_documents:
-        raise UsageError("a passage takes the place of one --field; name only that, or give --keep documents")
-    wrapped = as_kind(Documents if keeps_documents else Passages, corpus)
-    wrapped.passage_tokens = read_count(options["passages"])
-    check_range("passages", wrapped.passage_tokens, MIN_TOKENS, MAX_TOKENS)
-    return wrapped
+@dataclass(frozen=True)
+class Passages:
+    """How documents are cut. A model is fitted on the passages, and scores those."""
 
+    tokens: int
+    keeps_documents: bool  # as the records, or else the passages are
 
-def as_for_fitting(corpus: Corpus, options: Options) -> Corpus:
-    """Return a target, or the like, to be cut as the pool is. It is never written, so any fields will do."""
-    return with_passages(corpus, {**options, "keep": "documents"}) if "passages" in options else corpus
-
-
-def as_kind(kind: type[Kind], corpus: Corpus) -> Kind:
-    other: Any = copy.copy(corpus)
-    other.__class__, other.formats = kind, []
-    return other
-
-
-class Documents(Corpus):
-    """Its records are whole documents, but a model is fitted on their passages and scores those."""
-
-    passage_tokens: int
-
-    def batches(self, label: str | None, **how: Any) -> Iterator[Batch]:
-        for batch in super().batches(label, **how):
-            if batch.nbytes > LONG_BYTES:
-                release_freed()  # the buffers that a long record outgrew
-            yield batch
-
-    def uncut(self) -> Corpus:
-        return as_kind(Corpus, self)
+    @classmethod
+    def asked(cls, options: Options, has_pairs: bool, fields: int) -> "Passages | None":
+        """`fields` is the number of those that make up the text."""
+        tokens, keep = options.get("passages"), options.get("keep")
+        if tokens is None:
+            if keep:
+                raise UsageError("--keep needs --passages")
+            return None
+        if has_pairs:
+            raise UsageError(NO_PAIRS)
+        if fields > 1 and keep != "documents":
+            raise UsageError("a passage takes the place of one --field; name only that, or give --keep documents")
+        check_range("passages", read_count(tokens), MIN_TOKENS, MAX_TOKENS)
+        return cls(read_count(tokens), keep == "documents")
 
     def versions(self) -> dict[str, Any]:
-        return super().versions() | {"--passages": self.passage_tokens, "--keep": type(self).__name__}
+        return {"--passages": self.tokens, "--keep": "Documents" if self.keeps_documents else "Passages"}
 
-
-class Passages(Documents):
-    """Its records are the passages, numbered through the whole corpus."""
-
-    def batches(self, label: str | None, **how: Any) -> Iterator[Batch]:
-        start = 0
-        for batch in super().batches(label, **how):
-            (documents,) = batch.chunks
-            if len(documents.format.sides) > 1:
+    def applied(self, stream: Chunks) -> Chunks:
+        for file, (documents,) in stream:
+            if documents.nbytes > LONG_BYTES:
+                release_freed()  # the buffers that a long record outgrew
+            if self.keeps_documents:
+                yield file, (documents,)
+            elif len(documents.format.sides) > 1:
                 raise UsageError(NO_PAIRS)
-            for chunk in _passage_chunks(documents, self.passage_tokens):
-                yield Batch((chunk,), batch.file, np.arange(start, start + len(chunk)))
-                start += len(chunk)
-
-    def meet(self, formats: list[Format], to_write: bool) -> None:
-        super().meet([format.for_passages for format in formats], to_write)
+            else:
+                yield from ((file, (chunk,)) for chunk in _passage_chunks(documents, self.tokens))
 
 
 class PassageChunk(Chunk):

@@ -1,5 +1,6 @@
 """Which domains there are: how well given corpora separate, and the clusters within a pool."""
 
+import itertools
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import IO, Any, SupportsIndex, Unpack
@@ -28,10 +29,10 @@ from selector.options import ClusterCommand
 from selector.pictures import map_of_groups, open_picture, save
 from selector.pipeline.records import write_records
 from selector.progress import log
-from selector.scan.counts import Tally
-from selector.scan.piece import Scan
-from selector.scan.rows import Rows
-from selector.scan.runner import Runner
+from selector.scan.piece import ScanPlan
+from selector.scan.resources import Resources
+from selector.scan.rows import Rows, with_records
+from selector.scan.scan import Scan
 from selector.text.counting import distinct, word_counts
 from selector.text.text import Text, has_tokens
 from selector.text.tokens import WORDS, Rules
@@ -268,15 +269,14 @@ def _map(parts: list[np.ndarray], seed: int) -> list[np.ndarray]:
 
 def _write_members(membership: Membership, picked: list[int], pool: Corpus, file: IO[bytes], workers: int) -> int:
     """Write them in the pool's order, and return how many there are."""
-    tally, counts = Tally.of([], []), []
+    scan, counts = Scan(pool, ScanPlan(membership, keeps_records=True), Resources(workers)), []
 
     def members(block: Rows) -> Rows:
         own = block.where(np.isin(block["score"], picked))
         counts.append(len(own))
         return own
 
-    blocks = Runner(workers).scan(Scan(membership, with_records=True), pool, again=False)
-    write_records(filter(len, map(members, tally.reported(map(tally.count, blocks), pool))), pool, 0, file, None)
+    write_records(itertools.starmap(with_records, scan.with_batches(map(members, scan.rows()))), scan.formats, 0, file)
     if not sum(counts):
         log.warning("no record starts with text of that cluster; split the pool's long records, or --pick another")
     return sum(counts)

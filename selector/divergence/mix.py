@@ -13,7 +13,6 @@ from typing import Any, Unpack
 
 import numpy as np
 
-from selector.amounts import read_count
 from selector.corpus.corpus import Corpus, Data, input_files
 from selector.corpus.excerpt import Excerpt, Limits
 from selector.corpus.sampling import ALL
@@ -22,16 +21,13 @@ from selector.errors import DataError, UsageError, check_range, flag
 from selector.files.folders import MIXTURE
 from selector.files.outputs import Outputs
 from selector.files.places import OutputFolder
-from selector.keywords import Options, checked, pick
-from selector.model.inputs import Inputs
-from selector.model.targets import about
+from selector.keywords import Options, checked, pick, read_count
+from selector.model.inputs import Inputs, about
 from selector.options import MethodChoice, MixCommand, RunningOptions
-from selector.pipeline.engine import Engine
-from selector.pipeline.job import named_files
+from selector.pipeline.invocation import named_files
 from selector.pipeline.plan import Plan
 from selector.pipeline.records import write_records
-from selector.pipeline.run import Run
-from selector.pipeline.select import select
+from selector.pipeline.state import Engine
 from selector.pipeline.subset import Subset
 from selector.progress import log
 from selector.scan.counts import MIN_COPY_TOKENS
@@ -210,19 +206,18 @@ class Part:
     def of(
         cls, number: int, name: str, weight: float, source: Corpus, target: Corpus, engine: Engine, tokens: int
     ) -> "Part":
-        source.keep = True
         with about(name):
-            run = Run(engine.fitted_to(Inputs([target], None, None, source)), source, Plan.asked({"tokens": tokens}))
-            return cls(number, name, weight, Subset(run, select(run), engine.flattening).finish())
+            fitted = engine.fitted_to(Inputs([target], None, None, source))
+            return cls(number, name, weight, Subset.chosen(fitted, source, Plan.asked({"tokens": tokens})))
 
     @property
     def size(self) -> int:
         """The tokens of the whole source."""
-        return self.best.run.tally.counts["tokens"]
+        return self.best.run.counts.totals["tokens"]
 
     @property
     def mean_length(self) -> float:
-        return self.size / self.best.run.tally.counts["records"]
+        return self.size / self.best.run.counts.totals["records"]
 
     def rows(self, tokens: int) -> Iterator[Rows]:
         """Yield whole epochs, and then the best records, up to so many tokens."""
@@ -240,10 +235,10 @@ class Part:
         counts = [(len(block), int(block["tokens"].sum())) for block in self.rows(tokens)]
         if not counts:
             return None
-        pool, (records, written) = self.best.run.pool, map(sum, zip(*counts))
-        file_name = f"{self.number}-{_stem(self.name)}{pool.first_formats()[0].suffix}"
+        seen, (records, written) = self.best.run.scan.formats, map(sum, zip(*counts))
+        file_name = f"{self.number}-{_stem(self.name)}{seen.to_write()[0].suffix}"
         with outputs.open_briefly(folder.path_of(file_name)) as file:
-            write_records(self.rows(tokens), pool, 0, file, None)
+            write_records(self.rows(tokens), seen, 0, file)
         return {"file": file_name, "records": records, "tokens": written, "epochs": written / self.size}
 
 

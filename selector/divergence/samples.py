@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from selector.amounts import read_count
 from selector.corpus.corpus import Corpus, input_files
 from selector.corpus.excerpt import Excerpt, Limits
 from selector.corpus.sampling import ALL
@@ -16,7 +15,7 @@ from selector.divergence.formulas import SMOOTHING
 from selector.encoders.encoder import Encoder
 from selector.errors import DataError, UsageError, check_range
 from selector.formats.strings import Strings
-from selector.keywords import Options, pick
+from selector.keywords import Options, pick, read_count
 from selector.options import EncoderOptions, TargetReadingOptions
 from selector.scan.counts import MIN_COPY_TOKENS
 from selector.text.counting import distinct

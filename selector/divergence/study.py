@@ -34,7 +34,7 @@ from selector.divergence.samples import (
 from selector.errors import DataError, UsageError, check_choice
 from selector.files.outputs import Outputs
 from selector.keywords import checked
-from selector.model.targets import about, each_target
+from selector.model.inputs import about, each_target
 from selector.options import DivergenceCommand, DivergenceTableCommand
 from selector.pictures import heat_maps_of_pairs, heat_maps_of_targets, open_picture, save
 from selector.progress import log, progress

@@ -6,10 +6,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, Unpack
 
-from selector.amounts import read_count
 from selector.corpus.corpus import Corpus, Data, input_files
 from selector.corpus.excerpt import WHOLE_BYTES, Excerpt, Limits
-from selector.corpus.passages import as_for_fitting, with_passages
 from selector.corpus.sampling import ALL
 from selector.corpus.side import as_paths
 from selector.errors import UsageError, check_range
@@ -25,17 +23,13 @@ from selector.evaluation.heldout import (
 from selector.evaluation.report import open_report
 from selector.files.outputs import Outputs
 from selector.files.signatures import kind_named
-from selector.keywords import Options, checked, pick
+from selector.keywords import Options, checked, pick, read_count
 from selector.methods.registry import make_methods, name_of, options_of
-from selector.model.fit import Fit, fit_excerpts
-from selector.model.preparing import within_bounds
 from selector.options import AnyMethod, CompareCommand, EvaluateCommand, MethodOptions
-from selector.pipeline.engine import Engine
-from selector.pipeline.job import named_files
+from selector.pipeline.invocation import named_files
 from selector.pipeline.plan import Plan
 from selector.pipeline.records import CONVERTED
-from selector.pipeline.run import Run
-from selector.pipeline.select import select
+from selector.pipeline.state import Engine
 from selector.pipeline.subset import Subset
 from selector.progress import log
 from selector.text.text import Text
@@ -103,8 +97,8 @@ def compare(
     engines = _engines([methods] if is_one else list(methods), given)
     size = read_count(given["tokens"]) if "tokens" in given else None
     check_range("tokens", size, 1)
-    wanted = as_for_fitting(Corpus.of_target(target, given, given.get("target_pair")), given)
-    source = with_passages(Corpus.of(pool, given, given.get("pool_pair")), given)
+    wanted = Corpus.of_target(target, given, given.get("target_pair")).as_for_fitting(given)
+    source = Corpus.of(pool, given, given.get("pool_pair")).with_passages(given)
     with Outputs(input_files([wanted, source]) + named_files(given)) as outputs:
         report = open_report(given, outputs)
         seed = given.get("seed", 0)
@@ -114,7 +108,7 @@ def compare(
         for name in engines:
             log.info(f"Trying {name}.")
             started = time.perf_counter()
-            engines[name] = replace(engines[name], fit=fit_to_excerpt(engines[name], kept, source))
+            engines[name] = replace(engines[name], fit=engines[name].fit_to_text(kept, source))
             ranked = _words_of(_best(engines[name], source, max(CURVE_TOKENS, size or 0)))
             seconds = round(time.perf_counter() - started, 2)
             curve = heldout.curve(ranked)
@@ -130,13 +124,8 @@ def compare(
         return comparison
 
 
-def fit_to_excerpt(engine: Engine, target: Excerpt, pool: Corpus) -> Fit:
-    return fit_excerpts(engine.recipe, [within_bounds(target, engine.recipe)], pool, engine.runner(pool))
-
-
 def _best(engine: Engine, pool: Corpus, tokens: int) -> Subset:
-    run = Run(engine, pool, Plan.asked({"tokens": tokens}))
-    return Subset(run, select(run), engine.flattening).finish()
+    return Subset.chosen(engine, pool, Plan.asked({"tokens": tokens}))
 
 
 def _words_of(subset: Subset) -> Tokens:

@@ -8,7 +8,7 @@ from selector.errors import UsageError, check_range
 from selector.formats.strings import Strings
 from selector.methods.base import Scorer
 from selector.model.cross_fit import CrossFitted
-from selector.pipeline.engine import Engine
+from selector.pipeline.state import Engine
 from selector.text.counting import bigrams, distinct, previous
 from selector.text.text import Text
 from selector.text.tokenizers import RuleTokenizer

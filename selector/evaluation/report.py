@@ -14,7 +14,7 @@ from selector.evaluation.sizes import Sizes
 from selector.files.outputs import Outputs
 from selector.keywords import Options
 from selector.pictures import CHOSEN, POOL, TARGET, histograms, new_figure, size_curves
-from selector.pipeline.run import Run
+from selector.pipeline.run import TargetRun
 from selector.pipeline.subset import Subset
 from selector.result_tables import SIZE_HEADER, comparison_table, size_advice, size_cells, verdict
 from selector.scan.rows import Rows, column
@@ -116,7 +116,7 @@ class Report:
 
     def write(self, subset: Subset, summary: Summary, sizes: Sizes | None) -> None:
         run = subset.run
-        if run.engine.running.shard or not run.plan.source.uses_model:
+        if run.engine.running.shard or not run.plan.uses_model:
             raise UsageError(WHOLE_RUN)
         facts = {name: value for name, value in summary.items() if name != "sizes"}
         self._page.text("", str(Summary.of(facts, summary.fixed_scale)).splitlines(), wide=True)
@@ -124,7 +124,7 @@ class Report:
         if sizes and sizes.rows:
             _add_sizes(self._page, sizes.rows)
             measured = [row for row in sizes.rows if row["perplexity"]]
-            curves = {run.model.settings["method"]: measured, "random": sizes.chance} if measured else {}
+            curves = {subset.target.model.settings["method"]: measured, "random": sizes.chance} if measured else {}
         self._finish("Selection report", subset, curves)
 
     def write_comparison(self, comparison: dict[str, Any], best: Subset) -> None:
@@ -137,7 +137,7 @@ class Report:
         summary = subset.summary(with_weights=False)
         _add_charts(self._page, subset, summary["selected"], sample, curves)
         _add_accounts(self._page, summary["accounts"])
-        _add_pulls(self._page, subset.run, sample)
+        _add_pulls(self._page, subset.target, sample)
         _add_records(self._page, subset, sample)
         if self._command_line:
             self._page.code("Command", self._command_line)
@@ -164,13 +164,13 @@ def _add_sizes(page: Page, rows: list[dict[str, Any]]) -> None:
 
 
 def _add_charts(page: Page, subset: Subset, chosen: dict[str, Any], sample: Excerpt, curves: dict[str, Curve]) -> None:
-    model = subset.run.model
+    model = subset.target.model
     scores = [("pool sample", model.live_sample_scores, POOL), ("target, held out", model.target_scores, TARGET)]
     page.add("Scores", histograms("score", scores, cut=chosen["lowest_score"]))
     if curves:
         best = best_point(curves[model.settings["method"]])
         page.add(f"Size: perplexity is lowest at {best['tokens']:,} tokens", size_curves(curves, chosen["tokens"]))
-    elif subset.run.target_names:
+    elif subset.target.part_names:
         page.text("Size", ["With --share no one threshold gives a subset. Run each target alone for its sizes."])
     else:
         page.text("Size", ["The curve needs a --target that is large enough to hold a part out."])
@@ -186,10 +186,11 @@ def _add_charts(page: Page, subset: Subset, chosen: dict[str, Any], sample: Exce
     page.add("Lengths", histograms("tokens", lengths, scale="log"))
 
 
-def _add_pulls(page: Page, run: Run, sample: Excerpt) -> None:
-    for name, model in zip(run.target_names or ["the target"], run.model.parts):
-        if run.engine.fit and run.engine.fit.trained and not run.target_names:
-            pulls = explain_model(run.engine, None, PULLS)
+def _add_pulls(page: Page, target: TargetRun, sample: Excerpt) -> None:
+    engine = target.run.engine
+    for name, model in zip(target.part_names or ["the target"], target.model.parts):
+        if engine.fit and engine.fit.trained and not target.part_names:
+            pulls = explain_model(engine, None, PULLS)
         else:
             pulls = explain(model.first_scorer(), sample.sides[0].under(model.rules), PULLS, single=False)
         for title, side in ((f"Pulls toward {name}", pulls.toward), (f"Pulls away from {name}", pulls.away)):
@@ -198,11 +199,11 @@ def _add_pulls(page: Page, run: Run, sample: Excerpt) -> None:
 
 
 def _add_records(page: Page, subset: Subset, sample: Excerpt) -> None:
-    columns = ["file", "line", *["target"] * bool(subset.run.target_names)]
+    columns = ["file", "line", *["target"] * bool(subset.target.part_names)]
     for title, sign in (("Top of the subset", -1), ("At the margin", 1)):
         rows = [row for shown in _ends(subset, sign) for row in _described(subset, shown, columns)]
         page.table(title, ["score", *columns, "text"], rows, wide=True)
-    scores = subset.run.model.score(sample.sides)
+    scores = subset.target.model.score(sample.sides)
     worst = np.argsort(scores, kind="stable")[:SHOWN]
     bottom = zip((f"{score:.3f}" for score in scores[worst]), sample.sides[0].strings.take(worst).texts())
     page.table("Bottom of the pool sample", ["score", "text"], bottom, wide=True)
@@ -210,7 +211,7 @@ def _add_records(page: Page, subset: Subset, sample: Excerpt) -> None:
 
 def _ends(subset: Subset, sign: int) -> list[Rows]:
     """Return the records at one end of the subset or, if there are several targets, of each one's part."""
-    targets = len(subset.run.target_names)
+    targets = len(subset.target.part_names)
     count = -(-SHOWN // max(targets, 1))
 
     def end(block: Rows, target: int) -> Rows:

@@ -30,13 +30,14 @@ from selector.keywords import Options
 from selector.memory import release_freed
 from selector.model.model import Model
 from selector.model.preparing import as_plain_as, without_repeats
-from selector.pipeline.run import Run
+from selector.pipeline.run import PoolRun
 from selector.pipeline.select import select
 from selector.pipeline.subset import Subset
 from selector.progress import log
 from selector.result_tables import BEST, CUTOFF, OWN
 from selector.scan.budget import Budget, tokens_of
 from selector.scan.rows import Rows, column, regroup
+from selector.scan.scan import Scan
 from selector.strategies.top import Top
 from selector.text.text import Text
 from selector.text.tokens import take_runs
@@ -62,7 +63,7 @@ class _SecondFit:
     chance: Curve
 
     @classmethod
-    def of(cls, run: Run) -> "_SecondFit | None":
+    def of(cls, run: PoolRun) -> "_SecondFit | None":
         """Return nothing if the target is not at hand, or is too small to hold a part out."""
         fit, seed = run.engine.fit, run.engine.recipe.seed
         if not (fit and fit.targets and fit.again):
@@ -83,8 +84,8 @@ class _SecondFit:
 class _Ranking:
     """The best of the records that pass the run's filters, up to `CURVE_TOKENS`."""
 
-    def __init__(self, run: Run, second: _SecondFit | None) -> None:
-        rows, is_whole = _best_rows(run)
+    def __init__(self, run: PoolRun, second: _SecondFit | None) -> None:
+        scan, rows, is_whole = _best_rows(run)
         scores = column(rows, "score", np.float32)
         self._order = np.argsort(-scores, kind="stable")
         self._indices = column(rows, "index", np.int64)[self._order]
@@ -94,10 +95,10 @@ class _Ranking:
         self._ends = np.flatnonzero(np.append(self._scores[1:] < self._scores[:-1], is_whole and len(scores) > 0)) + 1
         self._lengths = column(rows, "tokens", np.int64)
         self._texts: Spool[Rows] = Spool()
-        self._second, self._workers = second, run.runner.workers
-        self._read(run, rows)
+        self._second, self._workers = second, run.engine.running.workers
+        self._read(scan, rows)
 
-    def _read(self, run: Run, rows: Spool[Rows]) -> None:
+    def _read(self, scan: Scan, rows: Spool[Rows]) -> None:
         """Keep the texts on disk, and their words in memory in the second fit's order."""
         second = self._second
 
@@ -111,7 +112,7 @@ class _Ranking:
 
         offsets = offsets_of(self._lengths + 1)
         words, filled = np.empty(offsets[-1] if second else 0, np.int32), 0
-        for block, own in ordered_map(describe, run.runner.revisit(rows, run.pool, again=True), run.runner.workers):
+        for block, own in ordered_map(describe, scan.with_batches(rows), self._workers):
             self._texts.append(block)
             words[filled : filled + len(own)] = own
             filled += len(own)
@@ -185,7 +186,7 @@ def wants_sizes(options: Options) -> bool:
 def sizes_asked(subset: Subset, options: Options) -> Sizes | None:
     """Return the table of a finished subset. A report does without one where there is no one ranking."""
     run = subset.run
-    has_one_ranking = run.plan.source.uses_model and not run.target_names and not run.engine.running.shard
+    has_one_ranking = run.plan.uses_model and not subset.target.part_names and not run.engine.running.shard
     if "sizes" in options and not has_one_ranking:
         raise UsageError(ONE_RANKING)
     return _measure(subset) if wants_sizes(options) and has_one_ranking else None
@@ -214,15 +215,16 @@ def _measure(subset: Subset) -> Sizes:
     return Sizes(sorted(rows, key=lambda row: row["tokens"]), second.chance if second else [])
 
 
-def _best_rows(run: Run) -> tuple[Spool[Rows], bool]:
-    """Return the rows in pool order, and whether they are all that pass the filters."""
+def _best_rows(run: PoolRun) -> tuple[Scan, Spool[Rows], bool]:
+    """Return a scan, its best rows in pool order, and whether they are all that pass the filters."""
     # The scores are those that a run with --threshold gives, since a --rerank shortlist depends on the budget.
     plan = replace(run.plan, strategy=Top(), budget=Budget(threshold=-np.inf), order="pool", lists_dropped=False)
-    again = Run(run.engine, run.pool, plan)
+    again = PoolRun(run.engine, run.pool, plan)
     again.plan = replace(again.plan, budget=Budget(tokens=CURVE_TOKENS))
-    rows = Spool(regroup(select(again, fetch=False)))
+    rows = Spool(regroup(select(again, fetch=False)[0]))
     tokens = _budget_tokens(rows)
-    return rows, again.tally.counts["tokens"] <= CURVE_TOKENS and tokens.sum() + tokens.max(initial=0) <= CURVE_TOKENS
+    is_whole = again.counts.totals["tokens"] <= CURVE_TOKENS and tokens.sum() + tokens.max(initial=0) <= CURVE_TOKENS
+    return again.scan, rows, is_whole
 
 
 def _budget_tokens(rows: Iterable[Rows]) -> np.ndarray:
@@ -240,7 +242,7 @@ def _cutoff_of(model: Model) -> float | None:
 def _unranked_row(subset: Subset) -> dict[str, Any]:
     """Describe a subset that is not the top of the ranking, or that reaches beyond the part measured."""
     selected = subset.summary(with_weights=False)["selected"]
-    cutoff = subset.run.cutoff
+    cutoff = subset.target.cutoff
     is_cut = isinstance(subset.run.plan.strategy, Top)
     return {
         "records": selected["records"],

@@ -161,7 +161,8 @@ def _readable(file: Side, corpus: Corpus, named: list[str]) -> Corpus:
 
     def opened(**options: Any) -> Corpus:
         own = Corpus.of(file, corpus.options | options)
-        own.reading.for_target, own.reading.warned["header"] = corpus.reading.for_target, ""
+        own = own.replaced(reading=replace(own.reading, for_target=corpus.reading.for_target))
+        own.reading.warned["header"] = ""
         file.first_format(own.reading)
         return own
 

@@ -1,14 +1,16 @@
-"""Embed a pool into an index. Each block of records is saved as a part, so that a run can go on where it stopped."""
+"""`selector index`. Until an index is complete, it is the saved rows of the pieces, with a column of vectors."""
 
+import collections
 import contextlib
-import itertools
+import functools
 import json
 import os
 import shutil
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,58 +18,84 @@ from selector import storage
 from selector.corpus.batch import Batch
 from selector.corpus.corpus import Corpus
 from selector.corpus.excerpt import EXCERPT_BYTES
-from selector.encoders.encoder import VectorSource, read_vectors
-from selector.errors import DataError, UsageError
+from selector.corpus.side import as_paths
+from selector.encoders.encoder import Encoder, GivenVectors, VectorSource, read_vectors
+from selector.errors import DataError, UsageError, flag
 from selector.files.folders import WORK_LOCK
-from selector.files.outputs import Outputs, remove_partial_files
+from selector.files.outputs import STDOUT, Outputs, remove_partial_files
 from selector.files.places import locked
+from selector.files.urls import is_remote, local_folder, local_path, without_secrets
 from selector.indexes import store as layout
 from selector.indexes.search import Finder
 from selector.indexes.store import RECORD, VECTOR, Index
+from selector.keywords import Options, pick
+from selector.options import EncoderOptions
 from selector.progress import log, progress
-from selector.scan.on_ray import RayRunner
-from selector.scan.runner import Runner
+from selector.scan.resources import Resources
+from selector.scan.rows import Rows
+from selector.scan.saved_rows import Checkpoint, RowStore
+from selector.summary import Summary, as_json
+from selector.text.markup import warn_of_markup
 from selector.text.text import Text
-from selector.threads import ordered_map
+from selector.threads import Executor, Map
 
+STEP_RECORDS, STEP_RECORDS_ON_CPU = 1 << 16, 1 << 12  # some seconds of work
+COMPARED_RECORDS = 16
+SAME_ENCODER = 0.95  # a median cosine; other makers cut long texts short, and may round
 PARTS = "parts"
 
 
 @dataclass(frozen=True)
 class Embedding:
-    """Where the vectors come from, and where they go."""
+    """Where the vectors come from."""
 
     encoder: VectorSource
     field: str | None  # that holds them, if the encoder need not make them
     width: int
-    part_records: int
-    folder: Path = Path()
-    workers: int = 1
+    step_records: int
 
-    def of_piece(self, piece: Corpus, advance: Callable[[int], object] | None = None) -> int:
-        """Save the parts that are not there yet, and return the number of the piece's records."""
-        saved = 0
-        for part in _saved_parts(self.folder, piece):
-            saved += len(part["records"])
-        batches = piece.batches(None, whole_records=bool(self.field), advance=advance)
-        return saved + sum(ordered_map(lambda batch: self._save(piece, batch), self._cut(batches, saved), self.workers))
-
-    def _cut(self, batches: Iterator[Batch], first: int) -> Iterator[Batch]:
-        for batch in batches:
-            rows = np.flatnonzero(batch.indices >= first)
-            yield from (batch.take(rows[at : at + self.part_records]) for at in range(0, len(rows), self.part_records))
-
-    def _save(self, piece: Corpus, batch: Batch) -> int:
+    def rows(self, batch: Batch) -> Rows:
         given = read_vectors(batch.chunks[0], self.field, self.width) if self.field else None
         text = text_of(batch)
-        records = np.zeros(len(batch), RECORD)
-        records["file"], records["skipped"], records["tokens"] = batch.file, batch.skipped(), text.counts
-        records["hash"], records["identity"] = text.fingerprints, _as_sampled(text).identities
         live, vectors = np.flatnonzero(text.counts), np.zeros((len(batch), self.width), VECTOR)
         vectors[live] = self.encoder.vectors(text.take(live)) if given is None else given[live]
-        with Outputs() as outputs:
-            np.savez(outputs.open(_part(self.folder, piece, batch.indices[0])), records=records, vectors=vectors)
-        return len(batch)
+        return Rows(
+            index=batch.indices,
+            file=np.full(len(batch), batch.file, np.int32),
+            skipped=batch.skipped(),
+            tokens=text.counts.astype(np.int32),
+            hash=text.fingerprints,
+            identity=_as_sampled(text).identities,
+            vector=vectors,
+        )
+
+
+class _Progress(NamedTuple):
+    records: int  # of the piece, so far
+    position: int
+    warnings: dict[str, str]
+
+
+def embed_piece(embedding: Embedding, store: RowStore, piece: Corpus, map: Map) -> Iterator[_Progress]:
+    """Save the rows that are not there yet."""
+    piece, advances = piece.quiet(), list[int]()
+    checkpoint = Checkpoint(store, piece, patience=0)  # since each step takes seconds
+
+    def steps() -> Iterator[Batch]:
+        collections.deque(checkpoint.restore(), maxlen=0)
+        batches = piece.batches(None, whole_records=bool(embedding.field), advance=advances.append)
+        for batch in checkpoint.unsaved(batches):
+            cuts = range(embedding.step_records, len(batch), embedding.step_records)
+            yield from (batch.take(rows) for rows in np.split(np.arange(len(batch)), cuts))
+
+    def saving(blocks: Iterator[Rows]) -> Iterator[_Progress]:
+        for block in blocks:
+            checkpoint.add(block)
+            yield _Progress(checkpoint.saved_rows, sum(advances), piece.reading.warnings)
+        checkpoint.finish()
+        yield _Progress(checkpoint.saved_rows, piece.size or 0, piece.reading.warnings)
+
+    return saving(map(embedding.rows, steps()))
 
 
 def _as_sampled(text: Text) -> Text:
@@ -83,25 +111,20 @@ def text_of(batch: Batch) -> Text:
     return Text(sides[0])
 
 
-def _part(folder: Path, piece: Corpus, first: int) -> Path:
-    part = piece.sides[0].parts[0]
-    return folder / f"{part.file}-{part.extent.spans[0][0] if part.extent else 0}-{first}.npz"
+def _adopt_earlier_parts(store: RowStore, piece: Corpus) -> None:
+    """An index that 0.1.0 left unfinished has its rows in files of another shape."""
+    part, done = piece.sides[0].parts[0], 0
+    start = part.extent.spans[0][0] if part.extent else 0
+    with contextlib.suppress(FileNotFoundError, *storage.MALFORMED):
+        while True:
+            with (store.folder / f"{part.file}-{start}-{done}.npz").open("rb") as file, np.load(file) as arrays:
+                records, vectors = arrays["records"], arrays["vectors"]
+            columns = {name: records[name] for name in RECORD.names or ()}
+            store.save(piece, done, [Rows(index=np.arange(len(records)), **columns, vector=vectors)], is_last=False)
+            done += len(records)
 
 
-def _saved_parts(folder: Path, piece: Corpus) -> Iterator[dict[str, np.ndarray]]:
-    """Yield a piece's parts from its start, up to one that is missing or damaged."""
-    done = 0
-    while True:
-        try:
-            with _part(folder, piece, done).open("rb") as file, np.load(file) as arrays:
-                part = dict(arrays)
-        except (FileNotFoundError, *storage.MALFORMED):
-            return
-        yield part
-        done += len(part["records"])
-
-
-def build(folder: str, pool: Corpus, paths: list[str], embedding: Embedding, runner: Runner) -> Index:
+def build(folder: str, pool: Corpus, paths: list[str], embedding: Embedding, executor: Executor) -> Index:
     """Make the index, or finish it. `paths` are those from which the pool can be opened again."""
     with _locked(folder) as path:
         manifest = {
@@ -125,11 +148,11 @@ def build(folder: str, pool: Corpus, paths: list[str], embedding: Embedding, run
             _write_manifest(path, manifest)
 
         (path / PARTS).mkdir(exist_ok=True)
-        sizes = _embed(pool, replace(embedding, folder=path / PARTS), runner)
-        for source in pool.sources:
-            source.check_unchanged()
-        _join_parts(path, pool.pieces(), sizes, embedding.width)
-        _add_search(Index(folder, path, manifest | {"pieces": sizes}), runner.workers)
+        store = RowStore(path / PARTS)
+        sizes = _embed(pool, embedding, store, executor)
+        pool.check_unchanged()
+        _join_parts(path, store, pool.pieces(), (sum(sizes), embedding.width))
+        _add_search(Index(folder, path, manifest | {"pieces": sizes}), executor.workers)
         checksums = {name: layout.file_checksum(path / name) for name in (layout.RECORDS, layout.CODES)}
         _write_manifest(path, manifest | {"pieces": sizes, "checksums": checksums})
         shutil.rmtree(path / PARTS)
@@ -165,34 +188,34 @@ def _write_manifest(path: Path, manifest: dict[str, Any]) -> None:
         outputs.open(path / layout.MANIFEST).write(json.dumps(sealed, default=str, indent=1).encode())
 
 
-def _embed(pool: Corpus, embedding: Embedding, runner: Runner) -> list[int]:
-    """Threads share a piece, so that all of them stop soon when asked to. A cluster's workers each take their own."""
+def _embed(pool: Corpus, embedding: Embedding, store: RowStore, executor: Executor) -> list[int]:
+    """Return the number of each piece's records."""
     pieces = pool.pieces()
+    for piece in pieces:
+        _adopt_earlier_parts(store, piece)
+    done = [_Progress(0, 0, {})] * len(pieces)
     with progress("embedding", pool.size) as advance:
-        if not isinstance(runner, RayRunner):
-            return [replace(embedding, workers=runner.workers).of_piece(piece, advance) for piece in pieces]
-        sizes = []
-        for piece, size in zip(pieces, runner.map_with(Embedding.of_piece, embedding, pieces)):
-            sizes.append(size)
-            advance(piece.size or 0)
-        return sizes
+        for number, now in executor.run(functools.partial(embed_piece, embedding, store), zip(pieces)):
+            pool.reading.repeat(now.warnings)
+            advance(now.position - done[number].position)
+            done[number] = now
+    return [each.records for each in done]
 
 
-def _join_parts(path: Path, pieces: list[Corpus], sizes: list[int], width: int) -> None:
-    shapes: dict[str, Any] = {"records": (RECORD, sum(sizes)), "vectors": (VECTOR, sum(sizes), width)}
-    parts = itertools.chain.from_iterable(_saved_parts(path / PARTS, piece) for piece in pieces)
+def _join_parts(path: Path, store: RowStore, pieces: list[Corpus], shape: tuple[int, int]) -> None:
+    """`shape` is that of all the vectors."""
     with Outputs() as outputs:
-        files = {"records": outputs.open(path / layout.RECORDS), "vectors": outputs.open(path / layout.VECTORS)}
-        for name, (dtype, *shape) in shapes.items():
-            header = {"descr": np.lib.format.dtype_to_descr(dtype), "fortran_order": False, "shape": tuple(shape)}
-            np.lib.format.write_array_header_1_0(files[name], header)
+        records, vectors = outputs.open(path / layout.RECORDS), outputs.open(path / layout.VECTORS)
+        for file, dtype, own_shape in ((records, RECORD, shape[:1]), (vectors, VECTOR, shape)):
+            header = {"descr": np.lib.format.dtype_to_descr(dtype), "fortran_order": False, "shape": own_shape}
+            np.lib.format.write_array_header_1_0(file, header)
         written = 0
-        for part in parts:
-            written += len(part["records"])
-            for name, file in files.items():
-                file.write(part[name].tobytes())
-        if written != sum(sizes):
-            raise DataError(f"some files in {path / PARTS} are missing; check that all nodes share it, and run again")
+        for rows in (run.rows for piece in pieces for run in store.saved(piece) if run.rows):
+            written += len(rows)
+            records.write(np.rec.fromarrays([rows[name] for name in RECORD.names or ()], RECORD).tobytes())
+            vectors.write(rows["vector"].tobytes())
+        if written != shape[0]:
+            raise DataError(f"some files in {store.folder} are missing; check that all nodes share it, and run again")
 
 
 def _add_search(index: Index, workers: int) -> None:
@@ -203,3 +226,89 @@ def _add_search(index: Index, workers: int) -> None:
     with Outputs() as outputs:
         outputs.open(index.path / layout.SEARCH).write(storage.dumps(finder))
         finder.write_codes(outputs.open(index.path / layout.CODES))
+
+
+def make_index(output: str | os.PathLike[str], options: Options) -> Summary:
+    started, folder = time.perf_counter(), local_folder(output, "an index")
+    if "pair_field" in options:
+        raise UsageError("an index is of one language; leave out --pair-field")
+    if "pool" not in options:
+        raise UsageError("give a --pool")
+    pool = Corpus.of(options["pool"], options)
+    if not pool.is_files:
+        raise UsageError(f"an index is of files that can be read again, not of {pool.name}; save it first")
+    paths = _paths(options["pool"], pool)
+    _check_places(folder, paths, options.get("summary"))
+    resources = Resources(**pick(options, Resources))
+    with Outputs(pool.files) as outputs, contextlib.closing(resources):
+        file = outputs.open_summary(options["summary"]) if "summary" in options else None
+        embedding = _embedding(pool, options)
+        executor = resources.executor(pool, wants_gpu=not embedding.field and str(options.get("device")) != "cpu")
+        index = build(folder, pool, paths, embedding, executor)
+        settings = {"encoder": embedding.encoder.name, "vector_field": embedding.field}
+        summary = Summary(settings=settings, index=_facts(index), seconds=round(time.perf_counter() - started, 3))
+        if file:
+            file.write(as_json(summary).encode() + b"\n")
+        return summary
+
+
+def _facts(index: Index) -> dict[str, Any]:
+    records = index.records
+    skipped = int(records["skipped"].sum())
+    return {
+        "records": len(index),
+        "without_tokens": len(index) - int(np.count_nonzero(records["tokens"])) - skipped,
+        "skipped": skipped,
+        "dimensions": index.manifest["dimensions"],
+        "exact": index.finder.is_exact,
+        "bytes": sum(status.st_size for status in index.files),
+    }
+
+
+def _paths(given: Any, pool: Corpus) -> list[str]:
+    """Folders and globs stay as they are, so that a new file in one is noticed."""
+    paths = [os.fspath(path) for path in as_paths(given)] or [source.name for source in pool.sources]
+    return [without_secrets(path) if is_remote(path) else os.path.abspath(local_path(path)) for path in paths]
+
+
+def _check_places(folder: str, paths: list[str], summary: object) -> None:
+    place = Path(folder).resolve()
+    if folder == STDOUT:
+        raise UsageError("an index is a folder, and cannot go to standard output")
+    if any(place.is_relative_to(Path(path).resolve()) for path in paths if not is_remote(path)):
+        raise UsageError(f"{folder} would become part of the pool; put the index outside the pool's folder")
+    if isinstance(summary, str | os.PathLike) and Path(summary).resolve().is_relative_to(place):
+        raise UsageError("an index's folder holds no other files; give --summary another place")
+
+
+def _embedding(pool: Corpus, options: Options) -> Embedding:
+    """Look at the pool's first records, so that mistakes show before hours of work."""
+    field = options.get("vector_field")
+    batch = next(pool.batches(None, whole_records=bool(field)), None)
+    if not batch:
+        raise DataError(f"the pool is empty: {pool.name} has no records")
+    if not field:
+        warn_of_markup(pool.reading, [text_of(batch).strings])
+        encoder = Encoder.asked(options, all_layers=True)
+        is_slow = encoder.network.model.device.type == "cpu"
+        return Embedding(encoder, None, encoder.width(), STEP_RECORDS_ON_CPU if is_slow else STEP_RECORDS)
+
+    vectors = read_vectors(batch.chunks[0], field, None)
+    if not vectors.size:
+        raise DataError(f"the first records of {pool.name} have no vectors in '{field}'; check --vector-field")
+    source: VectorSource = GivenVectors(field, vectors.shape[1])
+    if "encoder" in options:
+        source, text = Encoder.asked(options), text_of(batch)
+        rows = np.flatnonzero(text.counts)[:COMPARED_RECORDS]
+        _check_maker(source.vectors(text.take(rows)), vectors[rows], source.name, field)
+    elif unused := list(pick(options, EncoderOptions)):
+        raise UsageError(f"with --vector-field, {flag(unused[0])} needs the --encoder that made the vectors")
+    return Embedding(source, field, vectors.shape[1], STEP_RECORDS)
+
+
+def _check_maker(made: np.ndarray, given: np.ndarray, name: str, field: str) -> None:
+    if made.shape != given.shape or np.median((made * given).sum(axis=1)) < SAME_ENCODER:
+        raise DataError(
+            f"{name} does not give the vectors in '{field}'; check --encoder, --prompt and --field, or leave out "
+            "--encoder and give targets that have the field too"
+        )

@@ -5,35 +5,33 @@ from dataclasses import replace
 import numpy as np
 
 from selector.corpus.corpus import Corpus
-from selector.corpus.excerpt import Excerpt, sample_limits
+from selector.corpus.excerpt import Excerpt
 from selector.encoders.encoder import Encoder, GivenVectors, VectorSource, read_vectors
 from selector.errors import DataError, UsageError
-from selector.indexes.pool import IndexedPool
-from selector.indexes.store import Index
+from selector.indexes.store import Index, IndexedPool
 from selector.keywords import Options
 from selector.methods.bert_cosine import EmbeddingMethod
 from selector.model.checks import warn_of_mistakes
 from selector.model.inputs import Inputs
 from selector.model.preparing import as_plain_as, without_repeats
-from selector.model.recipe import Recipe
+from selector.model.settings import Recipe, sample_limits
 from selector.model.training import Trained
 from selector.options import EncoderOptions
 from selector.progress import log
-from selector.scan.runner import Runner
 from selector.text.counting import distinct
 from selector.text.text import Text
+from selector.threads import Executor
 
 SAME_VECTOR = 0.99  # a cosine
 MOST_ALIKE = 0.2  # of the sample
 
 
-def train_on_index(recipe: Recipe, inputs: Inputs, pool: IndexedPool, runner: Runner) -> tuple[Trained, Options]:
+def train_on_index(recipe: Recipe, inputs: Inputs, pool: IndexedPool, executor: Executor) -> tuple[Trained, Options]:
     """Return what was trained, and its settings."""
     method = _method_for_index(recipe, inputs)
     encoder, corpus = _encoder_of(pool.index, recipe.options), inputs.targets[0]
-    corpus.keep = corpus.keep or isinstance(encoder, GivenVectors)
     target = without_repeats(Excerpt.read(corpus, "target", recipe.seed))
-    sample = Excerpt.read(pool, "pool", recipe.seed, sample_limits(method, target, recipe.sample_size), runner)
+    sample = Excerpt.read(pool, "pool", recipe.seed, sample_limits(method, target, recipe.sample_size), executor)
     rows = pool.index.rows_of(sample.sides[0].identities)
     if (rows < 0).all() or (rows < 0).sum() > pool.index.records["skipped"].sum():
         raise DataError(f"{pool.name} has records that {pool.index.name} lacks; make a new index")
@@ -47,7 +45,7 @@ def train_on_index(recipe: Recipe, inputs: Inputs, pool: IndexedPool, runner: Ru
             log.warning("the index has the vectors of all layers, where a scan with --centroid would use the last")
         target = as_plain_as(target, sample, "target")
         warn_of_mistakes([target], sample, pool, replace(method, encoder=encoder.name))
-    trained = Trained.of(replace(method, _encoder=encoder), target, sample, None, recipe.seed, runner.workers)
+    trained = Trained.of(replace(method, _encoder=encoder), target, sample, None, recipe.seed, executor.workers)
     settings = recipe.settings() | {"encoder": encoder.name}
     if isinstance(encoder, Encoder):
         settings |= {"prompt": encoder.network.prompt, "layers": "all" if encoder.all_layers else "last"}

@@ -1,8 +1,9 @@
 """Scores from the vectors in a pool's index."""
 
 import functools
+import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,14 +17,15 @@ from selector.methods.bert_cosine import NeighbourCosine
 from selector.model.cross_fit import CrossFitted
 from selector.model.model import Model
 from selector.model.ranker import Ranker
-from selector.pipeline.sources import ScoreSource
 from selector.progress import progress
 from selector.scan.budget import Budget
-from selector.scan.counts import Tally
-from selector.scan.piece import Scan
+from selector.scan.candidates import cut
+from selector.scan.counts import Counts
+from selector.scan.piece import PieceResult, ScanPlan, sifted, with_columns
+from selector.scan.resources import Resources
 from selector.scan.rows import Rows
-from selector.scan.runner import Runner
-from selector.scan.stages import Records
+from selector.scan.scan import Scan
+from selector.scan.stages import Needs, Records
 from selector.text.counting import highest_first
 from selector.text.tokens import WORDS
 from selector.threads import ordered_map
@@ -35,13 +37,11 @@ GROWTH = 3
 
 
 @dataclass(frozen=True)
-class IndexScores(ScoreSource):
+class IndexScores:
     index: Index
     scorer: CrossFitted
     may_search: bool  # no filter can drop a record, so only the best matter
     workers: int
-
-    uses_model, reads_pool = True, False
 
     @classmethod
     def of(cls, index: Index, model: Model, may_search: bool, workers: int) -> "IndexScores":
@@ -52,26 +52,11 @@ class IndexScores(ScoreSource):
         index.check_encoder(scorer.main.encoder)
         return cls(index, scorer, may_search, workers)
 
-    def every_record(self, scan: Scan, pool: Corpus, runner: Runner) -> Iterator[Rows]:
+    def every_record(self) -> Iterator[Rows]:
         with progress("scoring", len(self.index), " records") as advance:
             for block in self.unscored():
                 yield self.scored(block)
                 advance(len(block))
-
-    def candidates(self, scan: Scan, pool: Corpus, runner: Runner, tally: Tally, budget: Budget) -> Iterator[Rows]:
-        if self.may_search and not budget.given:  # a strategy will search, and have its choice scored
-            yield from map(tally.sift, self.unscored())
-            return
-        best = self._searched(budget) if self.may_search else None
-        if best is None:
-            blocks = self.every_record(scan, pool, runner)
-            if scan.needs.columns:
-                blocks = runner.derive(blocks, pool, functools.partial(_with_columns, Scan(None, scan.needs)))
-            yield from map(tally.sift, blocks)
-            return
-        for block in self.unscored():
-            tally.sift(block)  # for its counts
-        yield best.without("skipped", "first_hash")
 
     def unscored(self) -> Iterator[Rows]:
         for start in range(0, len(self.index), BLOCK_RECORDS):
@@ -101,7 +86,7 @@ class IndexScores(ScoreSource):
                 scores[own] = scorer.of_vectors(vectors[own])
         return scores
 
-    def _searched(self, budget: Budget) -> Rows | None:
+    def searched(self, budget: Budget) -> Rows | None:
         """Return rows that hold nearly all that the budget takes, unless scoring every record is about as quick."""
         main: Any = self.scorer.main
         if self.index.finder.is_exact:
@@ -113,11 +98,43 @@ class IndexScores(ScoreSource):
             rows = self.scored(self._rows(self.index.best(main.queries(), count, self.workers)))
             rows = rows.plus(key=rows["score"])
             best = rows.take(np.sort(highest_first(rows["key"], wanted + 1)))
-            if sum(map(len, budget.cut([best], self.index.__len__))) <= wanted:
+            if sum(map(len, cut([best], budget, self.index.__len__))) <= wanted:
                 return best
             wanted *= GROWTH
         return None
 
 
-def _with_columns(scan: Scan, rows: Rows, batch: Batch) -> Rows:
-    return scan.with_extras(rows, Records(batch, WORDS))
+class IndexScan(Scan):
+    """Its rows come from the index. The pool is read only for the filters' columns, and for the chosen records."""
+
+    sifts_on_workers = False
+
+    def __init__(self, scores: IndexScores, pool: Corpus, plan: ScanPlan, resources: Resources, counts: Counts) -> None:
+        super().__init__(pool, replace(plan, keeps_records=False), resources, counts)
+        self._scores, self._pieces = scores, pool.pieces()
+
+    def _piece_sizes(self) -> list[int]:
+        return self._scores.index.manifest["pieces"]
+
+    def _results(self) -> Iterator[tuple[int, PieceResult]]:
+        """The rows are numbered through the whole pool, as if it were one piece."""
+        return zip(itertools.repeat(0), self._sifted())
+
+    def _sifted(self) -> Iterator[PieceResult]:
+        scores, plan = self._scores, self._plan
+        budget = plan.budgets[0] if plan.budgets and scores.may_search else None
+        best = scores.searched(budget) if budget and budget.given else None
+        if best is not None:
+            for block in scores.unscored():
+                yield PieceResult(counts=sifted(block, [], plan, self.floors.keys).counts)
+            yield PieceResult([best.without("skipped", "first_hash")])
+            return
+        # Without a budget, a strategy will search and have its choice scored.
+        blocks = scores.unscored() if budget and not budget.given else scores.every_record()
+        if plan.needs.columns:
+            blocks = self.derive(blocks, functools.partial(_with_columns, plan.needs))
+        yield from (sifted(block, [], plan, self.floors.keys) for block in blocks)
+
+
+def _with_columns(needs: Needs, rows: Rows, batch: Batch) -> Rows:
+    return with_columns(needs, rows, Records(batch, WORDS))

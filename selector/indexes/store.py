@@ -15,16 +15,19 @@ import os
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from selector import storage
+from selector.corpus.corpus import Corpus
+from selector.corpus.side import as_paths
 from selector.encoders.encoder import VectorSource
-from selector.errors import DataError
+from selector.errors import DataError, UsageError, flag
 from selector.files.urls import local_folder
+from selector.formats.reading import Reading
 from selector.indexes.search import Finder
 from selector.keywords import Options
 from selector.text.counting import highest_first
@@ -37,6 +40,7 @@ RECORD = np.dtype([("file", "<i4"), ("skipped", "?"), ("tokens", "<i4"), ("hash"
 VECTOR = np.dtype("<f2")
 BLOCK_RECORDS = 1 << 16
 RESULTS_AT_ONCE = 1 << 21
+NOT_WITH_INDEX = ("pool_pair", "pair_field", "passages", "keep", "use_scores")
 
 
 @dataclass(eq=False)
@@ -184,3 +188,43 @@ def file_checksum(path: Path) -> int:
         while data := file.read(1 << 20):
             checksum = zlib.crc32(data, checksum)
     return checksum
+
+
+@dataclass(frozen=True, eq=False, init=False, repr=False)
+class IndexedPool(Corpus):
+    """Its records are scored from their stored vectors, and read only when they are sampled or chosen."""
+
+    index: Index = field(kw_only=True)
+
+    def __init__(self, corpus: Corpus, index: Index) -> None:
+        vars(self).update(vars(corpus), index=index)
+
+    @classmethod
+    def open(cls, data: Any, options: Options) -> "IndexedPool":
+        """Open the pool that `data` names, or else the one that the index was made from, and read it as it was then."""
+        for other in NOT_WITH_INDEX:
+            if other in options:
+                raise UsageError(f"--index and {flag(other)} cannot be combined")
+        index = Index.open(options["index"])
+        if not index.is_complete:
+            raise DataError(f"{index.name} is unfinished; run `selector index` again")
+        reading = index.manifest["reading"] | dict(options)
+        try:
+            corpus = Corpus.of(Corpus(index.manifest["paths"]) if data is None else data, reading)
+        except (DataError, FileNotFoundError) as error:
+            if data is not None:
+                raise
+            raise DataError(f"the pool of {index.name} cannot be opened ({error}); give its place as --pool") from error
+        if not corpus.is_files:
+            raise UsageError(f"--index is for the files that it was made from, not for {corpus.name}")
+        if corpus.reading.sides != Reading(**index.manifest["reading"]).sides:
+            raise UsageError(f"{index.name} was made from another --field; for the target's, give --target-field")
+        index.check_pool(corpus.versions())
+        return cls(corpus, index)
+
+    def is_named_by(self, data: Any) -> bool:
+        """Whether these are paths to its files, however they are spelt."""
+        if not (isinstance(data, Corpus) or as_paths(data)):
+            return False
+        theirs = Corpus.of(data).files
+        return len(theirs) == len(self.files) > 0 and all(map(os.path.samestat, theirs, self.files))

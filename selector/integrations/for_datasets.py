@@ -8,7 +8,7 @@ from selector.errors import UsageError
 from selector.keywords import checked
 from selector.model.model import ONE_TARGET
 from selector.options import Amount, Fields, SelectOptions
-from selector.pipeline.annotations import checked_names
+from selector.pipeline.records import checked_names
 
 
 def add_scores(

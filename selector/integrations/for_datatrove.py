@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 
 from selector.corpus.corpus import Corpus
-from selector.corpus.passages import with_passages
 from selector.errors import DataError, UsageError, import_extra
 from selector.files.urls import is_remote, local_path, without_secrets
 from selector.model.model import ONE_TARGET, Mixture
 from selector.model.ranker import Ranker
 from selector.model.reranking import Reranker
 from selector.model.weights import Scale
-from selector.pipeline.engine import Engine
 from selector.pipeline.plan import Plan
-from selector.pipeline.run import Run
+from selector.pipeline.run import PoolRun
+from selector.pipeline.state import Engine
 from selector.progress import log
 from selector.scan.budget import Budget
+from selector.scan.candidates import cut
 from selector.scan.rows import Rows, column
 
 base_filter: Any = import_extra("datatrove.pipeline.filters.base_filter", "datatrove")
@@ -115,8 +115,8 @@ class SelectorFilter(base_filter.BaseFilter):
 
     def filter_batch(self, batch: list[Any]) -> list[bool | tuple[bool, str]]:
         texts = Corpus.of([{"text": doc.text} for doc in batch], {})
-        pool = with_passages(texts, self._cutting, self._engine.model.passages)
-        blocks = list(Run(self._engine, pool, Plan()).every_record())
+        pool = texts.with_passages(self._cutting, self._engine.model.passages)
+        blocks = list(PoolRun(self._engine, pool, Plan()).every_record())
         scores = column(blocks, "score", np.float32)
         if self.score_field:
             # JSON has no -inf, which is the score of a document without tokens.
@@ -126,7 +126,7 @@ class SelectorFilter(base_filter.BaseFilter):
             _record(batch, self.weight_field, [weight for weights in each for weight in weights.tolist()])
 
         ranked = Rows(index=np.arange(len(batch)), key=scores)
-        kept = set(column(self._budget.cut([ranked], batch.__len__), "index", np.int64).tolist())
+        kept = set(column(cut([ranked], self._budget, batch.__len__), "index", np.int64).tolist())
         reasons = np.where(scores > -np.inf, "below_threshold", "without_tokens").tolist()
         return [True if row in kept else (False, reason) for row, reason in enumerate(reasons)]
 

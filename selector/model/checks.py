@@ -250,7 +250,7 @@ def check_field_is_read(inputs: Inputs) -> None:
 
 def _is_plain_text(corpus: Corpus) -> bool:
     is_named_so = all(kind_named(source.name) in (None, "text") for source in corpus.sources)
-    return corpus.is_files and is_named_so and corpus.first_formats()[0].kind == "text"
+    return corpus.is_files and is_named_so and corpus.formats[0].kind == "text"
 
 
 def warn_of_mistakes(targets: list[Excerpt], sample: Excerpt, pool: Corpus | None, method: Method) -> None:

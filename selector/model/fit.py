@@ -4,37 +4,37 @@ import contextlib
 import functools
 import io
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
 from selector import storage
 from selector.corpus.corpus import Corpus
-from selector.corpus.excerpt import WHOLE_BYTES, Excerpt, Limits, sample_limits
+from selector.corpus.excerpt import WHOLE_BYTES, Excerpt, Limits
 from selector.errors import DataError, UsageError
 from selector.files.compression import Decompressed, codec_of
 from selector.files.paths import input_status, open_file
 from selector.files.urls import without_secrets
 from selector.formats.chunk import check_same_languages
-from selector.indexes.fitting import train_on_index
-from selector.indexes.pool import IndexedPool
 from selector.keywords import Options
 from selector.methods import DEFAULT_METHOD
 from selector.model import unwanted
 from selector.model.checks import warn_of_mistakes
-from selector.model.inputs import Inputs
+from selector.model.inputs import Inputs, about
 from selector.model.labels import Labelled, fit_labelled
 from selector.model.languages import check_one_language, has_pairs, in_first_language
-from selector.model.model import Model
+from selector.model.model import Model, Panel
 from selector.model.preparing import as_plain_as, as_short_as, within_bounds, without_repeats
-from selector.model.recipe import Recipe
+from selector.model.settings import Recipe, sample_limits
 from selector.model.teaching import Taught
 from selector.model.training import Trained, add_reranker, mix_targets
-from selector.model.weights import Flattening
-from selector.scan.runner import Runner
+from selector.progress import progress
+from selector.threads import Executor, Threads
 
+FITS_AT_ONCE = 4  # at most, with --each, since each holds some hundred megabytes
 CANDIDATES_PER_LESSON, BYTES_PER_LESSON = 30, 6000  # for each record that a teacher scores
 
 
@@ -69,84 +69,86 @@ class Fit:
         return cls(model, input_status(path))
 
 
-def fit(recipe: Recipe, inputs: Inputs, runner: Runner, flattening: Flattening) -> Fit:
-    """Fit a model, or take the one that the runner's work directory has from the same inputs."""
-    if isinstance(inputs.pool, IndexedPool):
-        trained, settings = train_on_index(recipe, inputs, inputs.pool, runner)
-        return Fit(trained.model(dict(settings)).with_reading_of(inputs.pool), inputs.files(), trained=trained)
+@dataclass(frozen=True)
+class Background:
+    """What a target is fitted against."""
+
+    pool: Corpus | None
+    general: Excerpt | None = None
+    avoid: Excerpt | None = None
+    sample: Excerpt | None = None  # of the pool, if it has been drawn already
+
+
+@dataclass(frozen=True)
+class PendingFit:
+    """The inputs have been read, and the long work is still to do. A work directory may spare it."""
+
+    train: Callable[[], Fit]
+    facts: Callable[[], dict[str, Any]]  # that the model depends on
+    targets: list[Excerpt] = field(default_factory=list)
+    again: Callable[[list[Excerpt]], Fit] | None = None
+
+
+def prepare(recipe: Recipe, inputs: Inputs, executor: Executor) -> PendingFit:
     if inputs.labelled:
-        return _fit_to_labels(recipe, inputs, runner, flattening)
-    check_inputs(recipe, inputs)
-    files = inputs.files()
-    targets, general, avoid = _read_texts(recipe, inputs)
-
-    def fit_to(targets: list[Excerpt]) -> Fit:
-        return fit_excerpts(recipe, targets, inputs.pool, runner, general, inputs.shares, avoid)
-
-    def train() -> Fit:
-        fitted = fit_to(targets)
-        check_pairs(inputs)
-        return fitted
-
-    facts = functools.partial(facts_of, recipe, inputs, targets, general, avoid)
-    found = saved_or_trained(train, facts, recipe, inputs, runner, flattening)
-    return replace(found, files=files, targets=found.targets or targets, again=fit_to)
-
-
-def _read_texts(recipe: Recipe, inputs: Inputs) -> tuple[list[Excerpt], Excerpt | None, Excerpt | None]:
-    targets = [within_bounds(Excerpt.read(corpus, "target", recipe.seed), recipe) for corpus in inputs.targets]
+        return _prepare_for_labels(recipe, inputs, executor)
+    _check_inputs(recipe, inputs)
+    # With --each they are read one by one, and only their models are kept.
+    targets = [] if inputs.names else [_read_target(corpus, recipe) for corpus in inputs.targets]
     general = Excerpt.read(inputs.general, "general text", recipe.seed) if inputs.general else None
     avoid = Excerpt.read(inputs.avoid, unwanted.ROLE, recipe.seed) if inputs.avoid else None
-    return targets, general, avoid
+    background = Background(inputs.pool, general, avoid)
+
+    def fit_to(targets: list[Excerpt]) -> Fit:
+        return fit_targets(recipe, targets, background, executor, inputs.shares)
+
+    def train() -> Fit:
+        fitted = _fit_each(recipe, inputs, background, executor) if inputs.names else fit_to(targets)
+        _check_pairs(inputs)
+        return fitted
+
+    def facts() -> dict[str, Any]:
+        if not inputs.names:
+            return _facts(recipe, inputs, targets, background)
+        each = (target for _, target in _named_targets(inputs, recipe))
+        return _facts(recipe, inputs, each, background) | {"--each": inputs.names}
+
+    return PendingFit(train, facts, targets, None if inputs.names else fit_to)
 
 
-def _read_facts(recipe: Recipe, inputs: Inputs) -> dict[str, Any]:
-    if inputs.labelled:
-        return {"--labelled": Labelled.read(inputs.labelled, inputs.label_field, recipe).digest()}
-    return facts_of(recipe, inputs, *_read_texts(recipe, inputs))
+def _read_target(corpus: Corpus, recipe: Recipe) -> Excerpt:
+    return within_bounds(Excerpt.read(corpus, "target", recipe.seed), recipe)
 
 
-def saved_or_trained(
-    train: Callable[[], Fit],
-    facts: Callable[[], dict[str, Any]],
-    recipe: Recipe,
-    inputs: Inputs,
-    runner: Runner,
-    flattening: Flattening,
-) -> Fit:
-    """Take the model that the work directory has from the same facts, or train one and keep it there."""
-    work_dir = runner.work_dir if inputs.pool else None
-    known = facts() if work_dir else {}
-    saved = work_dir.saved_model(known, lambda: _read_facts(recipe, inputs), recipe.options) if work_dir else None
-    found = Fit(saved) if saved else train()
-    model = found.model.with_reading_of(inputs.pool or inputs.general or inputs.labelled)
-    if work_dir and not saved:
-        work_dir.save_model(known, model.remembering(flattening))
-    return replace(found, model=model)
+def _named_targets(inputs: Inputs, recipe: Recipe) -> Iterator[tuple[str, Excerpt]]:
+    for name, corpus in zip(inputs.names, inputs.targets):
+        with about(name):
+            target = _read_target(corpus, recipe)
+        yield name, target
 
 
-def _fit_to_labels(recipe: Recipe, inputs: Inputs, runner: Runner, flattening: Flattening) -> Fit:
+def _prepare_for_labels(recipe: Recipe, inputs: Inputs, executor: Executor) -> PendingFit:
     assert inputs.labelled
     recipe = replace(recipe, method=DEFAULT_METHOD) if recipe.method == "labelled" else recipe  # of a loaded model
     if recipe.method != DEFAULT_METHOD or recipe.rerank or recipe.teacher:
         raise UsageError("--labelled has a model of its own; leave out --method, --rerank and --teacher")
-    files, pool = inputs.files(), inputs.pool
+    pool = inputs.pool
     labelled = Labelled.read(inputs.labelled, inputs.label_field, recipe)
 
     def train() -> Fit:
         sample = None
         if pool:
-            sample = Excerpt.read(pool, "pool", recipe.seed, sample_limits(recipe.methods()[0], None, None), runner)
+            sample = Excerpt.read(pool, "pool", recipe.seed, sample_limits(recipe.methods()[0], None, None), executor)
             warn_of_mistakes([], sample, pool, recipe.methods()[0])
-        return Fit(fit_labelled(recipe, labelled, sample, runner.workers))
+        return Fit(fit_labelled(recipe, labelled, sample, executor.workers))
 
     def facts() -> dict[str, Any]:
-        return facts_of(recipe, inputs, [], None, None) | {"--labelled": labelled.digest()}
+        return _facts(recipe, inputs, [], Background(pool)) | {"--labelled": labelled.digest()}
 
-    return replace(saved_or_trained(train, facts, recipe, inputs, runner, flattening), files=files)
+    return PendingFit(train, facts)
 
 
-def check_inputs(recipe: Recipe, inputs: Inputs) -> None:
+def _check_inputs(recipe: Recipe, inputs: Inputs) -> None:
     if not inputs.targets and any(method.needs_target for method in recipe.methods()):
         raise UsageError("give a --target, or a --model that `selector fit` made")
     if recipe.teacher and inputs.general:
@@ -155,17 +157,15 @@ def check_inputs(recipe: Recipe, inputs: Inputs) -> None:
         raise UsageError("give a --pool, or pipe one in")
 
 
-def check_pairs(inputs: Inputs) -> None:
-    """Once the inputs have been read, check that those with pairs have the same languages."""
+def _check_pairs(inputs: Inputs) -> None:
+    """Check that the inputs with pairs have the same languages."""
     corpora = filter(None, [*inputs.targets, inputs.pool, inputs.general, inputs.avoid])
     check_same_languages([format for corpus in corpora if has_pairs(corpus) for format in corpus.formats[:1]])
 
 
-def facts_of(
-    recipe: Recipe, inputs: Inputs, targets: Iterable[Excerpt], general: Excerpt | None, avoid: Excerpt | None
-) -> dict[str, Any]:
-    """Return what a work directory's model depends on."""
+def _facts(recipe: Recipe, inputs: Inputs, targets: Iterable[Excerpt], background: Background) -> dict[str, Any]:
     assert inputs.pool
+    general, avoid = background.general, background.avoid
     marks = [(target.digest(), len(target)) for target in targets]
     facts: dict[str, Any] = {
         "the target": [digest for digest, _ in marks],
@@ -178,20 +178,51 @@ def facts_of(
     return facts
 
 
-def fit_excerpts(
+def _fit_each(recipe: Recipe, inputs: Inputs, background: Background, executor: Executor) -> Fit:
+    """Fit a model for each target, as a run with that target alone would."""
+    at_once = min(executor.workers, len(inputs.targets), FITS_AT_ONCE) if recipe.is_self_contained else 1
+    threads_of_one = Threads(-(-executor.workers // at_once))
+
+    @functools.lru_cache(maxsize=2)
+    def sample(pool: Corpus, limits: Limits) -> Excerpt:
+        """All targets have the same sample, but for those so large that they need a larger one."""
+        return Excerpt.read(pool, "pool", recipe.seed, limits, executor)
+
+    def jobs() -> Iterator[tuple[str, Excerpt, Excerpt | None]]:
+        for name, target in _named_targets(inputs, recipe):
+            limits = sample_limits(recipe.methods()[0], without_repeats(target), recipe.sample_size)
+            yield name, target, sample(inputs.pool, limits) if inputs.pool else None
+
+    def own(excerpt: Excerpt | None) -> Excerpt | None:
+        """What is worked out from a text stays with it, and a tokeniser that is trained for each would pile up."""
+        return excerpt.take(np.arange(len(excerpt))) if excerpt and not recipe.is_self_contained else excerpt
+
+    def fit_one(name: str, target: Excerpt, sampled: Excerpt | None) -> Model:
+        its_own = Background(inputs.pool, own(background.general), own(background.avoid), own(sampled))
+        with about(name):
+            return fit_targets(recipe, [target], its_own, threads_of_one).model
+
+    models = []
+    # A fit that ends must not lift the limit that another still counts on.
+    with _rounding_alike(recipe), progress("fitting", len(inputs.names), "") as advance:
+        for model in Threads(at_once).map(fit_one, jobs()):
+            models.append(model.with_reading_of(inputs.pool or inputs.general))
+            advance(1)
+    return Fit(Model.blank(models[0].settings | {"each": inputs.names}, Panel(models, inputs.names)))
+
+
+def fit_targets(
     recipe: Recipe,
     targets: list[Excerpt],
-    pool: Corpus | None,
-    runner: Runner,
-    general: Excerpt | None = None,
+    background: Background,
+    executor: Executor,
     shares: Sequence[float] | None = None,
-    avoid: Excerpt | None = None,
-    sample: Excerpt | None = None,
 ) -> Fit:
-    """Fit a model to targets that are already in memory, as the pool's `sample` may be."""
+    """Fit a model to targets that are already in memory."""
+    pool, general, avoid, sample = background.pool, background.general, background.avoid, background.sample
     targets = [without_repeats(target) for target in targets]
     limits = sample_limits(recipe.methods()[0], max(targets, key=len, default=None), recipe.sample_size)
-    sample = sample or (Excerpt.read(pool, "pool", recipe.seed, limits, runner) if pool else general)
+    sample = sample or (Excerpt.read(pool, "pool", recipe.seed, limits, executor) if pool else general)
     assert sample
     if avoid:
         unwanted.check_sides(avoid, sample, pool)
@@ -204,29 +235,29 @@ def fit_excerpts(
     avoid = avoid and unwanted.prepared(avoid, targets, sample)
     warn_of_mistakes(targets, sample, pool, recipe.methods()[0])
 
-    candidates = _for_teacher(recipe, pool, runner, len(sample.sides))
+    candidates = _for_teacher(recipe, pool, executor, len(sample.sides))
 
     models = []
     for target in list[Excerpt | None](targets) or [None]:
-        with rounding_alike(recipe):
-            one = _fit_one(recipe, target, sample, general, avoid, candidates, runner.workers)
+        with _rounding_alike(recipe):
+            one = _fit_one(recipe, target, sample, general, avoid, candidates, executor.workers)
         models.append(one.model)
     model = mix_targets(models, list(map(float, shares)), sample) if shares and len(models) > 1 else models[0]
     return Fit(model, targets=targets, trained=one.trained)
 
 
-def _for_teacher(recipe: Recipe, pool: Corpus | None, runner: Runner, languages: int) -> Excerpt | None:
+def _for_teacher(recipe: Recipe, pool: Corpus | None, executor: Executor, languages: int) -> Excerpt | None:
     """Draw the records among which a teacher's are chosen. Few are wanted, so it takes many."""
     method = recipe.methods()[0]
     if not (pool and isinstance(method, Taught)):
         return None
     records = max(CANDIDATES_PER_LESSON * method.budget, method.sample_size)
     limits = Limits(records, max(WHOLE_BYTES, BYTES_PER_LESSON * method.budget))
-    candidates = Excerpt.read(pool, "pool", recipe.seed, limits, runner)
+    candidates = Excerpt.read(pool, "pool", recipe.seed, limits, executor)
     return replace(candidates, sides=candidates.sides[:languages])
 
 
-def rounding_alike(recipe: Recipe) -> contextlib.AbstractContextManager[object]:
+def _rounding_alike(recipe: Recipe) -> contextlib.AbstractContextManager[object]:
     """Keep BLAS on one thread. That limit is the whole process's, so a fit alone needs it as fits side by side do."""
     return threadpool_limits(1, "blas") if recipe.is_self_contained else contextlib.nullcontext()
 

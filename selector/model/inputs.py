@@ -1,22 +1,61 @@
-"""The corpora that a fit reads."""
+"""The corpora that a fit reads and, with --each, what its targets are called."""
 
-import functools
+import contextlib
+import logging
 import os
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
-from selector.amounts import read_fraction
 from selector.corpus.corpus import Corpus, Data, input_files
 from selector.corpus.pairing import partner_files, partners
-from selector.corpus.passages import as_for_fitting
-from selector.errors import UsageError, flag
-from selector.files.urls import without_secrets
-from selector.keywords import Options
+from selector.corpus.side import Part, Side, as_paths, name_of_paths
+from selector.errors import SelectorError, UsageError, flag
+from selector.files.compression import without_codec
+from selector.files.paths import find_sources, partitions_of
+from selector.files.sources import STDIN, Source
+from selector.files.urls import is_remote, without_secrets
+from selector.keywords import Options, pick, read_fraction
 from selector.model.languages import has_pair_field
-from selector.model.targets import each_target
+from selector.progress import log
 
-SIDES = ("target", "target_pair")
 NOT_WITH_LABELS = ("target", "target_pair", "general", "general_pair", "avoid", "share", "each", "model", "use_scores")
+
+
+@dataclass(frozen=True)
+class InputChoices:
+    """The options that say what a fit reads, or what takes its place."""
+
+    target: Any = None
+    target_pair: Any = None
+    general: Any = None
+    general_pair: Any = None
+    avoid: Any = None
+    share: Sequence[float | str] | None = None
+    each: bool | None = None
+    model: Any = None
+    use_scores: Any = None
+    labelled: Any = None
+    label_field: str | int | None = None
+    passages: Any = None
+
+    def __post_init__(self) -> None:
+        for role in ("target", "general"):
+            if self.first_of(f"{role}_pair") and not self.first_of(role):
+                raise UsageError(f"each {flag(role)}-pair needs {flag(role)}")
+        if self.labelled is not None and (other := self.first_of(*NOT_WITH_LABELS)):
+            raise UsageError(f"--labelled takes the place of a target, and cannot be combined with {flag(other)}")
+        if self.labelled is None and self.label_field is not None:
+            raise UsageError("--label-field needs --labelled")
+        if self.avoid is not None and (self.first_of("model", "use_scores") or self.target is None):
+            raise UsageError("--avoid is an option of the fit: it needs a --target, and no --model or --use-scores")
+        if self.each and self.model is None and (other := self.first_of("share", "use_scores")):
+            raise UsageError(f"--each and {flag(other)} cannot be combined")
+
+    def first_of(self, *names: str) -> str | None:
+        """Return the first of these options that is given."""
+        return next((name for name in names if getattr(self, name) is not None), None)
 
 
 @dataclass(frozen=True)
@@ -32,41 +71,32 @@ class Inputs:
 
     @classmethod
     def open(cls, options: Options, pool: Corpus | None) -> "Inputs":
-        for role in ("target", "general"):
-            if f"{role}_pair" in options and options.get(role) is None:
-                raise UsageError(f"each {flag(role)}-pair needs {flag(role)}")
-        if "labelled" in options:
-            return cls._of_labels(options, pool)
-        if "label_field" in options:
-            raise UsageError("--label-field needs --labelled")
-        general = _general(options) if "general" in options else None
-        shares = list(map(read_fraction, options["share"])) if "share" in options else None
-        if "avoid" in options and ("model" in options or "use_scores" in options or options.get("target") is None):
-            raise UsageError("--avoid is an option of the fit: it needs a --target, and no --model or --use-scores")
-        avoid = _like_target(options["avoid"], options, alone=False) if "avoid" in options else None
-        cut = functools.partial(as_for_fitting, options=options)
-        each = _each(options) if "each" in options and "model" not in options else {}
-        targets = list(map(cut, each.values() or _targets(options, shares)))
-        return cls(targets, shares, general and cut(general), pool, avoid and cut(avoid), list(each))
+        given = InputChoices(**pick(options, InputChoices))
+        if given.labelled is not None:
+            return cls._of_labels(given, options, pool)
+        general = None if given.general is None else _general(given, options).as_for_fitting(options)
+        shares = None if given.share is None else list(map(read_fraction, given.share))
+        avoid = None if given.avoid is None else _like_target(given.avoid, options, alone=False).as_for_fitting(options)
+        each = _each(given, options) if given.each and given.model is None else {}
+        targets = [target.as_for_fitting(options) for target in each.values() or _targets(given, options, shares)]
+        return cls(targets, shares, general, pool, avoid, list(each))
 
     @classmethod
-    def _of_labels(cls, options: Options, pool: Corpus | None) -> "Inputs":
-        for other in NOT_WITH_LABELS:
-            if options.get(other) is not None:
-                raise UsageError(f"--labelled takes the place of a target, and cannot be combined with {flag(other)}")
-        if "passages" in options and not pool:
+    def _of_labels(cls, given: InputChoices, options: Options, pool: Corpus | None) -> "Inputs":
+        if given.passages is not None and not pool:
             raise UsageError(
                 "--passages cuts the pool's records, and not labelled ones; give a --pool, or leave it out"
             )
-        labelled = Corpus.of_target(options["labelled"], {**options, "pair_field": None})
-        return cls([], None, None, pool, labelled=labelled, label_field=str(options.get("label_field", "label")))
+        labelled = Corpus.of_target(given.labelled, {**options, "pair_field": None})
+        label_field = "label" if given.label_field is None else str(given.label_field)
+        return cls([], None, None, pool, labelled=labelled, label_field=label_field)
 
     def files(self, *others: Corpus) -> list[os.stat_result]:
         return input_files([*self.targets, self.general, self.avoid, self.labelled, self.pool, *others])
 
 
-def _targets(options: Options, shares: list[float] | None) -> list[Corpus]:
-    target, pair = options.get("target"), options.get("target_pair")
+def _targets(given: InputChoices, options: Options, shares: list[float] | None) -> list[Corpus]:
+    target, pair = given.target, given.target_pair
     if shares is None:
         return [] if target is None else [_like_target(target, options, pair)]
     pairs = pair or [None] * len(shares)
@@ -80,18 +110,16 @@ def _targets(options: Options, shares: list[float] | None) -> list[Corpus]:
     return [_like_target(each, options, its_pair, alone=False) for each, its_pair in zip(target, pairs)]
 
 
-def _each(options: Options) -> dict[str, Corpus]:
-    for other in ("share", "use_scores"):
-        if other in options:
-            raise UsageError(f"--each and {flag(other)} cannot be combined")
-    targets = each_target(options.get("target"))
-    if "target_pair" not in options:
+def _each(given: InputChoices, options: Options) -> dict[str, Corpus]:
+    targets = each_target(given.target)
+    if given.target_pair is None:
         return {name: _like_target(data, options) for name, data in targets.items()}
-    pairs = each_target(options["target_pair"])
+    pairs = each_target(given.target_pair)
     if len(pairs) != len(targets):
         raise UsageError("with --each, give one --target-pair for each --target")
     listed = list(pairs.values())
-    are_listed = all(isinstance(options[role], list | tuple) and len(options[role]) == len(pairs) for role in SIDES)
+    sides = given.target, given.target_pair
+    are_listed = all(isinstance(side, list | tuple) and len(side) == len(pairs) for side in sides)
     order = partners(list(targets), list(pairs), are_listed) or range(len(listed))
     return {name: _like_target(data, options, listed[own]) for (name, data), own in zip(targets.items(), order)}
 
@@ -100,10 +128,8 @@ def _like_target(data: Data | Corpus, options: Options, pair: Data | None = None
     return _in_its_languages(lambda reading: Corpus.of_target(data, reading, pair, alone), options)
 
 
-def _general(options: Options) -> Corpus:
-    return _in_its_languages(
-        lambda reading: Corpus.of(options["general"], reading, options.get("general_pair")), options
-    )
+def _general(given: InputChoices, options: Options) -> Corpus:
+    return _in_its_languages(lambda reading: Corpus.of(given.general, reading, given.general_pair), options)
 
 
 def _in_its_languages(open_with: Callable[[Options], Corpus], options: Options) -> Corpus:
@@ -115,10 +141,74 @@ def _in_its_languages(open_with: Callable[[Options], Corpus], options: Options) 
         return open_with(options)
     if not single.sources:  # texts in memory have one field
         return single
+    # A pipe cannot be opened anew.
+    paired = single.changed({"pair_field": options["pair_field"]}) if single.is_one_shot else open_with(options)
+    return paired if paired is not single and has_pair_field(paired) else single
 
-    def paired() -> Corpus:
-        """A pipe cannot be opened anew."""
-        return single.changed({"pair_field": options["pair_field"]}) if single.is_one_shot else open_with(options)
 
-    probe = paired()
-    return paired() if probe is not single and has_pair_field(probe) else single
+def each_target(data: Any) -> dict[str, Any]:
+    """Return the targets by name. A folder or glob gives one for each file, but a dictionary's entries stay whole."""
+    if isinstance(data, Mapping):
+        targets = {str(name): each for name, each in data.items()}
+    else:
+        listed = [data] if isinstance(data, str | os.PathLike) else data
+        if not isinstance(listed, list | tuple):
+            raise UsageError("--each needs a --target: a folder, a list of targets, or a dictionary of them by name")
+        entries = [each for entry in listed for each in _files_of(entry)]
+        targets = dict(zip(_names([_path_of(each, number) for number, each in enumerate(entries, 1)]), entries))
+    if not targets:
+        raise UsageError("--each needs at least one target")
+    return targets
+
+
+def _files_of(entry: Any) -> list[Any]:
+    if not isinstance(entry, str | os.PathLike) or os.fspath(entry) == STDIN:
+        return [entry]
+    sources = find_sources([entry])  # their names may lack a host or a password, so they are not opened anew
+    return [Side(name_of_paths([source.name]), [_whole(source)]) for source in sources]
+
+
+def _whole(source: Source) -> Part:
+    return Part(0, source, partitions=partitions_of([source.name])[0])
+
+
+def _path_of(entry: Any, number: int) -> str:
+    paths = [source.name for source in entry.sources] if isinstance(entry, Corpus | Side) else as_paths(entry)
+    if len(paths) != 1 or os.fspath(paths[0]) == STDIN:
+        return f"target-{number}"
+    path = without_secrets(os.fspath(paths[0]))
+    return path.partition("?")[0] if is_remote(path) else os.path.abspath(path)
+
+
+def _names(paths: list[str]) -> list[str]:
+    """The files' names without suffixes. Where those clash their folders are added, and failing that their numbers."""
+    stems = [os.path.splitext(without_codec(path))[0] for path in paths]
+    short = [os.path.basename(stem) for stem in stems]
+    shared = os.path.commonprefix(stems).rfind("/") + 1
+    for names in (short, [stem[shared:].strip("/").replace("/", "-") for stem in stems]):
+        if len(set(names)) == len(names):
+            return names
+    return [f"{number}-{name}" for number, name in enumerate(short, 1)]
+
+
+@contextlib.contextmanager
+def about(name: str | None) -> Iterator[None]:
+    """Say which target this thread's warnings and errors are about, if it has a name."""
+    if name is None:
+        yield
+        return
+    thread = threading.get_ident()
+
+    def named(record: logging.LogRecord) -> bool:
+        if threading.get_ident() == thread and record.levelno >= logging.WARNING:
+            record.msg, record.args = f"for {name}: {record.getMessage()}", ()
+        return True
+
+    log.addFilter(named)
+    try:
+        yield
+    except SelectorError as error:
+        error.args = (f"for {name}: {error}",)
+        raise
+    finally:
+        log.removeFilter(named)

@@ -19,7 +19,7 @@ from selector.model.cross_fit import CrossFitted
 from selector.model.evidence import Scored
 from selector.model.model import Model
 from selector.model.ranker import Ranker
-from selector.model.recipe import Recipe
+from selector.model.settings import Recipe
 from selector.model.teaching import Regression, rank_correlation
 from selector.model.training import TARGET_TOKENS_KEPT
 from selector.progress import log

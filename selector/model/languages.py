@@ -12,12 +12,12 @@ from selector.errors import DataError, SelectorError, UsageError
 from selector.files.signatures import kind_named
 from selector.model.model import Model
 from selector.progress import log
-from selector.scan.piece import FIRST_LANGUAGE_ONLY
 from selector.text.counting import distinct
 from selector.text.table import Table
 from selector.text.text import Text
 from selector.text.tokens import END, Tokens
 
+FIRST_LANGUAGE_ONLY = "first language only"  # the kind of notice that a pool gets once its sides have been checked
 TELLING = 3  # a word belongs to a side in which it is so many times as frequent as in the other
 DOUBTFUL, EVIDENT = 0.05, 0.25  # by how much of a text the second side's words may outnumber the first's
 LANGUAGE_FIELD = re.compile(r"(?:.*\.)?([a-z]{2})(?:[-_].*)?")  # en, en-US, translation.en
@@ -26,15 +26,13 @@ SWAP = "swap --pool and --pool-pair, or name that language with --field and the 
 
 
 def has_pairs(corpus: Corpus) -> bool:
-    """Whether the corpus, as far as it has been read, has two languages."""
-    return len(corpus.sides) == 2 or any(len(format.sides) == 2 for format in corpus.formats)
+    return len(corpus.sides) == 2 or (_may_have_pairs(corpus) and any(len(each.sides) == 2 for each in corpus.formats))
 
 
 def has_pair_field(corpus: Corpus) -> bool:
-    """Whether any of the first records has both fields. The corpus is only for this, since it loses its warnings."""
-    corpus.reading.warned["skip"] = ""
+    """Whether any of the first records has both fields."""
     try:
-        batch = next(corpus.batches(None, again=True), None)
+        batch = next(corpus.quiet().batches(None, again=True), None)
     except SelectorError:
         return False
     if not batch or batch.chunks[0].format.sides[0] == batch.chunks[0].format.sides[-1]:
@@ -111,15 +109,15 @@ def _say_which_is_scored(pool: Corpus) -> None:
         log.info(message)
 
 
-def _may_have_pairs(pool: Corpus) -> bool:
-    """Judge without reading, since a look at a pipe means copying it to disk."""
-    if has_pairs(pool) or pool.reading.pair_field is not None:
+def _may_have_pairs(corpus: Corpus) -> bool:
+    """Judge without reading, since a look at a pipe means copying it to disk. Only TMX has pairs unasked."""
+    reading = corpus.reading
+    if len(corpus.sides) == 2 or reading.pair_field is not None or reading.format == "tmx":
         return True
-    if pool.formats:
-        return False
-    if pool.reading.format:
-        return pool.reading.format == "tmx"
-    return pool.is_files and any(kind_named(source.name) in (None, "tmx") for source in pool.sources[:1])
+    kinds = [kind_named(source.name) for source in corpus.sources[:1] if corpus.is_files or source.size is not None]
+    if reading.format:
+        return reading.for_target and kinds == ["tmx"]
+    return kinds in (["tmx"], [None])
 
 
 def _lead_of_second(words: Tokens, pairs: list[Text]) -> float:

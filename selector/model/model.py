@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from selector.corpus.corpus import Corpus
-from selector.corpus.passages import Documents
 from selector.errors import UsageError
 from selector.keywords import Options
 from selector.methods.base import Scorer
@@ -141,12 +140,12 @@ class Model:
         names = ["field", "pair_field"][: self.ranker.languages if self.ranker else 1]
         sides = corpus.reading.sides
         if len(names) > max(len(sides), len(corpus.sides)):  # a TMX file implies them
-            sides = next((format.sides for format in corpus.first_formats()), sides)
+            sides = next((format.sides for format in corpus.formats), sides)
         noted: dict[str, Any] = {name: side if len(side) > 1 else side[0] for name, side in zip(names, sides)}
         if noted == {"field": "text"}:
             noted = {}
-        if isinstance(corpus, Documents):
-            noted["passages"] = corpus.passage_tokens
+        if corpus.passages:
+            noted["passages"] = corpus.passages.tokens
         return replace(self, settings=self.settings | noted)
 
     def fields_unless(self, options: Options) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import numpy as np
 from selector.corpus.excerpt import Excerpt
 from selector.corpus.sampling import without_last_breaks
 from selector.formats.strings import Strings
-from selector.model.recipe import Recipe
+from selector.model.settings import Recipe
 from selector.native import chain_arrays
 from selector.progress import log
 from selector.text.counting import distinct

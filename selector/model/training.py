@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from selector.corpus.excerpt import Excerpt, sample_limits
+from selector.corpus.excerpt import Excerpt
 from selector.errors import DataError, UsageError
 from selector.files.outputs import Outputs
 from selector.methods.base import Method, Scorer
@@ -17,6 +17,7 @@ from selector.model.evidence import Calibration, Scored
 from selector.model.model import MIXTURE_RANGE, MIXTURE_SAMPLE, Mixture, Model
 from selector.model.ranker import SUNK_TO, Avoider, Ranker, sink
 from selector.model.reranking import Reranker, best_share
+from selector.model.settings import sample_limits
 from selector.model.teaching import Taught
 from selector.model.unwanted import FittedContrast
 from selector.model.weights import Trial

@@ -7,24 +7,23 @@ from typing import IO, Any
 import numpy as np
 
 from selector.corpus.batch import Batch
-from selector.corpus.origins import Origins
 from selector.files.spool import Spool
 from selector.formats.fields import as_json
-from selector.pipeline.run import Run
-from selector.scan.ledger import Cause
-from selector.scan.piece import with_places
-from selector.scan.rows import Rows, in_pool_order
+from selector.pipeline.records import Origins
+from selector.pipeline.run import PoolRun
+from selector.scan.counts import Cause
+from selector.scan.rows import Rows, in_pool_order, with_places
 from selector.scan.stages import RecordFilter, Records
 from selector.text.tokens import WORDS
 
 SHOWN_BYTES = 200  # of each record's text
 
 
-def write_dropped(run: Run, file: IO[bytes]) -> None:
-    causes, origins = list(run.tally.ledger.dropped), Origins(run.pool)
-    rows = (_alike(block, number) for number, own in enumerate(run.tally.ledger.dropped.values()) for block in own)
-    describe = functools.partial(_described, causes, run.tally.filters)
-    described = run.runner.derive(in_pool_order(_with_matches_placed(rows, run, origins)), run.pool, describe)
+def write_dropped(run: PoolRun, file: IO[bytes]) -> None:
+    causes, origins = list(run.counts.dropped), Origins(run.pool)
+    rows = (_alike(block, number) for number, own in enumerate(run.counts.dropped.values()) for block in own)
+    describe = functools.partial(_described, causes, run.plan.record_filters)
+    described = run.scan.derive(in_pool_order(_with_matches_placed(rows, run, origins)), describe)
     for block in described:
         for entry, described_as in zip(_entries(block, causes, origins), block["details"]):
             file.write(as_json(entry | described_as).encode(errors="backslashreplace") + b"\n")
@@ -43,14 +42,14 @@ def _alike(block: Rows, cause: int) -> Rows:
     )
 
 
-def _with_matches_placed(blocks: Iterable[Rows], run: Run, origins: Origins) -> Iterator[Rows]:
+def _with_matches_placed(blocks: Iterable[Rows], run: PoolRun, origins: Origins) -> Iterator[Rows]:
     """Look up the file and line of each record for whose sake another was dropped. The rows come in no order."""
     waiting = Spool[Rows]()
     for block in blocks:
         has_match = block["matched"] >= 0
         yield block.where(~has_match)
         waiting.append(_swapped(block.where(has_match)))
-    for block in run.runner.derive(in_pool_order(waiting), run.pool, _placed):
+    for block in run.scan.derive(in_pool_order(waiting), _placed):
         lines = origins.lines(block["matched_file"], block["first_byte"], block["line"])
         yield _swapped(block.plus(matched_line=lines).without("line", "first_byte", "start", "end"))
 

@@ -9,7 +9,7 @@ from typing import Any, TypeGuard
 
 import numpy as np
 
-from selector.corpus.corpus import Corpus
+from selector.corpus.corpus import Corpus, FormatsSeen
 from selector.corpus.side import Part
 from selector.errors import UsageError
 from selector.files.compression import codec_named
@@ -22,14 +22,14 @@ from selector.files.spool import Spool
 from selector.files.urls import is_remote
 from selector.formats.chunk import Format
 from selector.formats.json_documents import JsonUnderKey
-from selector.pipeline.annotations import Annotations
-from selector.pipeline.records import WITHOUT_FIELDS, write_records
+from selector.pipeline.records import Annotations, write_records
 from selector.scan.budget import tokens_of
-from selector.scan.piece import revisit, with_records
-from selector.scan.rows import Rows, split_at
-from selector.scan.runner import Runner
+from selector.scan.counts import READ, Entry
+from selector.scan.rows import Rows, matched, split_at, with_records
+from selector.scan.scan import Scan
 from selector.strategies.order import Order
 from selector.summary import as_json
+from selector.threads import Threads
 
 
 def is_folder(output: object) -> TypeGuard[str | os.PathLike[str]]:
@@ -61,23 +61,18 @@ class Folder:
         self._card = outputs.open(self._folder.path_of(CARD))
         self._reserved = [outputs.reserve(self._folder.path_of(name)) for name in self.names]
 
-    def write(
-        self,
-        rows: Iterable[Rows],
-        sizes: list[int],
-        runner: Runner,
-        order: Order,
-        annotate: Annotations | None,
-        summary: Any,
-    ) -> None:
-        """`rows` come file by file, and `sizes` are the files' numbers of records."""
+    def write(self, rows: Iterable[Rows], scan: Scan, order: Order, annotate: Annotations | None, summary: Any) -> None:
+        """`rows` come file by file."""
+        files = self._pool.by_file()
+        sizes = [scan.counts.records[Entry(file, READ)] for file in range(len(files))]
         starts, groups = np.cumsum([0, *sizes]).tolist(), split_at(rows, range(len(sizes)), "file")
+        executor = scan.resources.for_reading(self._pool, files)
         if is_remote(self._folder.path):  # a cluster cannot see the temporary space in which the shards wait
-            runner = Runner(runner.workers)
+            executor = Threads(scan.resources.workers)
 
         def jobs() -> Iterator[tuple[Corpus, _Job]]:
             group = next(groups, None)
-            for file, part in enumerate(self._pool.by_file()):
+            for file, part in enumerate(files):
                 own: Spool[Rows] = Spool()
                 if group and group[0] == file:
                     own, group = Spool(group[1]), next(groups, None)
@@ -87,12 +82,12 @@ class Folder:
         shards = [
             {"name": name, "source": source.name, "source_records": size, **written}
             for written, name, source, size in zip(
-                runner.map(_write_shard, jobs()), self.names, self._pool.sources, sizes
+                self._pool.map(executor, _write_shard, jobs()), self.names, self._pool.sources, sizes
             )
         ]
         others = sorted(self._folder.written.keys() - {*self.names, SHARDS})
         self._manifest.write(as_json({"version": 1, **summary, "shards": shards, "files": others}).encode() + b"\n")
-        self._card.write(_card(shards, self._pool.formats).encode(errors="backslashreplace") + b"\n")
+        self._card.write(_card(shards, scan.formats.first).encode(errors="backslashreplace") + b"\n")
 
 
 def _card(shards: list[dict[str, Any]], formats: list[Format]) -> str:
@@ -108,10 +103,7 @@ def _card(shards: list[dict[str, Any]], formats: list[Format]) -> str:
 def _name_for(part: Part, pool: Corpus, annotate: Annotations | None) -> str:
     """Return the file's own name or, if its format cannot take annotations, one for JSON Lines."""
     name = part.source.name
-    if not annotate or kind_named(name) == "jsonl":
-        return name
-    kind = part.format(pool.reading).kind
-    if kind not in WITHOUT_FIELDS and (kind != "text" or annotate.are_optional):
+    if not annotate or kind_named(name) == "jsonl" or not annotate.need_json(part.format(pool.reading).kind):
         return name
     stem, packing = os.path.splitext(name) if codec_named(name) else (name, "")
     return f"{stem}.jsonl{packing}"
@@ -126,9 +118,16 @@ def _shard_names(sources: list[str]) -> list[str]:
 
 
 def _write_shard(file: Corpus, job: _Job) -> dict[str, int]:
-    found = revisit(job.order.undone(job.rows), file, start=job.start)
-    blocks = (with_records(*both) for both in found)
+    seen = FormatsSeen(file)
+
+    def blocks() -> Iterator[Rows]:
+        batches = file.batches(None, whole_records=True)
+        for rows, batch in matched(job.order.undone(job.rows), batches, file.name, job.start):
+            seen.add(batch.formats, to_write=True)
+            yield with_records(rows, batch)
+        file.check_unchanged()
+
     with open_reserved(job.reserved, job.name) as output:
-        write_records(job.order.applied(blocks), file, 0, output, job.annotate)
+        write_records(job.order.applied(blocks()), seen, 0, output, job.annotate)
     tokens = sum(int(tokens_of(block).sum()) for block in job.rows)
     return {"records": sum(map(len, job.rows)), "tokens": tokens, "bytes": os.path.getsize(job.reserved)}

@@ -11,14 +11,10 @@ from selector.errors import UsageError
 from selector.filters import FILTERS
 from selector.filters.length import LengthLimits
 from selector.filters.test_sets import TestSets
-from selector.indexes.scores import IndexScores
-from selector.indexes.store import Index
 from selector.keywords import CORPUS, Options, declared
-from selector.model.model import Model
 from selector.options import SelectOptions
-from selector.pipeline.sources import ModelScores, SavedScores, ScoreSource
 from selector.scan.budget import Budget
-from selector.scan.stages import Filter, Needs
+from selector.scan.stages import Filter, Needs, RecordFilter
 from selector.strategies import STRATEGIES
 from selector.strategies.base import Strategy, check_apart
 from selector.strategies.order import Order
@@ -29,13 +25,13 @@ from selector.strategies.top import Top
 
 @dataclass(frozen=True)
 class Plan:
-    source: ScoreSource = field(default_factory=ModelScores)
     filters: list[Filter] = field(default_factory=list)
     strategy: Strategy = field(default_factory=Top)
     budget: Budget = Budget(threshold=-np.inf)  # which keeps every record
     order: str | None = None
     lists_dropped: bool = False
     warns_if_short: bool = True  # of the budget
+    saved_scores: Any = None  # a file or an array, in place of the model's
 
     @classmethod
     def asked(cls, options: Options) -> "Plan":
@@ -43,26 +39,39 @@ class Plan:
         strategies = [pkgutil.resolve_name(home).asked(options) for home in STRATEGIES]
         check_apart(options, "scale", "use_scores")
         budget = Budget.asked(options)
-        if "use_scores" in options and not budget.given:
+        order, saved_scores = options.get("order"), options.get("use_scores")
+        if saved_scores is not None and not budget.given:
             raise UsageError("--use-scores needs a budget: -k, --fraction, --tokens or --threshold")
-        source = SavedScores(options["use_scores"]) if "use_scores" in options else ModelScores()
-        filters = [pkgutil.resolve_name(home).asked(options) for home in FILTERS]
-        order, lists_dropped = options.get("order"), "dropped" in options
-        return cls(source, list(filter(None, filters)), next(filter(None, strategies)), budget, order, lists_dropped)
+        filters = list(filter(None, (pkgutil.resolve_name(home).asked(options) for home in FILTERS)))
+        strategy = next(filter(None, strategies))
+        return cls(filters, strategy, budget, order, "dropped" in options, saved_scores=saved_scores)
+
+    @property
+    def uses_model(self) -> bool:
+        """Only then are there β, a cut-off, and scores for a shard alone."""
+        return self.saved_scores is None
 
     def shared_among(self, shares: np.ndarray) -> "Plan":
         """Return the plan for a model of several targets."""
-        if not self.budget.is_size or self.strategy.repeats_records or not self.source.uses_model:
+        if not self.budget.is_size or self.strategy.repeats_records or not self.uses_model:
             raise UsageError("--share needs -k, --fraction or --tokens, and takes neither --replace nor --use-scores")
         return replace(self, strategy=Shares(self.strategy, shares))
 
-    def on_index(self, index: Index, model: Model, workers: int) -> "Plan":
-        """Return the plan for a pool whose vectors are stored."""
+    @property
+    def may_search(self) -> bool:
+        """Whether only the best records matter, so that an index need not score them all."""
         keeps_all = self.filters == [LengthLimits.given({})]
-        is_by_turns = isinstance(self.strategy, PerExample)
-        may_search = keeps_all and (self.budget.is_size if is_by_turns else isinstance(self.strategy, Top))
-        source = IndexScores.of(index, model, may_search, workers)
-        return replace(self, source=source, strategy=PerExample(source) if is_by_turns else self.strategy)
+        return keeps_all and (
+            self.budget.is_size if isinstance(self.strategy, PerExample) else isinstance(self.strategy, Top)
+        )
+
+    @property
+    def record_filters(self) -> list[RecordFilter]:
+        return [each for each in self.filters if isinstance(each, RecordFilter)]
+
+    @property
+    def budget_of_scan(self) -> Budget:
+        return Budget() if self.needs.every_record else self.budget
 
     @property
     def needs(self) -> Needs:
@@ -77,7 +86,7 @@ class Plan:
 
     @property
     def decides_as_it_reads(self) -> bool:
-        """Whether most records are ruled out as they come. The rest can then ride along, which spares a second pass."""
+        """Whether most records are ruled out as they come. The rest are then kept, which spares a second pass."""
         return not self.needs.every_record and self.budget.fraction is None
 
     @property
@@ -92,7 +101,7 @@ class Plan:
     def works_on_a_shard(self) -> bool:
         """Whether each record's fate and place are independent of the others."""
         by_threshold = self.budget.threshold is not None and not self.is_by_rank
-        return by_threshold and self.source.uses_model and not self.needs.every_record
+        return by_threshold and self.uses_model and not self.needs.every_record
 
 
 def open_corpora(options: Options, reading: Options) -> dict[str, Any]:

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from selector.corpus.corpus import Corpus
-from selector.corpus.passages import with_passages
-from selector.indexes.pool import IndexedPool
+from selector.indexes.store import IndexedPool
 from selector.keywords import Options, pick
 from selector.model.model import Model
 from selector.options import PassageOptions, PoolOptions, TargetReadingOptions
@@ -82,7 +81,7 @@ class Pools:
         if "index" in of_fit or "index" in options:
             return IndexedPool.open(data, self.defaults | of_fit | pick(options, PoolOptions))
         cutting = self.defaults | of_fit | pick(options, PassageOptions)
-        return with_passages(self._open(data, options), cutting, None if "use_scores" in options else self._passages)
+        return self._open(data, options).with_passages(cutting, None if "use_scores" in options else self._passages)
 
     def _open(self, data: Any, options: Options) -> Corpus:
         told = pick(options, PoolOptions)
@@ -94,7 +93,7 @@ class Pools:
         first, pair = map(self._last.kept, given) if self._last else given
         corpus = Corpus.of(first, merged, pair).changed(told)
         if self._last and self._last.is_of(data):
-            corpus.reading.warned |= self._last.corpus.reading.warned
+            corpus.reading.warned.update(self._last.corpus.reading.warned)
         self._last = Opened(data, merged, corpus)
         return corpus
 

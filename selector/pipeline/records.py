@@ -1,27 +1,138 @@
-"""Write chosen rows' records: in their corpus's own format, or as JSON Lines if the output is named so."""
+"""Write chosen records, with any fields that are added: in their own format, or as JSON Lines if named so."""
 
 import itertools
+import re
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 from typing import IO, Any
 
 import numpy as np
 
-from selector.corpus.corpus import Corpus
-from selector.corpus.origins import Origins
+from selector.corpus.corpus import Corpus, FormatsSeen
+from selector.errors import UsageError
+from selector.files.outputs import Destination
 from selector.files.signatures import KINDS, check_name, format_named, kind_named, name_of, names_a_language
 from selector.formats.chunk import NOTHING, Added, Chunk, Format, Records
-from selector.formats.fields import as_json
+from selector.formats.fields import as_json, plain_name
 from selector.formats.json_lines import JsonLines
+from selector.formats.lines import Lines
 from selector.formats.reading import Reading
 from selector.formats.strings import Strings
 from selector.formats.unicode import decode
-from selector.pipeline.annotations import Annotations
-from selector.scan.piece import RECORD_COLUMNS, with_places
-from selector.scan.rows import Rows
+from selector.scan.rows import RECORD_COLUMNS, Rows, with_places
 
 # Those that cannot take more fields, and those that are converted if the output is named as JSON Lines.
 WITHOUT_FIELDS = [name for name, kind in KINDS.items() if kind.reader and kind.takes != "file"]
 CONVERTED = [name for name in KINDS if name not in ("text", "jsonl")]
+TYPES: dict[str, type] = {
+    "score": np.float32,
+    "weight": np.float32,
+    "file": str,
+    "line": np.int64,
+    "target": str,
+    "start": np.int64,
+    "end": np.int64,
+}
+
+
+class Origins:
+    """The file and the line that a record came from.
+
+    A piece that starts within a file numbers its lines from there, so the lines before it are counted on demand.
+    """
+
+    def __init__(self, corpus: Corpus) -> None:
+        self._corpus = corpus
+        self._parts = {part.file: part for part in corpus.sides[0].parts}
+        self._counted: dict[int, dict[int, int]] = {}  # for each file, the lines before some of its bytes
+
+    def names(self, files: np.ndarray) -> np.ndarray:
+        names = [self._parts[file].source.name if self._parts else self._corpus.name for file in files.tolist()]
+        return np.array(names, object)
+
+    def lines(self, files: np.ndarray, first_bytes: np.ndarray, lines: np.ndarray) -> np.ndarray:
+        """Return the numbers within their files of lines that were numbered from these bytes on."""
+        places = zip(files.tolist(), first_bytes.tolist())
+        return lines + np.array([self._lines_before(file, byte) if byte else 0 for file, byte in places], np.int64)
+
+    def _lines_before(self, file: int, byte: int) -> int:
+        counted = self._counted.setdefault(file, {0: 0})
+        if byte not in counted:
+            nearest = max(known for known in counted if known < byte)
+            counted[byte] = counted[nearest] + self._count(file, nearest, byte)
+        return counted[byte]
+
+    def _count(self, file: int, start: int, end: int) -> int:
+        format = self._parts[file].format(self._corpus.reading)
+        assert isinstance(format, Lines)  # no other is read in pieces of lines
+        return format.count_lines(self._parts[file].source, start, end)
+
+
+@dataclass(frozen=True)
+class Annotations:
+    names: dict[str, str]  # of the fields, by what they hold
+    targets: list[str] = field(default_factory=list)  # the names of several
+    are_optional: bool = False  # nobody asked for them, so plain text may go without
+
+    def with_targets(self, targets: list[str]) -> "Annotations":
+        if not targets or "file" not in self.names:
+            return self
+        return Annotations(self.names | {"target": "origin_target"}, targets, self.are_optional)
+
+    def need_json(self, kind: str) -> bool:
+        """Whether records of this format must become JSON Lines to take them."""
+        return kind in WITHOUT_FIELDS or (kind == "text" and not self.are_optional)
+
+    @property
+    def types(self) -> dict[str, type]:
+        return {name: TYPES[role] for role, name in self.names.items()}
+
+    def values(self, block: Rows, origins: Origins) -> dict[str, np.ndarray]:
+        """Return each field's values for these rows, which have their records."""
+        columns = block.columns | (origins_of(block, origins, self.targets) if "file" in self.names else {})
+        return {name: columns[role] for role, name in self.names.items()}
+
+
+@dataclass(frozen=True)
+class WriteChoices:
+    """The options for what is written beside a subset's records, or added to them."""
+
+    output_pair: Destination | None = None
+    weights: Destination | None = None
+    scores: Destination | None = None
+    dropped: Destination | None = None
+    annotate: bool = False
+    origin: bool = False
+    score_field: str | None = None
+    weight_field: str | None = None
+
+    def annotations(self, pool: Corpus) -> Annotations | None:
+        names = {}
+        if self.annotate:
+            given = {"score": self.score_field, "weight": self.weight_field}
+            names = {role: role if name is None else name for role, name in given.items()}
+            checked_names(*names.values())
+        elif self.score_field is not None or self.weight_field is not None:
+            raise UsageError("--score-field and --weight-field need --annotate")
+        if self.origin or pool.is_of_passages:
+            roles = ["file", "line", *(["start", "end"] if pool.is_of_passages else [])]
+            names |= {role: f"origin_{role}" for role in roles}
+        return Annotations(names, are_optional=not (self.annotate or self.origin)) if names else None
+
+
+def origins_of(block: Rows, origins: Origins, targets: list[str]) -> dict[str, np.ndarray]:
+    """Return the `file` and `line` of rows that have their records and, if there are several targets, the `target`."""
+    lines = origins.lines(block["file"], block["first_byte"], block["line"])
+    found = {"file": origins.names(block["file"]), "line": lines}
+    return found | {"target": np.array(targets, object)[block["target"]]} if targets else found
+
+
+def checked_names(score: str, weight: str) -> list[str]:
+    if not all(re.fullmatch(r"(?!origin_)[A-Za-z_][\w-]*", name, re.ASCII) for name in (score, weight)):
+        raise UsageError("--score-field and --weight-field take names of ASCII letters, digits, _ and -, not origin_*")
+    if plain_name(score) == plain_name(weight):
+        raise UsageError("--score-field and --weight-field must differ")
+    return [score, weight]
 
 
 class RecordWriter:
@@ -74,15 +185,15 @@ def _objects(chunk: Chunk) -> list[dict[str, Any]]:
 
 
 def write_records(
-    blocks: Iterable[Rows], corpus: Corpus, side: int, file: IO[bytes], annotate: Annotations | None
+    blocks: Iterable[Rows], seen: FormatsSeen, side: int, file: IO[bytes], annotate: Annotations | None = None
 ) -> None:
-    """To `annotate` them with it, the rows need a `weight`."""
+    """`seen` is of the pass that gives the records. To `annotate` them with it, the rows need a `weight`."""
     rest = iter(blocks)
     first = list(itertools.islice(rest, 1))  # a pipe's format is known once it has been read from
-    formats = corpus.first_formats()
+    formats = seen.to_write()
     if not formats:
         return
-    writer = RecordWriter(formats[side], name_of(file), annotate, Origins(corpus))
+    writer = RecordWriter(formats[side], name_of(file), annotate, Origins(seen.corpus))
     converted = (writer.convert(block[RECORD_COLUMNS[side]], block) for block in itertools.chain(first, rest))
     writer.format.write(converted, file, writer.added)
 

@@ -1,159 +1,254 @@
-"""One use of a model on a pool: its passes, and the count of every record."""
+"""One use of a model on a pool: its scans, and what each target makes of them."""
 
 import functools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from selector.corpus.all_fields import AllFields
 from selector.corpus.batch import Batch
 from selector.corpus.corpus import Corpus
 from selector.corpus.excerpt import Excerpt, Limits
-from selector.corpus.passages import Documents, as_kind
 from selector.errors import DataError, UsageError
-from selector.indexes.pool import IndexedPool
+from selector.files.spool import Spool
+from selector.indexes.scores import IndexScan, IndexScores
+from selector.indexes.store import IndexedPool
 from selector.model.evidence import Cutoff
+from selector.model.inputs import about
 from selector.model.languages import check_model_on
-from selector.model.model import ONE_TARGET, Model
-from selector.model.ranker import BestPassage, Ranking
+from selector.model.model import ONE_TARGET, Mixture, Model
+from selector.model.ranker import OWN_COLUMNS, BestPassage, Joint, Ranking
 from selector.model.reranking import Reranker
-from selector.model.weights import Scale
-from selector.pipeline.engine import Engine
+from selector.model.weights import Scale, Standing
+from selector.pipeline.later_filters import after_pool_filters
 from selector.pipeline.plan import Plan
-from selector.scan.budget import Budget, eligible
-from selector.scan.candidates import Supply, cut
-from selector.scan.counts import Findings, Tally
-from selector.scan.piece import Scan
+from selector.pipeline.state import Engine
+from selector.scan.budget import Budget
+from selector.scan.candidates import cut
+from selector.scan.counts import MIN_COPY_TOKENS, Counts
+from selector.scan.piece import ScanPlan
 from selector.scan.rows import Rows
-from selector.scan.stages import CandidateFilter, PoolFilter, RecordFilter
+from selector.scan.scan import SavedScoresScan, Scan
 from selector.strategies.base import Context
+from selector.strategies.per_example import PerExample
+from selector.text.counting import distinct
+from selector.text.table import Table
 from selector.text.text import Text
 from selector.text.tokens import Rules
 
 
-class Run:
-    serves_each = is_one_of_many = False  # with --each: the joint run, and its parts
+class Weighed(NamedTuple):
+    scales: list[Scale]  # one for each target
+    weights: Iterator[np.ndarray]
+
+
+class PoolRun:
+    """With --each it has several `targets`, which share one scan, and its scores and weights have a column for each."""
+
+    scan: Scan  # the latest
 
     def __init__(self, engine: Engine, pool: Corpus, plan: Plan) -> None:
-        if engine.each and not self.serves_each:
-            raise UsageError(ONE_TARGET)
+        if engine.each and not plan.uses_model:
+            raise UsageError("--each cannot be combined with --use-scores, which has one score for each record")
         if engine.running.shard and (engine.recipe.shortlist or not plan.works_on_a_shard):
             raise UsageError(
                 "a --shard can be cut only by --threshold; `selector score` the shards into one --work-dir, "
                 "and then select without --shard"
             )
-        self.engine = engine
-        uses_model = plan.source.uses_model
-        if type(pool) is Documents and not uses_model:
+        if pool.passages and pool.passages.keeps_documents and not plan.uses_model:
             raise UsageError("--use-scores has one score for each document, so leave out --passages and --keep")
-        self.model = engine.model if uses_model or engine.fit else Model.blank({"method": "saved scores"})
-        self.runner = engine.runner(pool)
-        if uses_model:
+        self.engine, self._executor = engine, engine.executor(pool)
+        self.model = engine.model if plan.uses_model or engine.fit else Model.blank({"method": "saved scores"})
+        if plan.uses_model:
             check_model_on(pool, self.model)
-        if self.runner.work_dir and uses_model:
-            self.runner.work_dir.expect(pool, self.model.ranker)
+            if work_dir := engine.running.work_dir_of(pool):
+                work_dir.expect(pool, self.model.ranker)
         self.pool = engine.running.own_part(pool)
-        if isinstance(pool, IndexedPool):
-            self.runner.know(pool, pool.layout())
-            plan = plan.on_index(pool.index, self.model, self.runner.workers)
-        self.plan = replace(plan, filters=[each.prepared(self._sample) for each in plan.filters])
-        record_filters = [each for each in self.plan.filters if isinstance(each, RecordFilter)]
-        self.tally = Tally.of([part.target_words for part in self.model.parts], record_filters, plan.lists_dropped)
-        self.find_shortlist()
 
-    def find_shortlist(self) -> None:
-        if isinstance(self.model.ranker, Reranker) and self.plan.source.uses_model:
-            self.model = self._with_shortlist(self.model.ranker)
+        self._index_scores = None
+        if isinstance(pool, IndexedPool):
+            self._index_scores = IndexScores.of(pool.index, self.model, plan.may_search, engine.running.workers)
+            if isinstance(plan.strategy, PerExample):
+                plan = replace(plan, strategy=PerExample(self._index_scores))
+        self.plan = replace(plan, filters=[each.prepared(self._sample) for each in plan.filters])
+
+        self.counts = Counts(plan.lists_dropped)
+        if engine.each:
+            self.targets = [
+                TargetRun(self, model, Counts(), name) for model, name in zip(self.model.parts, engine.each)
+            ]
+        else:
+            self.targets = [TargetRun(self, self.model, self.counts)]
 
     def _sample(self, records: int, nbytes: int, all_fields: bool = False) -> list[Text]:
         """Sample the whole pool, so that all of its shards are judged alike."""
-        pool = as_kind(AllFields, self.pool.whole) if all_fields else self.pool.whole
-        return Excerpt.read(pool, "pool", self.engine.recipe.seed, Limits(records, nbytes), self.runner).sides
+        pool = self.pool.whole.replaced(passages=None, all_fields=True) if all_fields else self.pool.whole
+        return Excerpt.read(pool, "pool", self.engine.recipe.seed, Limits(records, nbytes), self._executor).sides
+
+    @property
+    def target(self) -> "TargetRun":
+        """For what cannot serve several."""
+        if self.engine.each:
+            raise UsageError(ONE_TARGET)
+        return self.targets[0]
+
+    def for_records(self, ranker: Ranking | None) -> Ranking | None:
+        """Return what scores the pool's records, which may be documents where the ranker's are passages."""
+        passages = self.pool.passages
+        return BestPassage(ranker, passages.tokens) if ranker and passages and passages.keeps_documents else ranker
+
+    def scan_plan(self, budgets: Sequence[Budget]) -> ScanPlan:
+        """Without budgets, every record is scored and none is filtered."""
+        rankers = [self.for_records(target.model.ranker) for target in self.targets]
+        ranker = Joint(list(filter(None, rankers))) if self.engine.each else rankers[0]
+        if not budgets:
+            return ScanPlan(ranker)
+        each = [_hashes_of(target.model) for target in self.targets if target.name is not None]
+        copies = [_hashes_of(self.model), *each]
+        return ScanPlan(ranker, self.plan.needs, budgets, self.plan.record_filters, copies, self.plan.lists_dropped)
+
+    def start_scan(self, plan: ScanPlan) -> Scan:
+        common = self.pool, plan, self.engine.running, self.counts
+        if self._index_scores:
+            self.scan = IndexScan(self._index_scores, *common)
+        else:
+            self.scan = Scan(*common) if self.plan.uses_model else SavedScoresScan(self.plan.saved_scores, *common)
+        return self.scan
+
+    def every_record(self) -> Iterator[Rows]:
+        return self.start_scan(self.scan_plan([])).rows()
+
+    def own_columns(self, block: Rows, number: int) -> dict[str, np.ndarray]:
+        """With --each, return one target's columns, under the names that they have in a run alone."""
+        numbered = {name: f"{name}{number}" for name in OWN_COLUMNS if self.engine.each}
+        return {name: block[own] for name, own in numbered.items() if own in block.columns}
+
+    def side_by_side(self, columns: Sequence[np.ndarray]) -> np.ndarray:
+        """Return the targets' numbers as users get them."""
+        return np.column_stack(columns) if self.engine.each else columns[0]
+
+    def joined(self, blocks: Iterable[np.ndarray]) -> np.ndarray:
+        """Return all of such numbers as one array."""
+        return np.concatenate([self.side_by_side([np.empty(0, np.float32)] * len(self.targets)), *blocks])
+
+    def scores_in(self, block: Rows) -> np.ndarray:
+        return self.side_by_side([columns["score"] for columns in self._columns(block)])
+
+    def _columns(self, block: Rows) -> list[dict[str, np.ndarray]]:
+        return [block.columns | self.own_columns(block, number) for number in range(len(self.targets))]
+
+    def weigh(self, rows: Iterable[Rows], scale_on: str) -> Weighed:
+        """On the scale of the "sample", weights come as the rows do. On that of the "records", all are read first."""
+        standings: Iterable[Sequence[Standing]] = (
+            [target.model.standing_in(columns) for target, columns in zip(self.targets, self._columns(block))]
+            for block in rows
+        )
+        spools = [Spool[Standing]() for _ in self.targets]
+        if scale_on != "sample":
+            for each in standings:
+                for spool, standing in zip(spools, each):
+                    spool.append(standing)
+            standings = zip(*spools)
+        scales = []
+        for target, spool in zip(self.targets, spools):
+            with about(target.name):
+                scales.append(target.model.scale(self.engine.flattening, None if scale_on == "sample" else spool))
+        weights = ([scale.weights(own) for scale, own in zip(scales, each)] for each in standings)
+        return Weighed(scales, map(self.side_by_side, weights))
+
+    def facts(self, of_targets: Sequence[dict[str, Any]]) -> dict[str, Any]:
+        """Return the run's part of a summary, given what else there is to say of each target."""
+        if not self.engine.each:
+            return self.target.facts() | of_targets[0]
+        each = [{"target": target.name, **own} for target, own in zip(self.targets, of_targets)]
+        return self.model.facts() | {"pool": dict(self.counts.totals), "each": each}
+
+
+class TargetRun:
+    """One target's part of a run. It sees what it would in a run alone."""
+
+    def __init__(self, run: PoolRun, model: Model, counts: Counts, name: str | None = None) -> None:
+        """Only with --each does it have a `name`."""
+        self.run, self.model, self.counts, self.name = run, model, counts, name
+        if isinstance(model.ranker, Reranker) and run.plan.uses_model:
+            self.model = self._with_shortlist(model.ranker)
+
+    def _with_shortlist(self, reranker: Reranker) -> Model:
+        """Find the score at which the shortlist ends, by a pass with the first method alone."""
+        run, size = self.run, self.run.engine.recipe.shortlist
+        plan = Plan(run.plan.filters, budget=Budget(k=size) if size else run.plan.budget.times(2))
+        if not plan.budget.given:
+            return self.model
+        ranker, copies = run.for_records(reranker.first), [_hashes_of(self.model)]
+        first = ScanPlan(ranker, run.plan.needs, [plan.budget_of_scan], plan.record_filters, copies)
+        scan = Scan(run.pool, first, run.engine.running)
+        listed = cut(after_pool_filters(scan.candidates(), plan, scan.counts), plan.budget, scan.counts.population)
+        floor = min((float(block["score"].min()) for block in listed if len(block)), default=reranker.floor)
+        return self.model.with_reranker(replace(reranker, floor=floor))
 
     @functools.cached_property
     def cutoff(self) -> Cutoff | None:
         """The automatic cut-off, if no budget is given."""
-        return None if self.plan.budget.given else self.model.cutoff()
+        return None if self.run.plan.budget.given else self.model.cutoff()
+
+    def settled_plan(self) -> Plan:
+        """Return the plan with what only the model can say: how its parts share, and where its cut-off is."""
+        plan = self.run.plan
+        if isinstance(self.model.ranker, Mixture):
+            return plan.shared_among(self.model.ranker.shares)
+        return replace(plan, budget=Budget(threshold=self.cutoff.threshold)) if self.cutoff else plan
 
     @property
-    def target_names(self) -> list[str]:
-        """Of several targets. A saved model knows only their order."""
+    def part_names(self) -> list[str]:
+        """Of the targets of --share. A saved model knows only their order."""
         numbered = [f"target {number}" for number in range(1, len(self.model.parts) + 1)]
-        return (self.engine.target_names or numbered) if len(numbered) > 1 else []
+        return (self.run.engine.target_names or numbered) if len(numbered) > 1 else []
 
     def facts(self) -> dict[str, Any]:
-        """Return the run's part of a summary. The counts are complete once the rows have been read."""
-        facts = self.model.facts() | {"pool": dict(self.tally.counts)}
+        """The counts are complete once the rows have been read."""
+        facts = self.model.facts() | {"pool": dict(self.counts.totals)}
         return facts | {"cutoff": asdict(self.cutoff)} if self.cutoff else facts
 
-    def for_records(self, ranker: Ranking | None) -> Ranking | None:
-        """Return what scores the pool's records, which may be documents where the ranker's are passages."""
-        return BestPassage(ranker, self.pool.passage_tokens) if ranker and type(self.pool) is Documents else ranker
-
-    def every_record(self) -> Iterator[Rows]:
-        blocks = self.plan.source.every_record(Scan(self.for_records(self.model.ranker)), self.pool, self.runner)
-        return self.tally.reported(map(self.tally.count, blocks), self.pool)
-
-    def candidates(self, plan: Plan, scan: Scan, tally: Tally) -> Iterable[Rows]:
-        """Score the pool and filter it. A row that comes but may not be chosen has a `key` of -inf."""
-        if not plan.needs.every_record:
-            return tally.reported(plan.source.candidates(scan, self.pool, self.runner, tally, plan.budget), self.pool)
-        rows = plan.source.supply(scan, self.pool, self.runner, tally)
-        tally.report(self.pool)
-        for each in plan.filters:
-            if isinstance(each, PoolFilter) and not isinstance(each, CandidateFilter):
-                rows = _kept_by(each, rows, tally)
-        return rows
-
-    def _with_shortlist(self, reranker: Reranker) -> Model:
-        """Find the score at which the shortlist ends, by a pass with the first method alone."""
-        size = self.engine.recipe.shortlist
-        shortlist = Budget(k=size) if size else self.plan.budget.times(2)
-        if not shortlist.given:
-            return self.model
-        tally = replace(self.tally)
-        plan = Plan(filters=self.plan.filters, budget=shortlist)
-        scan = Scan(self.for_records(reranker.first), self.plan.needs)
-        listed = cut(self.candidates(plan, scan, tally), shortlist, tally.population)
-        floor = min((float(block["score"].min()) for block in listed if len(block)), default=reranker.floor)
-        return self.model.with_reranker(replace(reranker, floor=floor))
-
     def context(self, model: Model) -> Context:
-        """Return what a strategy may know of the run's model, or of one of its parts."""
+        """Return what a strategy may know of its model, or of one of the model's parts."""
+        run, flattening = self.run, self.run.engine.flattening
 
         @functools.cache
         def weigher(share: float) -> Callable[[Rows], np.ndarray]:
             light = replace(Model.blank({}), evidence=model.evidence)  # since it goes to the workers
-            return functools.partial(_weights, light, model.scale(self.engine.flattening, drawn=share))
+            return functools.partial(_weights, light, model.scale(flattening, drawn=share))
 
-        scale = functools.cache(lambda: model.scale(self.engine.flattening))
+        scale = functools.cache(lambda: model.scale(flattening))
 
         def least_wanted() -> float:
             try:
-                return model.cutoff().threshold if self.plan.source.uses_model else -np.inf
+                return model.cutoff().threshold if run.plan.uses_model else -np.inf
             except DataError:
                 return -np.inf
 
         def log_ratios(block: Rows) -> np.ndarray:
-            if not self.plan.source.uses_model:
+            if not run.plan.uses_model:
                 return np.zeros(len(block))
             return model.calibration.log_ratio(model.standing_in(block.columns).evidence)
 
         return Context(
-            seed=self.engine.recipe.seed,
+            seed=run.engine.recipe.seed,
             target_words=model.target_words,
             rules=model.rules,
             log_ratios=log_ratios,
             weigher=weigher,
             weights=lambda block: scale().weights(model.standing_in(block.columns)),
             least_wanted=least_wanted,
-            with_words=lambda blocks: self.runner.derive(
-                blocks, self.pool, functools.partial(_with_words, model.rules)
-            ),
+            with_words=lambda blocks: run.scan.derive(blocks, functools.partial(_with_words, model.rules)),
             parts=[self.context(part) for part in model.parts if part is not model],
         )
+
+
+def _hashes_of(model: Model) -> Table:
+    """Return those of its targets' records, to count their copies by."""
+    hashes = [part.target_words.fingerprints()[part.target_words.counts >= MIN_COPY_TOKENS] for part in model.parts]
+    return Table.of_rows(distinct(np.concatenate(hashes)).keys)
 
 
 def _with_words(rules: Rules, block: Rows, batch: Batch) -> Rows:
@@ -162,21 +257,3 @@ def _with_words(rules: Rules, block: Rows, batch: Batch) -> Rows:
 
 def _weights(model: Model, scale: Scale, block: Rows) -> np.ndarray:
     return scale.weights(model.standing_in(block.columns))
-
-
-def _kept_by(pool_filter: PoolFilter, rows: Supply, tally: Tally) -> Supply:
-    judged = rows.judged(pool_filter.judge, pool_filter.grouped_by)
-    tally.drop([], pool_filter.reason)
-    for findings in judged.summaries(functools.partial(_dropped, pool_filter.reason, tally.lists_dropped)):
-        tally.merge(findings, 0)
-    return judged.mapped(_without_dropped)
-
-
-def _dropped(reason: str, lists_dropped: bool, blocks: Iterable[Rows]) -> Findings:
-    tally = Tally.of([], [], lists_dropped)
-    tally.drop(blocks, reason)
-    return tally.findings
-
-
-def _without_dropped(block: Rows) -> Rows:
-    return eligible(block).without("matched")

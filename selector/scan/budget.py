@@ -1,22 +1,21 @@
 """How much to keep, and the exact cut that keeps it."""
 
+import functools
 import math
-import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from selector.amounts import read_count, read_fraction
 from selector.errors import UsageError, check_range
 from selector.files.spool import Spool
 from selector.formats.score_files import LARGEST
-from selector.keywords import Options
+from selector.keywords import Options, read_count, read_fraction
 from selector.scan.rows import Rows, regroup
 
 BINS = 1 << 16
-ROWS_PER_RISE = 8192
+RISES_PER_LIMIT = 16  # a floor is worked out again for each such share of its limit that is seen
 MOST_FRACTION = 1e18  # more draws than any disk holds, and a number that can still be multiplied
 
 
@@ -92,42 +91,42 @@ class Budget:
         """In tokens if the budget is, else in records."""
         return self.tokens or self.k or max(1, round((self.fraction or 1) * population))
 
-    def cut(self, blocks: Iterable[Rows], population: Callable[[], int]) -> Iterator[Rows]:
-        """The rows to keep, in the order given. `population` is asked once all have been read."""
-        if self.threshold is not None:
-            return (at_least(block, self.lowest_key) for block in blocks)
-        return keep_best(blocks, lambda: self.limit(population()), bool(self.tokens), self.fraction is None)
-
     @property
     def lowest_key(self) -> np.float32:
         return np.float32(np.clip(-np.inf if self.threshold is None else self.threshold, -LARGEST, LARGEST))
 
-    def lowest(self, totals: np.ndarray, population: int) -> float:
-        """No key below this can be kept, given the `histogram` of all the rows."""
-        return float(lowest_in(_boundary(totals, self.limit(population))[0]) if self.is_size else self.lowest_key)
+
+class Histogram(NamedTuple):
+    """What rows cost, by the bins of their keys. Only the cells that have any are listed."""
+
+    cells: np.ndarray  # rising, and so best first
+    costs: np.ndarray
+
+    @classmethod
+    def of(cls, block: Rows, by_tokens: bool) -> "Histogram":
+        totals = np.bincount(bins_of(block), costs(block, by_tokens))
+        cells = np.flatnonzero(totals)
+        return cls(cells, totals[cells])
 
 
 class Floor:
-    """The lowest key that a budget can still take. It rises as rows are seen, by any thread."""
+    """The lowest key that a budget can still take. It rises as rows are seen."""
 
     def __init__(self, budget: Budget) -> None:
-        self._budget = Budget() if budget.fraction else budget  # a fraction's size is known only at the end
-        self._totals = np.zeros(BINS)
-        self._waiting: list[Rows] = []
-        self._waiting_rows = 0
-        self._lock = threading.Lock()
-        self.key = self._budget.lowest(self._totals, 0)
+        self.key = float(budget.lowest_key)
+        self._limit = budget.k or budget.tokens or math.inf  # a fraction's size is known only at the end
+        self._unheeded = 0.0
 
-    def see(self, block: Rows) -> None:
-        if not (self._budget.is_size and len(block)):
-            return
-        with self._lock:
-            self._waiting.append(block.only("index", "key", "tokens"))
-            self._waiting_rows += len(block)
-            if self._waiting_rows >= min(ROWS_PER_RISE, 2 * self._budget.limit(0)):
-                self._totals += histogram(Rows.concat(self._waiting), bool(self._budget.tokens))
-                self._waiting, self._waiting_rows = [], 0
-                self.key = self._budget.lowest(self._totals, 0)
+    @functools.cached_property
+    def totals(self) -> np.ndarray:
+        """Made when first needed, since every piece of a pool has its own floors."""
+        return np.zeros(BINS)
+
+    def see(self, histogram: Histogram) -> None:
+        self.totals[histogram.cells] += histogram.costs
+        self._unheeded += histogram.costs.sum()
+        if self._unheeded * RISES_PER_LIMIT >= self._limit:
+            self.key, self._unheeded = float(lowest_in(_boundary(self.totals, self._limit)[0])), 0
 
 
 def at_least(block: Rows, lowest: float | np.float32) -> Rows:
@@ -136,10 +135,6 @@ def at_least(block: Rows, lowest: float | np.float32) -> Rows:
 
 def eligible(block: Rows) -> Rows:
     return at_least(block, -LARGEST)
-
-
-def histogram(block: Rows, by_tokens: bool) -> np.ndarray:
-    return np.bincount(bins_of(block), costs(block, by_tokens), BINS)
 
 
 def bins_of(block: Rows) -> np.ndarray:
@@ -156,21 +151,17 @@ def tokens_of(block: Rows) -> np.ndarray:
     return block.columns.get("counted", block["tokens"])
 
 
-def keep_best(blocks: Iterable[Rows], limit: Callable[[], int], by_tokens: bool, prune: bool) -> Iterator[Rows]:
+def keep_best(blocks: Iterable[Rows], limit: Limit) -> Iterator[Rows]:
     """The longest start of the ranking that fits the limit; ties go to the earlier row, and -inf is never kept.
 
-    Two histograms, over the high and the low half of the keys' bits, find the last key without sorting. If the limit
-    is known at the start (`prune`), rows that the first histogram has already ruled out are dropped as they come.
+    Two histograms, over the high and the low half of the keys' bits, find the last key without sorting. Rows that the
+    first has already ruled out are dropped as they come.
     """
-
-    spool: Spool[Rows] = Spool()
-    coarse, lowest = np.zeros(BINS), -LARGEST
-    for block in regroup(at_least(block, lowest) for block in blocks):
+    spool, floor, by_tokens = Spool[Rows](), Floor(Budget(k=max(limit.amount, 1))), limit.by_tokens
+    for block in regroup(at_least(block, floor.key) for block in blocks):
         spool.append(block)
-        coarse += histogram(block, by_tokens)
-        if prune:
-            lowest = lowest_in(_boundary(coarse, limit())[0])
-    high, left = _boundary(coarse, limit())
+        floor.see(Histogram.of(block, by_tokens))
+    high, left = _boundary(floor.totals, limit.amount)
 
     fine = np.zeros(BINS)
     for block in spool:
@@ -203,3 +194,49 @@ def _boundary(histogram: np.ndarray, limit: float) -> tuple[int, float]:
     totals = np.cumsum(histogram)
     boundary = int(np.searchsorted(totals, limit, side="right"))
     return boundary, limit - (totals[boundary - 1] if boundary else 0)
+
+
+@dataclass(frozen=True)
+class Quotas:
+    """What may be spent on each of the sorted `labels` in the rows' `group`, or without labels on all rows.
+
+    Histograms of parts of the rows tell how far down the ranking each quota reaches. Their cells are a quota's number
+    times `BINS`, plus a key's bin.
+    """
+
+    amounts: np.ndarray
+    by_tokens: bool
+    labels: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, limit: Limit) -> "Quotas":
+        return cls(np.array([limit.amount], float), limit.by_tokens)
+
+    def histogram(self, blocks: Iterable[Rows]) -> Histogram:
+        return self.merged(Histogram(self._cells(block), costs(block, self.by_tokens)) for block in blocks)
+
+    def merged(self, histograms: Iterable[Histogram]) -> Histogram:
+        """Add them up as far as the cell in which each quota runs out. More rows can only move that cell up."""
+        whole = Histogram(np.empty(0, np.int64), np.empty(0))
+        for each in histograms:
+            cells, members = np.unique(np.append(whole.cells, each.cells), return_inverse=True)
+            totals = np.bincount(members, np.append(whole.costs, each.costs), len(cells))
+            before, numbers = np.cumsum(totals) - totals, cells // BINS
+            is_reached = before - before[np.searchsorted(numbers, numbers)] <= self.amounts[numbers]
+            whole = Histogram(cells[is_reached], totals[is_reached])
+        return whole
+
+    def last_cells(self, whole: Histogram) -> np.ndarray:
+        """Return the last cell that each quota reaches, given the merged histogram of all the rows."""
+        last = np.full(len(self.amounts), -1)
+        np.maximum.at(last, whole.cells // BINS, whole.cells)
+        return last
+
+    def up_to(self, last_cells: np.ndarray, blocks: Iterable[Rows]) -> Iterator[Rows]:
+        for block in blocks:
+            cells = self._cells(block)
+            yield block.where(cells <= last_cells[cells // BINS])
+
+    def _cells(self, block: Rows) -> np.ndarray:
+        numbers = 0 if self.labels is None else np.searchsorted(self.labels, block["group"])
+        return numbers * BINS + bins_of(block).astype(np.int64)

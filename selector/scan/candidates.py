@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from selector.files.spool import Spool
-from selector.scan.budget import Budget, Limit, at_least, costs, eligible, keep_best
-from selector.scan.quotas import Quotas
+from selector.scan.budget import Budget, Limit, Quotas, at_least, costs, eligible, keep_best
 from selector.scan.rows import Rows, regroup
 
 Summary = TypeVar("Summary")
@@ -17,7 +16,7 @@ Judge = Callable[[Spool[Rows]], Iterable[Rows]]
 
 
 class Supply:
-    """Rows in pool order. This class holds them on this machine, and a cluster's runner in parts on its workers.
+    """Rows in pool order. This class holds them on this machine, and a cluster in parts on its workers.
 
     To iterate is to fetch them all, so a stage asks for summaries and then for the best. The functions that it
     passes are pickled, and are given one part at a time.
@@ -63,7 +62,7 @@ class Supply:
 
     def best(self, limit: Limit) -> Iterator[Rows]:
         """Yield the longest start of the ranking that fits the limit, in pool order."""
-        return keep_best(self.within(Quotas.of(limit)), lambda: limit.amount, limit.by_tokens, prune=True)
+        return keep_best(self.within(Quotas.of(limit)), limit)
 
     def passing(self, budget: Budget) -> "Supply":
         """Return the rows that reach the budget's threshold."""
@@ -71,12 +70,13 @@ class Supply:
 
 
 def cut(blocks: Iterable[Rows], budget: Budget, population: Callable[[], int]) -> Iterator[Rows]:
-    """Do as `Budget.cut` does, without fetching all of a supply."""
-    if not isinstance(blocks, Supply):
-        return budget.cut(blocks, population)
-    if budget.threshold is not None:
+    """Yield the rows to keep, in the order given. `population` is asked once all have been read."""
+    if budget.threshold is None:
+        rows = Supply.of(blocks)
+        return rows.best(Limit(budget.limit(population()), bool(budget.tokens)))
+    if isinstance(blocks, Supply):
         return iter(blocks.passing(budget))
-    return blocks.best(Limit(budget.limit(population()), bool(budget.tokens)))
+    return (at_least(block, budget.lowest_key) for block in blocks)
 
 
 @dataclass(frozen=True)

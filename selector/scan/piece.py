@@ -1,97 +1,220 @@
-"""The scan: batches in, scored rows out."""
+"""The one loop over a pool: a piece's batches in, and its rows, likely records, counts and warnings out."""
 
 import functools
+import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from selector.corpus.batch import Batch
 from selector.corpus.corpus import Corpus
 from selector.errors import DataError
-from selector.formats.chunk import Chunk
+from selector.formats import lines
+from selector.formats.chunk import Chunk, Format
 from selector.formats.strings import Strings
-from selector.model.ranker import Ranking
-from selector.native import chain_arrays
-from selector.scan.budget import Budget
-from selector.scan.rows import Rows
-from selector.scan.stages import Needs, Records
+from selector.model.languages import FIRST_LANGUAGE_ONLY
+from selector.model.ranker import Joint, Ranking
+from selector.scan.budget import Budget, Floor, Histogram
+from selector.scan.counts import COPIES, Cause, Counts
+from selector.scan.rows import Rows, concat_column, matched, record_hashes
+from selector.scan.saved_rows import Checkpoint, RowStore
+from selector.scan.stages import Needs, RecordFilter, Records
 from selector.text.markup import warn_of_markup
 from selector.text.sweeping import Sweeper
+from selector.text.table import Table
 from selector.text.text import Text, has_tokens
 from selector.text.tokens import WORDS, Rules
+from selector.threads import Map
 
-RECORD_COLUMNS = ("record", "pair")
-FIRST_LANGUAGE_ONLY = "first language only"  # the kind of notice that a pool gets once its sides have been checked
+BUNDLED_BATCHES = 256
 
 
 @dataclass(frozen=True)
-class Scan:
-    """What to do with each batch."""
+class ScanPlan:
+    """What to do with every piece. With several targets the ranker is a `Joint`, and each has its own column."""
 
-    ranker: Ranking | None  # without one, records with tokens score 0
+    ranker: Ranking | None = None  # without one, records with tokens score 0
     needs: Needs = Needs()
-    with_records: bool = False
-    likely: Budget | None = None  # a guess at the records that will be fetched, which a runner may put aside
+    budgets: Sequence[Budget] = ()  # one for each target. Without any, rows are only counted
+    filters: Sequence[RecordFilter] = ()
+    copies: Sequence[Table] = ()  # the hashes of all the targets' records; with several, then those of each
+    lists_dropped: bool = False
+    keeps_records: bool = False  # those above a floor
+    guesses: Sequence[Budget] = ()  # at those records, to set the floors by where the budgets cannot rule out any row
+    store: RowStore | None = None  # of the ranker's rows
+    result_bytes: int = 0  # results are joined to this size
 
-    def __call__(self, batch: Batch) -> Rows:
-        return self.of_all([batch])
+    def keys(self, rows: Rows) -> list[np.ndarray]:
+        """Return what each target ranks the rows by."""
+        if isinstance(self.ranker, Joint):
+            return [rows[f"score{number}"] for number in range(len(self.budgets))]
+        return [rows["key"]]
 
-    def of_all(self, batches: list[Batch], least_exact: float = -np.inf) -> Rows:
-        """Score batches that are laid out alike as one. Scores below `least_exact` may come out too high, up to it."""
-        rules = self.ranker.rules if self.ranker else WORDS
-        languages = zip(*(batch.languages() for batch in batches))
-        sweeping = None if self.needs.words else self.ranker
-        sweepers = [sweeping.sweeper(language, least_exact) if sweeping else None for language in range(2)]
-        sides = [_joined_text(parts, rules, sweeper) for parts, sweeper in zip(languages, sweepers)]
-        rows = self._rows(batches, sides, least_exact)
-        if len(batches) == 1 or not self.has_extras:
-            return self.with_extras(rows, Records(batches[0], rules, sides))
-        own = np.split(np.arange(len(rows)), np.cumsum([len(batch) for batch in batches[:-1]]))
-        each = (self.with_extras(rows.take(some), Records(batch, rules)) for some, batch in zip(own, batches))
-        return Rows.concat(list(each))
+    def least_exact(self, floors: list[float]) -> list[float]:
+        """Nobody looks at a score below its floor, unless it is saved or listed as that of a dropped record."""
+        if not floors or self.guesses or self.store or (self.lists_dropped and self.filters):
+            return [-np.inf] * (len(self.ranker.rankings) if isinstance(self.ranker, Joint) else 1)
+        return floors
 
-    def _rows(self, batches: list[Batch], sides: list[Text], least_exact: float) -> Rows:
-        hashes = [side.fingerprints for side in sides]
-        return Rows(
-            index=np.concatenate([batch.indices for batch in batches]),
-            file=np.concatenate([np.full(len(batch), batch.file, np.int32) for batch in batches]),
-            skipped=np.concatenate([batch.skipped() for batch in batches]),
-            tokens=sides[0].counts.astype(np.int32),
-            first_hash=hashes[0],
-            hash=functools.reduce(chain_arrays, hashes),
-            **self._scores(sides, least_exact),
-        )
 
-    def _scores(self, sides: list[Text], least_exact: float) -> dict[str, np.ndarray]:
-        if self.ranker:
-            return self.ranker.columns_from(sides, least_exact)
-        return {"score": np.where(has_tokens(sides), np.float32(0), np.float32(-np.inf))}
+@dataclass(frozen=True)
+class PieceResult:
+    """What some more of a piece has given. Records are numbered from the piece's start."""
+
+    rows: list[Rows] = field(default_factory=list)
+    records: list[Batch] = field(default_factory=list)
+    counts: Counts = field(default_factory=Counts)
+    histograms: list[list[Histogram]] = field(default_factory=list)  # to raise the floors by: one for each target
+    formats: list[list[Format]] = field(default_factory=list)
+    warnings: dict[str, str] = field(default_factory=dict)
+    position: int = 0  # the bytes of the piece that have been read
 
     @property
-    def has_extras(self) -> bool:
-        return bool(self.with_records or self.needs.columns)
+    def nbytes(self) -> int:
+        return sum(block.nbytes for block in self.rows) + sum(batch.nbytes for batch in self.records)
 
-    def with_extras(self, rows: Rows, records: Records) -> Rows:
-        """Add what is wanted beyond the scores, which are all that a work directory keeps."""
-        if self.needs.columns:
-            rows = rows.plus(**{name: column(records) for name, column in self.needs.columns.items()})
-            bad = records.batch.skipped()  # a column may have found more
-            rows = rows.plus(
-                skipped=rows["skipped"] | bad, score=np.where(bad, -np.inf, rows["score"]), tokens=rows["tokens"] * ~bad
-            )
-        return with_records(rows, records.batch) if self.with_records else rows
 
-    def checking(self, batches: Iterator[Batch], pool: Corpus) -> Iterator[Batch]:
-        """Look at the first batch on its way, since a saved model has not seen this pool."""
-        for batch in batches:
-            if self.ranker and batch.indices[0] == 0:
-                sides = batch.texts()
-                warn_of_markup(pool.reading, sides)
-                is_unchecked = pool.is_one_shot and FIRST_LANGUAGE_ONLY not in pool.reading.warned
-                if is_unchecked and len(sides) > self.ranker.languages:
-                    raise DataError(f"{pool.name} has pairs but the model has one language; add --format tmx")
-            yield batch
+class Floors:
+    """For each target, the lowest key that its budget can still take."""
+
+    def __init__(self, plan: ScanPlan) -> None:
+        self._each = list(map(Floor, plan.guesses or plan.budgets))
+        self.keys = [floor.key for floor in self._each]  # it stays one list, so that threads see it rise
+
+    def see(self, result: PieceResult) -> None:
+        for histograms in result.histograms:
+            for number, histogram in enumerate(histograms):
+                self._each[number].see(histogram)
+                self.keys[number] = self._each[number].key
+
+
+def scan_piece(plan: ScanPlan, piece: Corpus, floors: list[float], map: Map = map) -> Iterator[PieceResult]:
+    """Score, count and filter a piece's records. It changes nothing shared; see `Executor.run` for the `map`.
+
+    The `floors` are those of the pieces before it. Its own rows may raise them further.
+    """
+    piece, own_floors, advances = piece.quiet(), Floors(plan), list[int]()
+    checkpoint = Checkpoint(plan.store, piece) if plan.store else None
+
+    def work(step: _Step) -> _Done:
+        return _done(step, plan, [max(both) for both in zip(floors, own_floors.keys)])
+
+    def in_order(steps: Iterator[_Done]) -> Iterator[PieceResult]:
+        waiting, nbytes = [], 0
+        for done in steps:
+            if checkpoint and done.to_save:
+                checkpoint.add(done.to_save)
+            own_floors.see(done.result)
+            waiting.append(done.result)
+            nbytes += done.result.nbytes
+            if nbytes >= plan.result_bytes:
+                yield _joined(waiting, piece, sum(advances))
+                waiting, nbytes = [], 0
+        if checkpoint:
+            checkpoint.finish()
+        yield _joined(waiting, piece, piece.size or 0)
+
+    return in_order(map(work, _steps(plan, piece, checkpoint, advances.append)))
+
+
+class _Step(NamedTuple):
+    batches: list[Batch]
+    saved: Rows | None = None  # their rows, if those need not be scored
+
+
+class _Done(NamedTuple):
+    result: PieceResult
+    to_save: Rows | None
+
+    @property
+    def nbytes(self) -> int:
+        return self.result.nbytes + (self.to_save.nbytes if self.to_save else 0)
+
+
+def _steps(
+    plan: ScanPlan, piece: Corpus, checkpoint: Checkpoint | None, advance: Callable[[int], object]
+) -> Iterator[_Step]:
+    """Only scores are saved, so any filter can be applied later, by reading the piece again."""
+    read = functools.partial(piece.batches, None, whole_records=plan.needs.all_fields or plan.keeps_records)
+    batches = read(advance=advance)
+    if checkpoint:
+        if plan.needs.columns:
+            yield from (_Step([batch], rows) for rows, batch in matched(checkpoint.restore(), read(), piece.name))
+        else:
+            yield from (_Step([], rows) for rows in checkpoint.restore())
+        batches = checkpoint.unsaved(batches)
+    elif plan.ranker and piece.is_start:
+        batches = _with_first_checked(batches, piece, plan.ranker)
+    yield from map(_Step, _bundled(batches) if piece.is_files else ([batch] for batch in batches))
+
+
+def _with_first_checked(batches: Iterator[Batch], piece: Corpus, ranker: Ranking) -> Iterator[Batch]:
+    """Look at the pool's first batch on its way, since a saved model has not seen this pool."""
+    for batch in itertools.islice(batches, 1):
+        sides = batch.texts()
+        warn_of_markup(piece.reading, sides)
+        if piece.is_one_shot and FIRST_LANGUAGE_ONLY not in piece.reading.warned and len(sides) > ranker.languages:
+            raise DataError(f"{piece.name} has pairs but the model has one language; add --format tmx")
+        yield batch
+    yield from batches
+
+
+def _bundled(batches: Iterable[Batch]) -> Iterator[list[Batch]]:
+    """Put the batches of small files together, since scoring has a fixed cost for each call."""
+    bundle, nbytes = list[Batch](), 0
+    for batch in batches:
+        if bundle and not bundle[-1].is_laid_out_as(batch):
+            yield bundle
+            bundle, nbytes = [], 0
+        bundle.append(batch)
+        nbytes += batch.nbytes
+        if nbytes >= lines.CHUNK_BYTES // 2 or len(bundle) == BUNDLED_BATCHES:
+            yield bundle
+            bundle, nbytes = [], 0
+    if bundle:
+        yield bundle
+
+
+def _done(step: _Step, plan: ScanPlan, floors: list[float]) -> _Done:
+    rules = plan.ranker.rules if plan.ranker else WORDS
+    rows, sides = (step.saved, []) if step.saved else _scored(step.batches, plan, rules, plan.least_exact(floors))
+    to_save = rows if plan.store and not step.saved else None
+    if plan.needs.columns and len(step.batches) == 1:
+        rows = with_columns(plan.needs, rows, Records(step.batches[0], rules, sides))
+    elif plan.needs.columns:
+        ends = np.cumsum([len(batch) for batch in step.batches])
+        own = (rows.take(np.arange(end - len(batch), end)) for batch, end in zip(step.batches, ends))
+        records = (Records(batch, rules) for batch in step.batches)
+        rows = Rows.concat([with_columns(plan.needs, *both) for both in zip(own, records)])
+    return _Done(sifted(rows, step.batches, plan, floors), to_save)
+
+
+def _scored(batches: list[Batch], plan: ScanPlan, rules: Rules, least_exact: list[float]) -> tuple[Rows, list[Text]]:
+    """Score batches that are laid out alike as one. Scores below `least_exact` may come out too high, up to it."""
+    ranker, languages = plan.ranker, zip(*(batch.languages() for batch in batches))
+    sides = []
+    for language, parts in enumerate(languages):
+        sweeper = ranker.sweeper(language, least_exact[0]) if ranker and not plan.needs.words else None
+        sides.append(_joined_text(parts, rules, sweeper))
+
+    if isinstance(ranker, Joint):
+        scores = ranker.columns_above(sides, least_exact)
+    elif ranker:
+        scores = ranker.columns_from(sides, least_exact[0])
+    else:
+        scores = {"score": np.where(has_tokens(sides), np.float32(0), np.float32(-np.inf))}
+    rows = Rows(
+        index=np.concatenate([batch.indices for batch in batches]),
+        file=np.concatenate([np.full(len(batch), batch.file, np.int32) for batch in batches]),
+        skipped=np.concatenate([batch.skipped() for batch in batches]),
+        tokens=sides[0].counts.astype(np.int32),
+        first_hash=sides[0].fingerprints,
+        hash=record_hashes(sides),
+        **scores,
+    )
+    return rows, sides
 
 
 def _joined_text(parts: Sequence[tuple[Chunk, list[str]]], rules: Rules, sweeper: Sweeper | None) -> Text:
@@ -103,44 +226,81 @@ def _joined_text(parts: Sequence[tuple[Chunk, list[str]]], rules: Rules, sweeper
     return text
 
 
-def with_records(rows: Rows, batch: Batch) -> Rows:
-    return with_places(rows, batch).plus(**{name: chunk.records for name, chunk in zip(RECORD_COLUMNS, batch.chunks)})
+def with_columns(needs: Needs, rows: Rows, records: Records) -> Rows:
+    rows = rows.plus(**{name: column(records) for name, column in needs.columns.items()})
+    bad = records.batch.skipped()  # a column may have found more
+    return rows.plus(
+        skipped=rows["skipped"] | bad, score=np.where(bad, -np.inf, rows["score"]), tokens=rows["tokens"] * ~bad
+    )
 
 
-def with_places(rows: Rows, batch: Batch) -> Rows:
-    return rows.plus(**batch.chunks[0].places())
+def sifted(rows: Rows, batches: list[Batch], plan: ScanPlan, floors: list[float]) -> PieceResult:
+    """Count the rows, filter them, and pick those that reach a floor. The batches hold their records, if any."""
+    counts, formats = Counts(plan.lists_dropped), [batch.formats for batch in batches]
+    counts.read(rows)
+    if not plan.budgets:
+        return PieceResult([rows], batches if plan.keeps_records else [], counts, formats=formats)
+
+    is_left = _passes_filters(rows, plan, counts)
+    spent = (name for each in plan.filters for name in each.needs.columns)
+    rows = rows.without("skipped", "first_hash", *spent).plus(key=rows["score"])
+    keys = plan.keys(rows)
+    are_above = [is_left & (key >= np.float32(floor)) for key, floor in zip(keys, floors)]
+    is_likely = functools.reduce(np.logical_or, are_above)
+    histograms = [
+        Histogram.of(rows.only("index", "tokens").plus(key=key).where(is_above), bool(budget.tokens))
+        for key, is_above, budget in zip(keys, are_above, plan.guesses or plan.budgets)
+        if budget.k or budget.tokens
+    ]
+    records = []
+    if plan.keeps_records:
+        masks = np.split(is_likely, np.cumsum([len(batch) for batch in batches[:-1]], dtype=int))
+        records = [batch.take(np.flatnonzero(mask)) for batch, mask in zip(batches, masks) if mask.any()]
+    return PieceResult([rows.where(is_left if plan.guesses else is_likely)], records, counts, [histograms], formats)
 
 
-def revisit(
-    blocks: Iterable[Rows],
-    corpus: Corpus,
-    again: bool = False,
-    start: int = 0,
-    to_write: bool = True,
-    advance: Callable[[int], object] | None = None,
-) -> Iterator[tuple[Rows, Batch]]:
-    """Read the corpus once more, and give rows that are in pool order with their records.
-
-    `start` is the `index` of the corpus's first record.
-    """
-    label = "collecting" if to_write else None
-    batches = corpus.batches(label, again=again, whole_records=True, to_write=to_write, advance=advance)
-    yield from matched(blocks, batches, corpus.name, start)
-    for source in corpus.sources:
-        source.check_unchanged()
+def _passes_filters(rows: Rows, plan: ScanPlan, counts: Counts) -> np.ndarray:
+    """The filters judge a record once for all targets. Only their copies are counted apart."""
+    is_left = rows["score"] > -np.inf
+    for number, each in enumerate(plan.filters):
+        for reason, rejected in each.verdicts(rows).items():
+            counts.drop(rows, is_left & rejected, Cause(reason, number))
+            is_left &= ~rejected
+    if plan.copies:
+        hashes = rows["first_hash"][is_left & plan.copies[0].contains(rows["first_hash"])]
+        counts.totals[COPIES] += len(hashes)
+        for number, table in enumerate(plan.copies[1:] if len(hashes) else ()):
+            counts.copies[number] += int(np.count_nonzero(table.contains(hashes)))
+    return is_left
 
 
-def matched(
-    blocks: Iterable[Rows], batches: Iterator[Batch], name: str, start: int = 0
-) -> Iterator[tuple[Rows, Batch]]:
-    """Give rows with their records, which are among the batches. Both are in order."""
-    batch = None
-    for block in blocks:
-        done, indices = 0, block["index"] - start
-        while done < len(block):
-            while not batch or batch.indices[-1] < indices[done]:
-                if not (batch := next(batches, None)):
-                    raise DataError(f"{name} got shorter while it was being read; run again")
-            end = int(np.searchsorted(indices, batch.indices[-1], "right"))
-            yield block.take(np.arange(done, end)), batch.take(np.searchsorted(batch.indices, indices[done:end]))
-            done = end
+def _joined(results: list[PieceResult], piece: Corpus, position: int) -> PieceResult:
+    """Whoever takes the results has a fixed cost for each block of rows or records."""
+    if len(results) == 1:
+        return replace(results[0], warnings=piece.reading.warnings, position=position)
+    counts = Counts()
+    for result in results:
+        counts.merge(result.counts)
+    blocks = [block for result in results for block in result.rows]
+    records = itertools.groupby((batch for result in results for batch in result.records), lambda batch: batch.formats)
+    return PieceResult(
+        [Rows.concat(blocks)] if blocks else [],
+        [_as_one(list(alike)) for _, alike in records],
+        counts,
+        [histograms for result in results for histograms in result.histograms],
+        [formats for formats, _ in itertools.groupby(each for result in results for each in result.formats)],
+        piece.reading.warnings,
+        position,
+    )
+
+
+def _as_one(batches: list[Batch]) -> Batch:
+    chunks = (
+        Chunk(
+            side[0].format,
+            concat_column([each.records for each in side]),
+            np.concatenate([each.lines for each in side]),
+        )
+        for side in zip(*(batch.chunks for batch in batches))
+    )
+    return Batch(tuple(chunks), batches[0].file, np.concatenate([batch.indices for batch in batches]))

@@ -8,7 +8,6 @@ import socket
 import threading
 from collections.abc import Iterator
 from typing import Any
-from unittest import mock
 from urllib.parse import urlsplit
 
 from selector.errors import DataError, UsageError, import_extra
@@ -19,11 +18,13 @@ LOCAL_VERSION = "2.61"
 CONNECT_SECONDS = 5
 
 
-def connect(address: str, cores: int) -> tuple[Any, bool]:
-    """The `ray` module, and whether the connection is new. One that the program already has is used as it is."""
+@contextlib.contextmanager
+def connected(address: str, cores: int) -> Iterator[Any]:
+    """Yield the `ray` module. A connection that the program already has is used as it is, and left open."""
     ray = import_extra("ray", "ray")
     if ray.is_initialized():
-        return ray, False
+        yield ray
+        return
     os.environ.setdefault("RAY_IGNORE_UNHANDLED_ERRORS", "1")  # of tasks that fail after the first, which is raised
     quiet = {"log_to_driver": False, "logging_level": logging.ERROR}
     on_terminate = signal.getsignal(signal.SIGTERM)
@@ -45,7 +46,8 @@ def connect(address: str, cores: int) -> tuple[Any, bool]:
         ) from error
     if on_terminate and threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGTERM, on_terminate)  # Ray installs its own
-    return ray, True
+    yield ray
+    ray.shutdown()
 
 
 def _check_local_version(installed: str) -> None:
@@ -63,6 +65,8 @@ def loopback_only() -> Iterator[None]:
     By default Ray finds its address by a route to 8.8.8.8. And even with the dashboard and usage statistics off, its
     API server asks cloud metadata services where it runs; no setting stops that, so that server is not started.
     """
+    from unittest import mock
+
     from ray._private import node, ray_constants
 
     settings = {"RAY_USAGE_STATS_ENABLED": "0", ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR: "0"}

@@ -1,5 +1,6 @@
 """Blocks of scored records, and sorting more of them than memory holds."""
 
+import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from operator import itemgetter
@@ -7,21 +8,26 @@ from typing import Any
 
 import numpy as np
 
+from selector.corpus.batch import Batch
+from selector.errors import DataError
 from selector.files.spool import Spool
 from selector.formats.strings import Strings
+from selector.native import chain_arrays
+from selector.text.text import Text
 from selector.text.tokens import Tokens
 
 BLOCK_BYTES = 1 << 20
 SORT_BYTES = 24 << 20
 FAN_OUT = 48
+RECORD_COLUMNS = ("record", "pair")
 
 
 class Rows:
     """Aligned columns.
 
-    The scan gives `index` (in the pool), `file`, `score`, `tokens` and `hash`, the columns that stages ask for, and on
-    request `record` and `pair`. Cuts rank by `key`, which starts as the score. With --count-with, `counted` takes the
-    place of `tokens` in budgets.
+    The scan gives `index` (in the pool), `file`, `score`, `tokens` and `hash`, and the columns that stages ask for.
+    Chosen rows get their `record` and `pair`. Cuts rank by `key`, which starts as the score. With --count-with,
+    `counted` takes the place of `tokens` in budgets.
     """
 
     def __init__(self, **columns: Any) -> None:
@@ -52,12 +58,16 @@ class Rows:
     def where(self, mask: np.ndarray) -> "Rows":
         return self if mask.all() else self.take(np.flatnonzero(mask))
 
+    def shifted(self, start: int) -> "Rows":
+        """A worker numbers rows within its piece, whose `start` is known only once those before it are done."""
+        return self.plus(index=self["index"] + start)
+
     @staticmethod
     def concat(blocks: Sequence["Rows"]) -> "Rows":
-        return Rows(**{name: _concat([block[name] for block in blocks]) for name in blocks[0].columns})
+        return Rows(**{name: concat_column([block[name] for block in blocks]) for name in blocks[0].columns})
 
 
-def _concat(parts: list[Any]) -> Any:
+def concat_column(parts: list[Any]) -> Any:
     if isinstance(parts[0], np.ndarray):
         return np.concatenate(parts)
     if isinstance(parts[0], Strings | Tokens):
@@ -117,6 +127,34 @@ def without_rows(blocks: Iterable[Rows], taken: Iterable[Rows]) -> Iterator[Rows
     """Both are in pool order."""
     for block, gone in with_those_of(blocks, (block.only("index") for block in taken)):
         yield block.where(~np.isin(block["index"], gone["index"])) if gone else block
+
+
+def matched(
+    blocks: Iterable[Rows], batches: Iterator[Batch], name: str, start: int = 0
+) -> Iterator[tuple[Rows, Batch]]:
+    """Give rows with their records, which are among the batches. Both are in order."""
+    batch = None
+    for block in blocks:
+        done, indices = 0, block["index"] - start
+        while done < len(block):
+            while not batch or batch.indices[-1] < indices[done]:
+                if not (batch := next(batches, None)):
+                    raise DataError(f"{name} got shorter while it was being read; run again")
+            end = int(np.searchsorted(indices, batch.indices[-1], "right"))
+            yield block.take(np.arange(done, end)), batch.take(np.searchsorted(batch.indices, indices[done:end]))
+            done = end
+
+
+def with_records(rows: Rows, batch: Batch) -> Rows:
+    return with_places(rows, batch).plus(**{name: chunk.records for name, chunk in zip(RECORD_COLUMNS, batch.chunks)})
+
+
+def with_places(rows: Rows, batch: Batch) -> Rows:
+    return rows.plus(**batch.chunks[0].places())
+
+
+def record_hashes(sides: list[Text]) -> np.ndarray:
+    return functools.reduce(chain_arrays, (side.fingerprints for side in sides))
 
 
 def split_at(

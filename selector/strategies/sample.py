@@ -12,9 +12,8 @@ from selector.files.spool import Spool, free_temporary_bytes
 from selector.keywords import Options, pick
 from selector.native import random_uniform
 from selector.progress import log
-from selector.scan.budget import Budget, Limit, bins_of, lowest_in
+from selector.scan.budget import Budget, Limit, Quotas, bins_of, lowest_in
 from selector.scan.candidates import Supply
-from selector.scan.quotas import Quotas
 from selector.scan.rows import Rows, regroup, with_those_of
 from selector.scan.stages import Needs
 from selector.strategies.base import Context, Strategy, check_apart, check_needs

@@ -7,7 +7,7 @@ import numpy as np
 
 from selector.errors import UsageError, check_range
 from selector.files.spool import Spool
-from selector.scan.budget import keep_best
+from selector.scan.budget import Limit, keep_best
 from selector.scan.rows import Rows
 from selector.strategies.sample import by_priority
 
@@ -45,5 +45,5 @@ class Schedule:
                 b.plus(weight=(b["score"] - low) / (high - low) if high > low else np.ones(len(b))) for b in best
             )
             blocks = (by_priority(block, seed + (epoch << 32)) for block in heights)
-        kept = keep_best(blocks, lambda: self.size(epoch, population), by_tokens=False, prune=True)
+        kept = keep_best(blocks, Limit(self.size(epoch, population), by_tokens=False))
         return (block.without("weight") for block in kept)

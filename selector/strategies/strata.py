@@ -9,9 +9,8 @@ import numpy as np
 
 from selector.errors import DataError, UsageError
 from selector.keywords import Options, pick
-from selector.scan.budget import Limit
+from selector.scan.budget import Limit, Quotas
 from selector.scan.candidates import Supply
-from selector.scan.quotas import Quotas
 from selector.scan.rows import Rows, best_first, in_pool_order
 from selector.scan.stages import Needs, Records
 from selector.strategies.base import Context, Strategy, check_needs

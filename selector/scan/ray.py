@@ -1,5 +1,6 @@
-"""Scored rows that stay in Ray's object store, a part for each piece of the pool."""
+"""Ray as an executor, with a task for each job. Rows that stages look at more than once stay in its object store."""
 
+import collections
 import functools
 import itertools
 import pickle
@@ -9,14 +10,97 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from selector.errors import DataError
 from selector.files.spool import Spool
+from selector.scan.budget import Quotas
 from selector.scan.candidates import Change, Join, Judge, Summary, Supply
-from selector.scan.quotas import Quotas
-from selector.scan.ray_tasks import Tasks, packed
+from selector.scan.piece import PieceResult
 from selector.scan.rows import Rows, dropping, in_pool_order, regroup, split_at, with_those_of
+from selector.threads import Executor, Task
 
+RETRIES = 5
+TASKS_PER_CORE = 4  # under way at once
 BUCKET_ROWS = 4_000_000
 MOST_BUCKETS = 256  # the driver keeps track of an object for each pair of buckets
+
+
+def packed(value: Any) -> bytes:
+    """Arrays that Ray unpacks itself are read-only, and Numba would compile every kernel again for them."""
+    return pickle.dumps(value, protocol=4)
+
+
+@dataclass(frozen=True)
+class Ray(Executor):
+    """For corpora of files, which every node can read. Tasks return `packed` values, which the driver must `get`."""
+
+    ray: Any = None  # the module, once it is connected
+    wants_gpu: bool = False
+
+    is_cluster = True
+
+    def run(self, task: Task, jobs: Iterable[tuple[Any, ...]]) -> Iterator[tuple[int, Any]]:
+        start, shared = self.remote(_run, num_gpus=self._gpus), [self.put(task)]  # in a list, Ray passes the reference
+        for number, results in enumerate(self.in_order(start(shared, packed(job)) for job in jobs)):
+            yield from zip(itertools.repeat(number), results)
+
+    def hold(self, scan: Task, jobs: Iterable[tuple[Any, ...]], merge: Callable[[int, PieceResult], int]) -> Supply:
+        """Run a scan, and `merge` its results without their rows."""
+        start, shared = self.remote(_run_holding, num_returns=2, num_gpus=self._gpus), [self.put(scan)]
+        held, parts, records = [], [], 0
+
+        def results_of(job: tuple[Any, ...]) -> Any:
+            results, blocks = start(shared, packed(job))
+            held.append(blocks)
+            return results
+
+        for number, results in enumerate(self.in_order(map(results_of, jobs))):
+            parts.append(Part(held[number], records, shift=records))
+            for result in results:
+                merge(number, result)
+                records += result.counts.population()
+        return RaySupply(self, parts, records)
+
+    @property
+    def _gpus(self) -> int:
+        return int(self.wants_gpu and self.ray.cluster_resources().get("GPU", 0) >= 1)
+
+    @property
+    def cores(self) -> int:
+        return max(int(self.ray.cluster_resources().get("CPU", 1)), 1)
+
+    def remote(self, function: Callable[..., Any], **options: Any) -> Any:
+        """Return a function that starts a task, and returns the reference to its result.
+
+        By default Ray ends a worker after each task that took a GPU, and the model would be loaded again for each.
+        """
+        return self.ray.remote(max_retries=RETRIES, max_calls=0, **options)(function).remote
+
+    def put(self, value: Any) -> Any:
+        """Ray's own pickler also sends a user's scoring function that the workers could not import."""
+        return self.ray.put(self.ray.cloudpickle.dumps(value, protocol=4))
+
+    def get(self, reference: Any) -> Any:
+        try:
+            return pickle.loads(self.ray.get(reference))
+        except self.ray.exceptions.RayTaskError as error:
+            raise error.cause from None
+        except self.ray.exceptions.RayError as error:
+            raise DataError(f"Ray gave up on a task ({' '.join(str(error).split())[:200]}); run again") from error
+
+    def in_order(self, references: Iterable[Any]) -> Iterator[Any]:
+        """Tasks start as their references are taken, a few ahead of the results."""
+        ahead = TASKS_PER_CORE * self.cores
+        waiting: collections.deque[Any] = collections.deque()
+        try:
+            for reference in references:
+                waiting.append(reference)
+                if len(waiting) > ahead:
+                    yield self.get(waiting.popleft())
+            while waiting:
+                yield self.get(waiting.popleft())
+        finally:  # after a failure, none may go on writing
+            for reference in waiting if self.ray.is_initialized() else ():
+                self.ray.cancel(reference, force=True)
 
 
 class Part(NamedTuple):
@@ -27,7 +111,7 @@ class Part(NamedTuple):
 
 @dataclass(frozen=True)
 class RaySupply(Supply):
-    tasks: Tasks
+    tasks: Ray
     parts: list[Part]
     records: int  # in the pool
     changes: tuple[Change, ...] = ()
@@ -74,10 +158,6 @@ class RaySupply(Supply):
         return self._joined(_with_verdicts, own)
 
 
-def moved(blocks: Iterable[Rows], shift: int) -> Iterator[Rows]:
-    return (block.plus(index=block["index"] + shift) for block in blocks)
-
-
 def _split(blocks: Iterable[Rows], starts: list[int]) -> Iterator[list[Rows]]:
     """Yield, for each of the starts, the rows from there up to the next."""
     done = 0
@@ -95,8 +175,26 @@ def _listed(blocks: Iterable[Rows]) -> list[Rows]:
 # What follows runs on the workers.
 
 
+@functools.lru_cache(maxsize=1)
+def _unpacked(reference: Any) -> Task:
+    """Once per worker, since a model may take seconds to load."""
+    import ray
+
+    return pickle.loads(ray.get(reference))
+
+
+def _run(shared: list[Any], job: bytes) -> bytes:
+    return packed(list(_unpacked(shared[0])(*pickle.loads(job), map)))
+
+
+def _run_holding(shared: list[Any], job: bytes) -> tuple[bytes, bytes]:
+    results = list(_unpacked(shared[0])(*pickle.loads(job), map))
+    blocks = _listed(block for result in results for block in result.rows)
+    return packed([replace(result, rows=[]) for result in results]), packed(blocks)
+
+
 def _read(blocks: bytes, shift: int, changes: Iterable[Change]) -> Iterable[Rows]:
-    rows: Iterable[Rows] = moved(pickle.loads(blocks), shift)
+    rows: Iterable[Rows] = (block.shifted(shift) for block in pickle.loads(blocks))
     for change in changes:
         rows = change(rows)
     return rows

@@ -2,33 +2,41 @@
 
 import os
 from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
 
 from selector.compiling.crew import compiling_ahead
 from selector.corpus.corpus import Corpus
+from selector.corpus.excerpt import Excerpt
 from selector.errors import UsageError, flag
 from selector.files.urls import without_secrets
-from selector.indexes.pool import IndexedPool
+from selector.formats.in_memory import refuse_names
+from selector.formats.strings import Strings
+from selector.indexes.fitting import train_on_index
+from selector.indexes.store import IndexedPool
 from selector.keywords import Options, pick
 from selector.memory import release_freed
 from selector.methods.registry import name_of
 from selector.model.checks import check_field_is_read
-from selector.model.each import fit_each
-from selector.model.fit import Fit, fit
+from selector.model.fit import Background, Fit, fit_targets, prepare
 from selector.model.inputs import Inputs
 from selector.model.model import Model, Panel
-from selector.model.recipe import Recipe
+from selector.model.preparing import within_bounds
+from selector.model.settings import Recipe
 from selector.model.weights import Flattening
 from selector.options import FlatteningOptions, LoadOptions, MethodChoice
-from selector.scan.runner import Runner
-from selector.scan.running import Running
+from selector.scan.resources import Resources
+from selector.text.text import Text
+from selector.threads import Executor
 
-RUNNING = ("workers", "ray", "work_dir", "shard")
+FEW = 8  # too few texts to warn of anything about a pool, which is most of what a run would cost
 
 
 @dataclass(frozen=True)
 class Engine:
     recipe: Recipe
-    running: Running
+    running: Resources
     flattening: Flattening
     fit: Fit | None = None
     target_names: list[str] | None = None
@@ -38,8 +46,9 @@ class Engine:
         recipe = Recipe.asked(options)
         if not loaded:
             recipe.methods()  # to refuse wrong ones before anything is read
-        running = Running(**{name: options[name] for name in RUNNING if name in options})
-        return cls(recipe, running, Flattening(**pick(options, FlatteningOptions)), loaded)
+        return cls(
+            recipe, Resources(**pick(options, Resources)), Flattening(**pick(options, FlatteningOptions)), loaded
+        )
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], options: Options) -> "Engine":
@@ -61,12 +70,30 @@ class Engine:
         check_field_is_read(inputs)
         if inputs.names and "target_lm" in self.recipe.options:
             raise UsageError("--each and --target-lm cannot be combined")
-        fitting = fit_each if inputs.names and not isinstance(inputs.pool, IndexedPool) else fit
         with compiling_ahead(name_of(self.recipe.method), self.running.workers):
-            fitted = fitting(self.recipe, inputs, self.runner(inputs.pool), self.flattening)
+            fitted = self._fit(inputs)
         release_freed()
         names = [target.name for target in inputs.targets]
         return replace(self, fit=fitted, target_names=names if len(set(names)) == len(names) else None)
+
+    def _fit(self, inputs: Inputs) -> Fit:
+        """Fit a model, or take the one that the work directory has from the same inputs."""
+        recipe, executor, files = self.recipe, self.executor(inputs.pool), inputs.files()
+        if isinstance(inputs.pool, IndexedPool):
+            trained, settings = train_on_index(recipe, inputs, inputs.pool, executor)
+            return Fit(trained.model(dict(settings)).with_reading_of(inputs.pool), files, trained=trained)
+        pending, work_dir = prepare(recipe, inputs, executor), self.running.work_dir_of(inputs.pool)
+        facts, saved = pending.facts() if work_dir else {}, None
+        if work_dir:
+            saved = work_dir.saved_model(facts, lambda: prepare(recipe, inputs, executor).facts(), recipe.options)
+        found = Fit(saved, targets=pending.targets) if saved else pending.train()
+        model = found.model.with_reading_of(inputs.pool or inputs.general or inputs.labelled)
+        if work_dir and not saved:
+            work_dir.save_model(facts, model.remembering(self.flattening))
+        return replace(found, model=model, files=files, again=pending.again)
+
+    def fit_to_text(self, target: Excerpt, pool: Corpus) -> Fit:
+        return fit_targets(self.recipe, [within_bounds(target, self.recipe)], Background(pool), self.executor(pool))
 
     @property
     def model(self) -> Model:
@@ -85,5 +112,19 @@ class Engine:
         """The inputs of the fit, which no output may replace."""
         return self.fit.files if self.fit else []
 
-    def runner(self, pool: Corpus | None) -> Runner:
-        return self.running.runner(pool, self.recipe.wants_gpu)
+    def executor(self, pool: Corpus | None) -> Executor:
+        """Lock the work directory and join the cluster, if the pool has any use for them."""
+        if isinstance(pool, IndexedPool) and (self.running.work_dir or self.running.shard):
+            raise UsageError("with --index there is no scan to keep or to split; leave out --work-dir and --shard")
+        self.running.work_dir_of(pool)
+        return self.running.executor(pool)
+
+    def score_few(self, texts: Any) -> np.ndarray | None:
+        """Score a handful of strings at once, as a server does for each request. Return None if it takes a run."""
+        is_few = type(texts) is list and 0 < len(texts) <= FEW and all(type(text) is str for text in texts)
+        ranker = self.fit.model.ranker if self.fit else None
+        if not (is_few and ranker) or self.running.shard or self.recipe.shortlist:
+            return None
+        refuse_names(texts)
+        stored = Strings.from_texts(text.removesuffix("\n") for text in texts)
+        return ranker.score([Text.of_stored(stored, ranker.rules)[0]])

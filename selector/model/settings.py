@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from selector import storage
-from selector.amounts import read_count
+from selector.corpus.excerpt import Excerpt, Limits
 from selector.encoders.static import find_static_model
 from selector.errors import UsageError, check_range, flag
 from selector.files.sources import File
-from selector.keywords import Options, pick
+from selector.keywords import Options, pick, read_count
 from selector.methods import DEFAULT_METHOD
 from selector.methods.base import Method
 from selector.methods.registry import make_methods, name_of, options_of
@@ -21,6 +21,7 @@ from selector.storage import LOCAL_FIELDS
 FILE_OPTIONS = ("target_lm", "pool_lm", "tokenizer")
 SELF_CONTAINED = ("blend", "classifier", "ce-diff", "ce")
 STUDENTS = ("blend", "classifier")
+MIN_SAMPLE_BYTES = 1 << 20
 TEACHER_BUDGETS = (50, 1_000_000)
 
 
@@ -76,12 +77,6 @@ class Recipe:
         return [Taught(student, teacher, self.teacher_budget or DEFAULT_BUDGET), *rerankers]
 
     @property
-    def wants_gpu(self) -> bool:
-        """Whether scoring runs a network that may use one. A teacher's work ends with the fit."""
-        is_neural = any("encoder" in options_of(method) for method in filter(None, (self.method, self.rerank)))
-        return is_neural and str(self.options.get("device")) != "cpu"
-
-    @property
     def is_self_contained(self) -> bool:
         """Whether several fits can run at once. Other libraries' trainers may seed a generator that they all share."""
         return self.method in SELF_CONTAINED and len(self._given) == 1 and "tokenizer" not in self.options
@@ -109,6 +104,16 @@ class Recipe:
         if self.teacher:  # and else no such keys, as in the work directories of releases without it
             methods |= {"teacher": spell(self.teacher), "teacher_budget": self.teacher_budget or DEFAULT_BUDGET}
         return methods | {"seed": self.seed, "sample_size": self.sample_size} | self.options
+
+
+def sample_limits(method: Method, target: Excerpt | None, sample_size: int | None) -> Limits:
+    """Size the pool's sample. By default each half is at least as large as the target, within the method's bound."""
+    records = sample_size or max(method.sample_size, 2 * len(target or ()))
+    nbytes = max(records * method.bytes_per_record, 2 * target.nbytes if target else 0, MIN_SAMPLE_BYTES)
+    if method.most_bytes and target and not sample_size:
+        usual, left = method.sample_size * method.bytes_per_record, 2 * method.most_bytes - target.nbytes
+        nbytes = min(nbytes, max(usual, method.most_bytes, left))
+    return Limits(records, nbytes)
 
 
 def _version_of(method: AnyMethod) -> str:

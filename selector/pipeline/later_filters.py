@@ -1,4 +1,4 @@
-"""Run the costly filters on the best records only, and on more of them until the budget can be met."""
+"""The filters that come after the scan. The costly ones judge only the best records, until the budget is met."""
 
 import functools
 from collections.abc import Iterable, Iterator
@@ -9,11 +9,12 @@ import numpy as np
 from selector.corpus.batch import Batch
 from selector.files.spool import Spool
 from selector.pipeline.plan import Plan
-from selector.pipeline.run import Run
 from selector.scan.budget import Budget, costs, eligible
 from selector.scan.candidates import Supply
+from selector.scan.counts import Counts
 from selector.scan.rows import Rows, regroup, with_those_of, without_rows
-from selector.scan.stages import CandidateFilter, Records
+from selector.scan.scan import Scan
+from selector.scan.stages import CandidateFilter, PoolFilter, Records
 from selector.strategies.base import Context
 from selector.text.tokens import WORDS
 
@@ -30,27 +31,45 @@ class Round:
     dropped: dict[str, Spool[Rows]]  # by reason
 
 
-def with_candidates_judged(blocks: Iterable[Rows], plan: Plan, run: Run, context: Context) -> Iterable[Rows]:
+def after_pool_filters(rows: Supply, plan: Plan, counts: Counts) -> Supply:
+    for each in plan.filters:
+        if isinstance(each, PoolFilter) and not isinstance(each, CandidateFilter):
+            judged = rows.judged(each.judge, each.grouped_by)
+            counts.drop_judged([], each.reason)
+            for dropped in judged.summaries(functools.partial(_dropped, each.reason, counts.lists_dropped)):
+                counts.merge(dropped)
+            rows = judged.mapped(_without_dropped)
+    return rows
+
+
+def _dropped(reason: str, lists_dropped: bool, blocks: Iterable[Rows]) -> Counts:
+    return Counts(lists_dropped).drop_judged(blocks, reason)
+
+
+def _without_dropped(block: Rows) -> Rows:
+    return eligible(block).without("matched")
+
+
+def after_candidate_filters(rows: Supply, plan: Plan, scan: Scan, counts: Counts, context: Context) -> Iterable[Rows]:
     """Return rows of which the plan's strategy will choose only such as have passed its `CandidateFilter`s."""
     filters = [each for each in plan.filters if isinstance(each, CandidateFilter)]
     if not filters:
-        return blocks
-    rows = Supply.of(blocks)
+        return rows
     length = rows.total()
     supply = rows.total(by_tokens=True) if plan.budget.tokens else length
 
     def contenders(among: Iterable[Rows], budget: Budget, widening: float = 1) -> Spool[Rows]:
-        picked = plan.strategy.contenders.pick(among, budget, run.tally.population, _widened(context, widening))
+        picked = plan.strategy.contenders.pick(among, budget, counts.population, _widened(context, widening))
         return Spool(regroup(map(_as_it_was, picked)))
 
     if plan.budget.is_size:
-        needed = plan.budget.limit(run.tally.population())
+        needed = plan.budget.limit(counts.population())
         amount = round(needed * MARGIN) + 1
     else:
         amount = needed = max(rows.passing(plan.budget).total(), 1)
     while True:
         wider = Budget(tokens=amount) if plan.budget.tokens else Budget(k=amount)
-        verdicts = _judge(Spool(rows) if amount >= supply else contenders(rows, wider, amount / needed), filters, run)
+        verdicts = _judge(Spool(rows) if amount >= supply else contenders(rows, wider, amount / needed), filters, scan)
         is_all = verdicts.judged.length == length
         left = verdicts.kept if is_all or not plan.strategy.needs.every_record else _updated(rows, verdicts)
         if is_all or _is_enough(verdicts.kept, contenders(left, plan.budget), plan.budget):
@@ -59,7 +78,7 @@ def with_candidates_judged(blocks: Iterable[Rows], plan: Plan, run: Run, context
         amount = round(amount * np.clip(MARGIN * needed / max(got, 1), MIN_GROWTH, MAX_GROWTH))
 
     for reason, dropped in verdicts.dropped.items():
-        run.tally.drop(dropped, reason)
+        counts.drop_judged(dropped, reason)
     return left
 
 
@@ -74,8 +93,8 @@ def _as_it_was(picked: Rows) -> Rows:
     return picked.plus(key=picked["score"]).without("weight", "target", "mixed", "copies", "laps", "shift")
 
 
-def _judge(candidates: Spool[Rows], filters: list[CandidateFilter], run: Run) -> Round:
-    kept = Spool(regroup(run.runner.derive(candidates, run.pool, functools.partial(_with_columns, filters))))
+def _judge(candidates: Spool[Rows], filters: list[CandidateFilter], scan: Scan) -> Round:
+    kept = Spool(regroup(scan.derive(candidates, functools.partial(_with_columns, filters))))
     dropped = {}
     for each in filters:
         judged, kept, dropped[each.reason] = each.judge(kept), Spool(), Spool[Rows]()

@@ -7,18 +7,17 @@ from pathlib import Path
 from typing import Any, Self
 
 from selector.corpus.corpus import Corpus
-from selector.corpus.passages import Documents, with_passages
 from selector.errors import UsageError
 from selector.files.outputs import Outputs
 from selector.files.paths import input_status
 from selector.files.signatures import kind_named
-from selector.indexes.pool import IndexedPool
+from selector.indexes.store import IndexedPool
 from selector.keywords import Options
 from selector.model.inputs import Inputs
 from selector.model.model import Model
-from selector.model.recipe import FILE_OPTIONS
-from selector.pipeline.engine import Engine
+from selector.model.settings import FILE_OPTIONS
 from selector.pipeline.plan import open_corpora
+from selector.pipeline.state import Engine
 from selector.progress import log
 from selector.summary import Summary, as_json
 
@@ -48,7 +47,7 @@ class Job(Outputs):
     def __enter__(self) -> Self:
         """Lock the work directory before any output is opened, since another run would share their hidden names."""
         try:
-            self._engine.runner(self._inputs_of_fit.pool)
+            self._engine.executor(self._inputs_of_fit.pool)
         except BaseException:
             self._engine.running.close()
             raise
@@ -103,9 +102,9 @@ def open_pool(options: Options, model: Model | None) -> Corpus | None:
         log.info(f"Reading the fields that the model was fitted on: {', '.join(chain(*pool.reading.sides))}.")
     if not options.keys() & {"target", "labelled"}:  # with a target, the options may be meant for that
         pool = pool.changed(options)
-    pool = with_passages(pool, options, model.passages if model and "use_scores" not in options else None)
-    if isinstance(pool, Documents) and "passages" not in options:
-        log.info(f"Scoring passages of about {pool.passage_tokens:,} tokens, as in the model's fit.")
+    pool = pool.with_passages(options, model.passages if model and "use_scores" not in options else None)
+    if pool.passages and "passages" not in options:
+        log.info(f"Scoring passages of about {pool.passages.tokens:,} tokens, as in the model's fit.")
     return pool
 
 
