@@ -25,7 +25,7 @@ from selector.model.evidence import (
     find_cutoff,
     fit_length_rule,
 )
-from selector.model.ranker import Joint, Ranker, Ranking
+from selector.model.ranker import Composite, Joint, Ranker, Ranking
 from selector.model.reranking import Reranker, Tuned
 from selector.model.weights import EXPONENTS, Basis, Evidence, Flattening, Scale, Standing, Trial
 from selector.progress import log
@@ -257,7 +257,7 @@ class Model:
 
 @storable
 @dataclass(frozen=True)
-class Mixture(Ranking):
+class Mixture(Composite):
     """Several targets. The score is the log of their β, mixed in their shares."""
 
     models: list[Model]
@@ -267,18 +267,8 @@ class Mixture(Ranking):
         require_array(self.shares, "the targets' shares", np.float64, len(self.models))
         require(np.isclose(self.shares.sum(), 1), "the sum of the targets' shares")
 
-    @property
-    def rules(self) -> Rules:
-        return self.models[0].rules
-
-    @property
-    def languages(self) -> int:
-        first = self.models[0].ranker
-        assert first
-        return first.languages
-
-    def score(self, sides: list[Text]) -> np.ndarray:
-        return self.columns(sides)["score"]
+    def inner(self) -> list[Ranking]:
+        return [model.ranker for model in self.models if model.ranker]
 
     def columns(self, sides: list[Text]) -> dict[str, np.ndarray]:
         each = self._joint.of_each(sides, [-np.inf] * len(self.models))
@@ -298,7 +288,7 @@ class Mixture(Ranking):
 
     @functools.cached_property
     def _joint(self) -> Joint:
-        return Joint([model.ranker for model in self.models if model.ranker])
+        return Joint(self.inner())
 
     def log_share(self, number: int, evidence: np.ndarray) -> np.ndarray:
         return np.log(self.shares[number]) + self.models[number].calibration.log_ratio(evidence)
@@ -306,7 +296,7 @@ class Mixture(Ranking):
 
 @storable
 @dataclass(frozen=True)
-class Panel(Ranking):
+class Panel(Composite):
     """With --each: the targets' own models. They have no common score, so only a `JointRun` can use them."""
 
     models: list[Model]
@@ -317,13 +307,8 @@ class Panel(Ranking):
         require(all(isinstance(name, str) for name in self.names), "a target's name")
         require(len(self.models) == len(self.names) == len(set(self.names)), "the number of the targets' names")
 
-    @property
-    def rules(self) -> Rules:
-        return self.models[0].rules
-
-    @property
-    def languages(self) -> int:
-        return min(model.ranker.languages for model in self.models if model.ranker)
+    def inner(self) -> list[Ranking]:
+        return [model.ranker for model in self.models if model.ranker]
 
     def score(self, sides: list[Text]) -> np.ndarray:
         raise UsageError(ONE_TARGET)

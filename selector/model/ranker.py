@@ -195,24 +195,38 @@ class Ranker(Ranking):
         return float(own[0] - first.lowered([text], [own])[0])
 
 
+class Composite(Ranking):
+    """A ranking that is made of others. Its scores are one of its `columns`."""
+
+    @abstractmethod
+    def inner(self) -> list[Ranking]: ...
+
+    @property
+    def rules(self) -> Rules:
+        return self.inner()[0].rules
+
+    @property
+    def languages(self) -> int:
+        return min(ranking.languages for ranking in self.inner())
+
+    def score(self, sides: list[Text]) -> np.ndarray:
+        return self.columns(sides)["score"]
+
+
 @storable
 @dataclass(frozen=True)
-class BestPassage(Ranking):
+class BestPassage(Composite):
     """Ranks whole documents by their best passages."""
 
     ranking: Ranking
     passage_tokens: int
 
-    @property
-    def rules(self) -> Rules:
-        return self.ranking.rules
+    def inner(self) -> list[Ranking]:
+        return [self.ranking]
 
     @property
     def languages(self) -> int:
         return 1
-
-    def score(self, sides: list[Text]) -> np.ndarray:
-        return self.columns(sides)["score"]
 
     def columns(self, sides: list[Text]) -> Columns:
         return self.best_by(lambda passages: [self.ranking.columns([passages])], sides)[0]
@@ -241,7 +255,7 @@ def _best(runs: tuple[Columns, ...], counts: np.ndarray, cuts: Cuts) -> Columns:
 
 @storable
 @dataclass(frozen=True)
-class Joint(Ranking):
+class Joint(Composite):
     """Scores the same records for several targets. Each gets exactly the scores that it would get alone.
 
     All rankings share the tokens. Linear ones also share the features, and one look-up of their weights.
@@ -253,16 +267,8 @@ class Joint(Ranking):
         """The matrices are quicker to make again than to send."""
         return Joint, (self.rankings,)
 
-    @property
-    def rules(self) -> Rules:
-        return self.rankings[0].rules
-
-    @property
-    def languages(self) -> int:
-        return min(ranking.languages for ranking in self.rankings)
-
-    def score(self, sides: list[Text]) -> np.ndarray:
-        return self.columns(sides)["score"]
+    def inner(self) -> list[Ranking]:
+        return self.rankings
 
     def columns(self, sides: list[Text]) -> Columns:
         return self.columns_above(sides, [-np.inf] * len(self.rankings))

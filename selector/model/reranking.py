@@ -8,13 +8,12 @@ import numpy as np
 from selector.methods.base import Scorer, SweepingScorer
 from selector.methods.wanted import lowness
 from selector.model.cross_fit import CrossFitted
-from selector.model.ranker import Ranker, Ranking
+from selector.model.ranker import Composite, Ranker, Ranking
 from selector.storage import require, require_array, storable
 from selector.text.counting import frequencies, sum_distinct, word_counts
 from selector.text.sweeping import Sweeper
 from selector.text.table import Table
 from selector.text.text import Text
-from selector.text.tokens import Rules
 
 ALPHA = 0.99  # the order of the Rényi entropy
 
@@ -23,7 +22,7 @@ SECOND_SHARES = (0.3, 0.2, 0.4, 0.5, 0.7)
 
 @storable
 @dataclass(frozen=True)
-class Reranker(Ranking):
+class Reranker(Composite):
     """Records whose first score reaches `floor` are the shortlist. They get a mixed score, which stays above it."""
 
     first: Ranker
@@ -45,16 +44,8 @@ class Reranker(Ranking):
         if self.sample_parts is not None:
             require_array(self.sample_parts, "the sample's parts", np.int8, self.sample_scores.shape[1])
 
-    @property
-    def rules(self) -> Rules:
-        return self.first.rules
-
-    @property
-    def languages(self) -> int:
-        return self.first.languages
-
-    def score(self, sides: list[Text]) -> np.ndarray:
-        return self.columns(sides)["score"]
+    def inner(self) -> list[Ranking]:
+        return [self.first, self.second]
 
     def columns(self, sides: list[Text]) -> dict[str, np.ndarray]:
         scores = (columns := self.first.columns(sides))["score"]
