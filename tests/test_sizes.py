@@ -83,6 +83,12 @@ def test_the_table_is_the_same_from_a_work_directory_a_pipe_and_any_workers(cli,
     assert piped["sizes"] == rows
 
 
+def test_the_table_is_of_the_records_that_a_test_set_leaves(cli):
+    write_lines("test.txt", POOL[:250])
+    left = len(cli(f"{SIZES.split(' -o')[0]} --fraction 1 --exclude test.txt").lines)
+    assert 0 < max(row["records"] for row in table(cli, "-k 20 --exclude test.txt")) == left <= 250
+
+
 def test_a_subset_that_no_threshold_gives_has_none(cli):
     own = marked(table(cli, "--sample -k 80"), "selected")
     assert (own["records"], own["threshold"], own["perplexity"]) == (80, None, None)

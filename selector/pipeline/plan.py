@@ -14,7 +14,7 @@ from selector.filters.test_sets import TestSets
 from selector.keywords import CORPUS, Options, declared
 from selector.options import SelectOptions
 from selector.scan.budget import Budget
-from selector.scan.stages import Filter, Needs, RecordFilter
+from selector.scan.stages import Filter, Needs, PoolSample, RecordFilter
 from selector.strategies import STRATEGIES
 from selector.strategies.base import Strategy, check_apart
 from selector.strategies.order import Order
@@ -32,6 +32,7 @@ class Plan:
     lists_dropped: bool = False
     warns_if_short: bool = True  # of the budget
     saved_scores: Any = None  # a file or an array, in place of the model's
+    is_prepared: bool = False  # the filters have learned from the pool
 
     @classmethod
     def asked(cls, options: Options) -> "Plan":
@@ -50,6 +51,11 @@ class Plan:
     def uses_model(self) -> bool:
         """Only then are there β, a cut-off, and scores for a shard alone."""
         return self.saved_scores is None
+
+    def prepared(self, sample: PoolSample) -> "Plan":
+        if self.is_prepared:
+            return self
+        return replace(self, filters=[each.prepared(sample) for each in self.filters], is_prepared=True)
 
     def shared_among(self, shares: np.ndarray) -> "Plan":
         """Return the plan for a model of several targets."""

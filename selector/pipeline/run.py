@@ -71,13 +71,12 @@ class PoolRun:
             self._index_scores = IndexScores.of(pool.index, self.model, plan.may_search, engine.running.workers)
             if isinstance(plan.strategy, PerExample):
                 plan = replace(plan, strategy=PerExample(self._index_scores))
-        self.plan = replace(plan, filters=[each.prepared(self._sample) for each in plan.filters])
+        self.plan = plan.prepared(self._sample)
 
         self.counts = Counts(plan.lists_dropped)
         if engine.each:
-            self.targets = [
-                TargetRun(self, model, Counts(), name) for model, name in zip(self.model.parts, engine.each)
-            ]
+            models = (model.remembering(engine.flattening) for model in self.model.parts)
+            self.targets = [TargetRun(self, model, Counts(), name) for model, name in zip(models, engine.each)]
         else:
             self.targets = [TargetRun(self, self.model, self.counts)]
 

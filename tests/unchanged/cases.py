@@ -150,6 +150,7 @@ READING_AND_WRITING = [
         for choice in ["", f"-k 40 {FILTERS} {EVERYTHING}", "--tokens 500 --cover", "-k 40 --rerank tvo --sample"]
     ),
     f"select {TEXT} -k 40 --report report.html",
+    f"select {SHARED} --pool pool.txt -k 5 --report report.html",
     f"select {CHEAP} --threshold 0 --report report.html < pool.txt",
 ]
 
@@ -205,7 +206,7 @@ WORK_DIRECTORIES = [
 
 WORKERS = [
     f"{command} {CHEAP} --pool large.jsonl --sample-size 2000 --workers {workers} {SUMMARY}"
-    for workers in (1, 2)
+    for workers in (1, 2, 12)
     for command in [
         "score -o scores.npy",
         "select -k 500 --weights weights.txt",
@@ -313,7 +314,7 @@ REFUSALS = [
     ),
     *(
         f"! select {SHARED} --pool pool.txt {mistake}"
-        for mistake in ["", "--threshold 0", "-k 5 --sample --replace", "-k 5 --share 1", "-k 5 --report report.html"]
+        for mistake in ["", "--threshold 0", "-k 5 --sample --replace", "-k 5 --share 1"]
     ),
     (
         FIT,
