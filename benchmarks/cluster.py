@@ -14,7 +14,7 @@ from pathlib import Path
 from common import SELECTOR, Haystack, arguments, grow, measure, table
 
 from selector import Selector
-from selector.scan.ray_setup import loopback_only
+from selector.scan.ray import loopback_only
 
 
 def two_nodes(options: Namespace) -> None:

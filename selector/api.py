@@ -36,12 +36,12 @@ from selector.options import (
     WriteOptions,
 )
 from selector.pipeline.invocation import named_files
-from selector.pipeline.plan import Plan
+from selector.pipeline.plan import SelectionPlan
 from selector.pipeline.pools import Pools
 from selector.pipeline.records import WriteChoices
 from selector.pipeline.run import PoolRun
 from selector.pipeline.select import select
-from selector.pipeline.state import Engine
+from selector.pipeline.state import SelectorState
 from selector.pipeline.subset import Subset
 from selector.pipeline.write import SubsetWriter, refuse_what_needs_one_target, select_epochs
 from selector.scan.rows import column
@@ -92,7 +92,7 @@ class Selection:
         """
         if self._subset.target.name is not None:
             refuse_what_needs_one_target(options)
-        with Outputs(self._inputs, workers=self._subset.run.engine.running.workers) as outputs:
+        with Outputs(self._inputs, workers=self._subset.run.state.resources.workers) as outputs:
             for side in self._subset.run.pool.whole.sides:
                 outputs.keep_out_of(side.searched, side.sources)
             asked = WriteChoices(**pick(options, WriteChoices))
@@ -121,7 +121,7 @@ class Selector:
 
     @checked
     def __init__(self, method: AnyMethod = DEFAULT_METHOD, **options: Unpack[SelectorOptions]) -> None:
-        self._engine = Engine.asked({"method": method, **options})
+        self._state = SelectorState.asked({"method": method, **options})
         self._pools = Pools(pick(options, ReadingOptions) | pick(options, PassageOptions))
 
     @classmethod
@@ -129,29 +129,29 @@ class Selector:
     def load(cls, path: str | os.PathLike[str], **options: Unpack[LoadOptions]) -> Self:
         """Open a saved model. The options may change what the fit has not fixed, such as `workers` and `min_ess`."""
         loaded = cls(**pick(options, ReadingOptions), **pick(options, PassageOptions))
-        loaded._engine = Engine.load(path, options)
-        loaded._pools = Pools(loaded._pools.defaults, loaded=loaded._engine.model)
+        loaded._state = SelectorState.load(path, options)
+        loaded._pools = Pools(loaded._pools.defaults, loaded=loaded._state.model)
         return loaded
 
     def __repr__(self) -> str:
-        return f"<Selector {self.method!r}, {'fitted' if self._engine.fit else 'not fitted'}>"
+        return f"<Selector {self.method!r}, {'fitted' if self._state.fit else 'not fitted'}>"
 
     @property
     def method(self) -> str:
-        return name_of(self._engine.recipe.method)
+        return name_of(self._state.settings.method)
 
     @property
     def seed(self) -> int:
-        return self._engine.recipe.seed
+        return self._state.settings.seed
 
     @property
     def targets(self) -> list[str]:
         """The targets' names after a fit with `each`, and else nothing."""
-        return list(self._engine.each)
+        return list(self._state.each)
 
     def close(self) -> None:
         """Give up the work directory, and leave the Ray cluster. A `with` block does this at its end."""
-        self._engine.running.close()
+        self._state.resources.close()
 
     def __enter__(self) -> Self:
         return self
@@ -175,17 +175,17 @@ class Selector:
         """
         pools = self._pools.without_fit()
         corpus = None if pool is None and "index" not in options else pools.open_for_fit(pool, options)
-        self._engine = self._engine.fitted_to(Inputs.open({**pools.defaults, **options, "target": target}, corpus))
+        self._state = self._state.fitted_to(Inputs.open({**pools.defaults, **options, "target": target}, corpus))
         self._pools = pools
         return self
 
     @checked
     def score(self, pool: Data | Corpus, **options: Unpack[PoolOptions]) -> np.ndarray:
         """Return one score per record. Higher is closer to the target; a record without tokens gets -inf."""
-        may_be_few = not (options or self._pools.shapes_texts or self._engine.each)
-        if may_be_few and (scores := self._engine.score_few(pool)) is not None:
+        may_be_few = not (options or self._pools.shapes_texts or self._state.each)
+        if may_be_few and (scores := self._state.score_few(pool)) is not None:
             return scores
-        run = PoolRun(self._engine, self._pools.open(pool, options), Plan())
+        run = PoolRun(self._state, self._pools.open(pool, options), SelectionPlan())
         return run.joined(map(run.scores_in, run.every_record()))
 
     @checked
@@ -196,7 +196,7 @@ class Selector:
     @checked
     def score_and_weigh(self, pool: Data | Corpus, **options: Unpack[WeightsOptions]) -> ScoresAndWeights:
         """Return what `score` and `weights` do, from one pass."""
-        run = PoolRun(self._engine, self._pools.open(pool, options), Plan())
+        run = PoolRun(self._state, self._pools.open(pool, options), SelectionPlan())
         rows = [block.without("file", "skipped", "hash", "first_hash") for block in run.every_record()]
         weights = run.weigh(rows, options.get("scale", "sample")).weights
         return ScoresAndWeights(run.joined(map(run.scores_in, rows)), run.joined(weights))
@@ -208,7 +208,7 @@ class Selector:
         With none, the automatic cut-off decides. The weights have mean 1 over the selected records; with
         scale="sample", and for a shard, they are those that `weights` gives.
         """
-        if self._engine.each:
+        if self._state.each:
             raise UsageError("the selector was fitted with `each`, so call select_each")
         asked = {**options, "dropped": True}  # since `write` may be asked for them
         return self._select(pool, asked if k is None else asked | {"k": k})[0]
@@ -218,13 +218,13 @@ class Selector:
         self, pool: Data | Corpus, k: Amount = None, **options: Unpack[SelectOptions]
     ) -> dict[str, Selection]:
         """After a fit with `each`, return by name what `select` would for every target. Each has the whole budget."""
-        if not self._engine.each:
+        if not self._state.each:
             raise UsageError("select_each needs a fit with each=True")
         return dict(zip(self.targets, self._select(pool, options if k is None else {**options, "k": k})))
 
     def _select(self, pool: Data | Corpus, options: Options) -> list[Selection]:
         run, inputs = self._start(pool, options)
-        is_fixed = options.get("scale", "sample" if self._engine.running.shard else "records") == "sample"
+        is_fixed = options.get("scale", "sample" if self._state.resources.shard else "records") == "sample"
         return [Selection(Subset(target, rows, is_fixed), inputs) for target, rows in zip(run.targets, select(run))]
 
     @checked
@@ -238,21 +238,21 @@ class Selector:
         """Return the run of a selection, and the files that it reads."""
         corpus, others = self._pools.open(pool, options), self._pools.open_others(options)
         index = {"index": corpus.index.path} if isinstance(corpus, IndexedPool) else {}  # perhaps as given to `fit`
-        inputs = self._engine.files + input_files([corpus, *others.values()]) + named_files({**options, **index})
-        return PoolRun(self._engine, corpus, Plan.asked({**options, **others, **index})), inputs
+        inputs = self._state.files + input_files([corpus, *others.values()]) + named_files({**options, **index})
+        return PoolRun(self._state, corpus, SelectionPlan.asked({**options, **others, **index})), inputs
 
     @checked
     def explain(self, text: Name = None, top: Integer = TOP) -> Explanation:
         """List the words and pairs that pull most toward and away from the target: in `text`, or overall."""
-        return explain_model(self._engine, text, TOP if top is None else top)
+        return explain_model(self._state, text, TOP if top is None else top)
 
     def save(self, path: Destination) -> None:
-        with Outputs(self._engine.files, workers=self._engine.running.workers) as outputs:
-            outputs.open_model(path).write(storage.dumps(self._engine.model))
+        with Outputs(self._state.files, workers=self._state.resources.workers) as outputs:
+            outputs.open_model(path).write(storage.dumps(self._state.model))
 
     def export_arpa(self, folder: str | os.PathLike[str]) -> None:
         """Write the language models of a newly fitted `ce-diff` or `ce` as target.arpa and pool.arpa."""
-        with Outputs(self._engine.files, workers=self._engine.running.workers) as outputs:
-            fit = self._engine.fit
+        with Outputs(self._state.files, workers=self._state.resources.workers) as outputs:
+            fit = self._state.fit
             model, trained = (fit.model, fit.trained) if fit else (None, None)
             export_language_models(model, trained, folder, outputs)

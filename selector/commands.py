@@ -30,8 +30,8 @@ from selector.options import (
     SelectCommand,
     WeightsCommand,
 )
-from selector.pipeline.invocation import Job
-from selector.pipeline.plan import Plan
+from selector.pipeline.invocation import Invocation
+from selector.pipeline.plan import SelectionPlan
 from selector.pipeline.records import WriteChoices
 from selector.pipeline.run import PoolRun
 from selector.pipeline.select import select as select_rows
@@ -44,37 +44,37 @@ from selector.summary import Summary
 @checked
 def select(*, output: Output, **options: Unpack[SelectCommand]) -> Summary:
     """Write the pool records that are closest to the target."""
-    with Job(options) as job:
-        plan, asked = Plan.asked(job.options), WriteChoices(**pick(options, WriteChoices))
-        if job.each:
+    with Invocation(options) as call:
+        plan, asked = SelectionPlan.asked(call.options), WriteChoices(**pick(options, WriteChoices))
+        if call.each:
             refuse_what_needs_one_target(options)
-            return job.finish(_select_each(job, plan, EachFiles(output, job.each, asked, job.pool, plan, job)))
-        writer = SubsetWriter(output, asked, job.pool, plan, job)
-        report = open_report(options, job)
-        engine = job.engine()
+            return call.finish(_select_each(call, plan, EachFiles(output, call.each, asked, call.pool, plan, call)))
+        writer = SubsetWriter(output, asked, call.pool, plan, call)
+        report = open_report(options, call)
+        state = call.state()
         if wants_sizes(options) or plan.lists_dropped:
-            job.pool.copy_pipes()
-        run = PoolRun(engine, job.pool, plan)
+            call.pool.copy_pipes()
+        run = PoolRun(state, call.pool, plan)
         fetch = bool(report) or not writer.folder
         (rows,) = select_rows(run, fetch)
         if not fetch and run.plan.strategy.repeats_records:  # so that the summary counts every copy
             rows = run.plan.output_order.applied(rows)
-        subset = Subset(run.target, rows, fixed_scale=job.scale == "sample")
+        subset = Subset(run.target, rows, fixed_scale=call.scale == "sample")
         writer.write(subset.finish() if report else subset)
         sizes = sizes_asked(subset, options)
         facts = subset.summary(writer.writes_weights or bool(report)) | ({"sizes": sizes.rows} if sizes else {})
         if report:
-            report.write(subset, job.summary(facts), sizes)
-        summary = job.finish(facts)
+            report.write(subset, call.summary(facts), sizes)
+        summary = call.finish(facts)
         summary.examples = subset.glance.examples()
         return summary
 
 
-def _select_each(job: Job, plan: Plan, files: EachFiles) -> dict[str, Any]:
-    run = PoolRun(job.engine(), job.pool, plan)
+def _select_each(call: Invocation, plan: SelectionPlan, files: EachFiles) -> dict[str, Any]:
+    run = PoolRun(call.state(), call.pool, plan)
     chosen, summaries = select_rows(run), []
     for target, writer in zip(run.targets, files.writers(run.scan.formats)):
-        subset = Subset(target, chosen.pop(0), fixed_scale=job.scale == "sample")
+        subset = Subset(target, chosen.pop(0), fixed_scale=call.scale == "sample")
         with about(target.name):
             writer.write(subset)
             summaries.append(subset.summary(writer.writes_weights))
@@ -84,46 +84,46 @@ def _select_each(job: Job, plan: Plan, files: EachFiles) -> dict[str, Any]:
 @checked
 def score(*, output: Output, **options: Unpack[ScoreCommand]) -> Summary:
     """Write one score per pool record, in order."""
-    with Job(options) as job:
-        pool, file = job.pool, open_numbers(output, job)
-        run = PoolRun(job.engine(), pool, Plan())
-        write_numbers(map(run.scores_in, run.every_record()), file, job.each or "score")
-        return job.finish(run.facts([{}] * len(run.targets)))
+    with Invocation(options) as call:
+        pool, file = call.pool, open_numbers(output, call)
+        run = PoolRun(call.state(), pool, SelectionPlan())
+        write_numbers(map(run.scores_in, run.every_record()), file, call.each or "score")
+        return call.finish(run.facts([{}] * len(run.targets)))
 
 
 @checked
 def weights(*, output: Output, **options: Unpack[WeightsCommand]) -> Summary:
     """Write one training weight per pool record, in order."""
-    with Job(options) as job:
-        pool, file = job.pool, open_numbers(output, job)
-        run = PoolRun(job.engine(), pool, Plan())
-        weighed = run.weigh(run.every_record(), job.scale)
-        write_numbers(weighed.weights, file, job.each or "weight")
-        return job.finish(run.facts([{"weights": scale.describe()} for scale in weighed.scales]))
+    with Invocation(options) as call:
+        pool, file = call.pool, open_numbers(output, call)
+        run = PoolRun(call.state(), pool, SelectionPlan())
+        weighed = run.weigh(run.every_record(), call.scale)
+        write_numbers(weighed.weights, file, call.each or "weight")
+        return call.finish(run.facts([{"weights": scale.describe()} for scale in weighed.scales]))
 
 
 @checked
 def fit(*, output: Output, **options: Unpack[FitCommand]) -> Summary:
     """Save a model, to score many pools or shards alike."""
-    with Job(options) as job:
+    with Invocation(options) as call:
         arpa = options.get("arpa")
-        if arpa and job.each:
+        if arpa and call.each:
             raise UsageError("--arpa is for one target; leave out --each, or --arpa")
         if arpa:
-            job.claim_folder(arpa)
-        file, engine = job.open_model(output), job.engine()
-        model = engine.model
-        if job.each:
+            call.claim_folder(arpa)
+        file, state = call.open_model(output), call.state()
+        model = state.model
+        if call.each:
             with temporary_file() as copy:  # in memory it would double the size of many targets' models
                 storage.dump(model, copy)
                 copy.seek(0)
                 shutil.copyfileobj(copy, file)
-            each = [{"target": name, "fit": part.describe()} for name, part in zip(job.each, model.parts)]
-            return job.finish(model.facts() | {"each": each})
+            each = [{"target": name, "fit": part.describe()} for name, part in zip(call.each, model.parts)]
+            return call.finish(model.facts() | {"each": each})
         file.write(storage.dumps(model))
         if arpa:
-            export_language_models(model, engine.fit.trained if engine.fit else None, arpa, job)
-        return job.finish(model.facts() | {"fit": model.describe()})
+            export_language_models(model, state.fit.trained if state.fit else None, arpa, call)
+        return call.finish(model.facts() | {"fit": model.describe()})
 
 
 @checked
@@ -136,19 +136,19 @@ def index(*, output: str | os.PathLike[str], **options: Unpack[IndexCommand]) ->
 def schedule(*, epochs: Epochs, output: str | os.PathLike[str], **options: Unpack[ScheduleCommand]) -> Summary:
     """Write one subset per epoch into a folder."""
     timetable = Schedule(epochs, **pick(options, EpochOptions))
-    with Job(options) as job:
-        pool, plan = job.pool, Plan.asked(job.options | {"fraction": timetable.start})
-        folder = job.claim_folder(output)
-        run = PoolRun(job.engine(), pool, plan)
-        sizes = write_epochs(run, timetable, folder, job)
-        return job.finish(run.facts([{"epochs": sizes}]))
+    with Invocation(options) as call:
+        pool, plan = call.pool, SelectionPlan.asked(call.options | {"fraction": timetable.start})
+        folder = call.claim_folder(output)
+        run = PoolRun(call.state(), pool, plan)
+        sizes = write_epochs(run, timetable, folder, call)
+        return call.finish(run.facts([{"epochs": sizes}]))
 
 
 @checked
 def explain(**options: Unpack[ExplainCommand]) -> Explanation:
     """List the words and pairs that pull toward and away from the target: in a `text`, or overall."""
-    with Job(options) as job:
-        engine = job.engine()
-        explanation = explain_model(engine, job.options.get("text"), job.options.get("top", TOP))
-        job.finish({"settings": engine.model.settings})
+    with Invocation(options) as call:
+        state = call.state()
+        explanation = explain_model(state, call.options.get("text"), call.options.get("top", TOP))
+        call.finish({"settings": state.model.settings})
         return explanation

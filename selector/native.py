@@ -4,6 +4,7 @@ The operations are plain LLVM IR, so they compile on any little-endian processor
 NUMBA_BOUNDSCHECK, which the tests switch on.
 """
 
+import ctypes
 import functools
 import hashlib
 import logging
@@ -19,7 +20,7 @@ from numba import types, uint64
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from selector.compiling.cache import adopt
+from selector.kernel_cache import adopt
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -310,3 +311,11 @@ def random_keys(values: np.ndarray, seed: int, purpose: bytes) -> np.ndarray:
 def random_uniform(values: np.ndarray, seed: int, purpose: bytes) -> np.ndarray:
     """random_keys as floats strictly between 0 and 1."""
     return ((random_keys(values, seed, purpose) >> np.uint64(12)) + 0.5) / 2**52
+
+
+def release_freed() -> None:
+    """Give freed memory back, between steps that each need much. glibc keeps a thread's for that thread alone."""
+    if arrow := sys.modules.get("pyarrow"):  # which has an allocator of its own
+        arrow.default_memory_pool().release_unused()
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)

@@ -217,7 +217,7 @@ class SeedOptions(TypedDict, total=False):
 
 @section("Running")
 class RunningOptions(SeedOptions, total=False):
-    workers: Annotated[Integer, Flag("Threads. [default: the usable cores]")]
+    workers: Annotated[Integer, Flag("Threads, or processes. [default: the usable cores]")]
 
 
 @section("Running")

@@ -74,7 +74,7 @@ def test_held_out_scores_foretell_those_of_fresh_target_text():
         for seed in (10, 20)
     )
     selector = Selector("ce-diff").fit(target, MIXED, avoid=UNWANTED)
-    held, real = selector._engine.model.target_scores, selector.score(fresh)
+    held, real = selector._state.model.target_scores, selector.score(fresh)
     middle = np.median(selector.score(MIXED)) / 2 + np.median(real) / 2
     assert np.mean(held < middle) == pytest.approx(np.mean(real < middle), abs=0.06)
     assert np.mean(held < middle) > 0.15
@@ -123,7 +123,7 @@ def test_pairs_sink_whole(cli, files, examples):
 
 
 def test_the_second_fit_for_the_table_of_sizes_avoids_it_too(avoiding):
-    fit = avoiding._engine.fit
+    fit = avoiding._state.fit
     assert fit.again(fit.targets).model.ranker.avoider
 
 

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from selector import Corpus
-from selector.corpus.drawing import draw_sample
+from selector.corpus.excerpt import draw_sample
 from selector.corpus.sampling import ALL, Reservoir
 from selector.files.compression import zstd
 from selector.files.sources import File
@@ -39,9 +39,9 @@ LAYOUTS = {
 
 
 def make_huge(monkeypatch):
-    monkeypatch.setattr("selector.corpus.drawing.WHOLE_PASS_BYTES", 1000)
-    monkeypatch.setattr("selector.corpus.drawing.WINDOWS_BYTES", 100_000)
-    monkeypatch.setattr("selector.corpus.drawing.OVERSAMPLING", 0)
+    monkeypatch.setattr("selector.corpus.excerpt.WHOLE_PASS_BYTES", 1000)
+    monkeypatch.setattr("selector.corpus.excerpt.WINDOWS_BYTES", 100_000)
+    monkeypatch.setattr("selector.corpus.excerpt.OVERSAMPLING", 0)
 
 
 @pytest.fixture(autouse=True)
@@ -124,7 +124,7 @@ def test_a_shuffled_pool_costs_a_look_into_one_file(opened):
 
 
 def test_files_that_open_anywhere_are_not_looked_into(opened, monkeypatch):
-    monkeypatch.setattr("selector.corpus.drawing.WINDOWS_BYTES", 200_000)
+    monkeypatch.setattr("selector.corpus.excerpt.WINDOWS_BYTES", 200_000)
     names, expected = shards("both", ".jsonl")
     assert shares(sample(names)) == pytest.approx(expected, abs=0.025) and set(opened.values()) == {1}
 
@@ -132,8 +132,8 @@ def test_files_that_open_anywhere_are_not_looked_into(opened, monkeypatch):
 @pytest.mark.parametrize("layout", ["sorted", "one each", "both"])
 def test_where_not_all_can_be_read_some_files_stand_for_those_that_start_alike(opened, monkeypatch, layout):
     names, expected = shards(layout)
-    monkeypatch.setattr("selector.corpus.drawing.WHOLE_PASS_OF_FEW_BYTES", Corpus(names).size // 3)
-    monkeypatch.setattr("selector.corpus.drawing.FEWEST_STARTS", 4)
+    monkeypatch.setattr("selector.corpus.excerpt.WHOLE_PASS_OF_FEW_BYTES", Corpus(names).size // 3)
+    monkeypatch.setattr("selector.corpus.excerpt.FEWEST_STARTS", 4)
     assert shares(sample(names)) == pytest.approx(expected, abs=0.025)
     assert opened.total() <= 1.5 * SHARDS
 

@@ -13,12 +13,11 @@ from scipy.optimize import brentq
 
 from selector import Selector
 from selector.scan.budget import Limit
-from selector.scan.candidates import Supply
+from selector.scan.candidates import Candidates
 from selector.scan.rows import Rows, column
 from selector.strategies import order
-from selector.strategies.base import Context
+from selector.strategies.base import Context, Top
 from selector.strategies.sample import Resample, Sample
-from selector.strategies.top import Top
 
 DRAW = "select --method ce-diff --target target.txt --pool pool.txt --sample"
 SKEWED = np.geomspace(1e3, 1e-12, 200)
@@ -35,7 +34,7 @@ def drawn_by(strategy, weights, amount, seed=0, tokens=None, beta=None, blocks=1
     context = Context(**{each.name: known.get(each.name) for each in fields(Context)})
     index, ones = np.arange(len(weights)), np.ones(len(weights), np.float32)
     rows = Rows(index=index, score=ones, key=ones, tokens=ones.astype(int) if tokens is None else tokens)
-    supply = Supply([rows.take(part) for part in np.array_split(index, blocks)])
+    supply = Candidates([rows.take(part) for part in np.array_split(index, blocks)])
     return Rows.concat(list(strategy.spend(supply, Limit(amount, tokens is not None), context)))
 
 

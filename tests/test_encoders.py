@@ -297,7 +297,7 @@ def test_the_batch_size_is_not_part_of_a_model(saved, tmp_path):
     for size in (None, 7):
         assert (
             Selector.load(tmp_path / "model", batch_size=size)
-            ._engine.model.first_scorer()
+            ._state.model.first_scorer()
             .main.encoder.network.batch_size
             == size
         )

@@ -43,7 +43,7 @@ class Contract:
         lines = [json.dumps({"text": text}) for text in POOL]
         pool = Corpus(write_lines("bad.jsonl", [*lines[:300], "{", *lines[300:]]), on_error="skip")
         chooser = Selector("ce-diff").fit(TARGET, POOL)
-        plan = ScanPlan(chooser._engine.model.ranker, budgets=[Budget()], keeps_records=True)
+        plan = ScanPlan(chooser._state.model.ranker, budgets=[Budget()], keeps_records=True)
         jobs = [(piece, [0.0]) for piece in pool.pieces()]
         caplog.clear()
         results = [result for _, result in executor.run(functools.partial(scan_piece, plan), jobs)]

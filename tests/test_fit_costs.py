@@ -83,7 +83,7 @@ def small_bounds(monkeypatch):
 
 
 def used(selector):
-    return len(selector._engine.model.target_scores)
+    return len(selector._state.model.target_scores)
 
 
 @pytest.mark.parametrize(("method", "records"), [("blend", 250), ("classifier", 250), ("ce-diff", 500)])

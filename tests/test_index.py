@@ -257,7 +257,7 @@ def test_examples_take_turns_as_a_plain_twin_has_them(cli, given, how, least_tok
     write_objects("target.jsonl", [*WANTED[:9], *clustered(1, 3, [7])])
     cli(INDEX)
     cli("fit --index idx --target target.jsonl -o model")
-    scorer = Selector.load("model")._engine.model.first_scorer().main
+    scorer = Selector.load("model")._state.model.first_scorer().main
     cosines = scorer.target.vectors @ scorer.directions(Index.open("idx").vectors(np.arange(600))).T
     left, expected = {row for row, each in enumerate(RECORDS) if len(each["text"].split()) >= least_tokens}, []
     for turn in range(int(how.split()[1])):
@@ -272,7 +272,7 @@ def test_examples_take_turns_as_a_plain_twin_has_them(cli, given, how, least_tok
 
 @pytest.mark.parametrize("method", ["bert-cosine", "bert-cosine --centroid", "bert-classifier"])
 def test_a_compressed_index_finds_the_best_without_scoring_the_rest(cli, given, monkeypatch, method):
-    monkeypatch.setattr("selector.indexes.search.EXACT_UP_TO", 1000)
+    monkeypatch.setattr("selector.indexes.store.EXACT_UP_TO", 1000)
     monkeypatch.setattr("selector.indexes.scores.SPARE_CANDIDATES", 100)
     records = clustered(8000, 1)
     write_objects("pool.jsonl", [{"text": "", "vec": records[0]["vec"]}, *records])

@@ -45,7 +45,8 @@ def python(*arguments, **environment):
 @pytest.fixture
 def install(folder):
     """A small copy of the package in the working directory, with a kernel whose helper is in another file."""
-    shutil.copytree(PACKAGE / "compiling", "selector/compiling", ignore=shutil.ignore_patterns("__pycache__"))
+    os.mkdir("selector")
+    shutil.copy(PACKAGE / "kernel_cache.py", "selector")
     for name in ("__init__.py", "errors.py", "native.py", "progress.py", "threads.py"):
         shutil.copy(PACKAGE / name, "selector")
     Path("selector/stepped.py").write_text(KERNEL)

@@ -104,7 +104,7 @@ def test_junk_that_never_nears_the_top_stays_down_too(method):
 def test_scores_are_the_same_swept_or_not_and_from_any_floor(method, monkeypatch):
     rng = random.Random(0)
     pool = POOL + [make(rng) for make in [*JUNK.values(), *DEEP_JUNK.values()] * 5]
-    ranker = Selector(method).fit(TARGET, pool)._engine.model.ranker
+    ranker = Selector(method).fit(TARGET, pool)._state.model.ranker
     exact = ranker.score([Text.of(pool)])
     monkeypatch.setattr("selector.text.sweeping.LEAST_BYTES", 0)
     for least in (-np.inf, *np.quantile(exact, [0.01, 0.5, 0.93, 0.99], method="lower")):

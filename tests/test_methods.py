@@ -113,7 +113,7 @@ def test_other_tokenisers_find_the_domain(tokenizer):
 
 def test_sentencepiece_trains_on_almost_nothing_and_takes_a_model_file(tmp_path):
     selector = Selector("ce-diff", tokenizer="sentencepiece").fit(["\0"], ["b"])
-    selector._engine.model.ranker.scorers[0].main.tokenizer.model.tofile(tmp_path / "own.model")
+    selector._state.model.ranker.scorers[0].main.tokenizer.model.tofile(tmp_path / "own.model")
     assert precision(Selector("ce-diff", tokenizer=tmp_path / "own.model").fit(TARGET, POOL).score(POOL)) >= 0.9
 
 
@@ -162,7 +162,7 @@ def test_js_matches_scipy():
 
 def fitted_half(selector):
     """The pool text that the main scorer saw, and that scorer's scores of POOL."""
-    side = selector._engine.fit.trained.sides[0]
+    side = selector._state.fit.trained.sides[0]
     return side.split.pool.strings.texts(), side.scorer.main.score(Text.of(POOL))
 
 

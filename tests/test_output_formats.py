@@ -92,7 +92,7 @@ def test_of_several_fields_the_one_with_the_name_is_read(folder):
     ],
 )
 def test_a_name_that_cannot_be_kept_is_refused_before_the_fit(cli, monkeypatch, rest):
-    monkeypatch.delattr("selector.pipeline.state.Engine.fitted_to")
+    monkeypatch.delattr("selector.pipeline.state.SelectorState.fitted_to")
     before = snapshot()
     assert f"{rest.split()[-1]} is named as" in cli(f"{rest} {FIT} --pool pool.txt", status=2).err
     assert snapshot() == before

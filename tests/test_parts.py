@@ -149,7 +149,7 @@ def test_a_terminal_is_shown_the_top_and_the_margin_as_text(folder):
 
 
 def test_the_first_step_loses_none_of_the_best_and_spares_most_of_the_rest(mixed):
-    scorer, text = mixed._engine.model.first_scorer().main, Text.of(pool_of(ba=100, ce=100)[::-1])
+    scorer, text = mixed._state.model.first_scorer().main, Text.of(pool_of(ba=100, ce=100)[::-1])
     scores, full = scorer.score(text), scorer.full.score(text)
     best = np.argsort(-full)[:200]
     assert (scores[best] == full[best]).all() and np.mean(scores == full) < 0.4

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from samples import POOL, read_lines, read_objects, snapshot, write_lines, write_objects
 
 from selector import Corpus
-from selector.corpus.drawing import draw_sample
+from selector.corpus.excerpt import draw_sample
 from selector.corpus.sampling import Reservoir
 from selector.threads import Threads
 
@@ -69,14 +69,14 @@ def test_every_format_is_read_once_through_pieces_and_shards(folder, tiny_blocks
 @pytest.mark.parametrize("name", ["a.txt", "a.jsonl", "a.parquet", "a.jsonl.gz"])
 def test_a_huge_pool_is_sampled_from_a_bounded_part(folder, tiny_blocks, monkeypatch, name):
     """The pool is sorted, and its later records are longer."""
-    monkeypatch.setattr("selector.corpus.drawing.WHOLE_PASS_BYTES", 1000)
+    monkeypatch.setattr("selector.corpus.excerpt.WHOLE_PASS_BYTES", 1000)
     monkeypatch.setattr("selector.formats.detect.HEAD_BYTES", 700)
     monkeypatch.setattr("selector.files.compression.INPUT_BYTES", 100)
     monkeypatch.setattr("selector.files.sources.WINDOWS", 100)
-    monkeypatch.setattr("selector.corpus.drawing.WHOLE_PASS_OF_FEW_BYTES", 1000)
+    monkeypatch.setattr("selector.corpus.excerpt.WHOLE_PASS_OF_FEW_BYTES", 1000)
     nbytes = 10_000 if name.endswith(("gz", "parquet")) else 50_000
-    monkeypatch.setattr("selector.corpus.drawing.WINDOWS_BYTES", nbytes)
-    monkeypatch.setattr("selector.corpus.drawing.OVERSAMPLING", 0)
+    monkeypatch.setattr("selector.corpus.excerpt.WINDOWS_BYTES", nbytes)
+    monkeypatch.setattr("selector.corpus.excerpt.OVERSAMPLING", 0)
     lines = [f"{n} " + "x" * (n // 1000) for n in range(40_000)]
     corpus = Corpus([store(f"{n}{name}", lines[n * 10_000 :][:10_000]) for n in range(4)])
     first, again = (draw_sample(corpus, Reservoir(0, 400, 10**9), "", Threads(workers)) for workers in (1, 2))

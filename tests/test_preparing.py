@@ -25,7 +25,7 @@ def test_repeats_in_the_target_change_nothing(method):
 
 def test_a_pair_repeats_only_if_both_sides_do():
     selector = Selector("ce-diff").fit(TARGET[:9] * 3, POOL, target_pair=TARGET[:9] * 2 + POOL[:9], pool_pair=POOL)
-    assert len(selector._engine.model.target_scores) == 18
+    assert len(selector._state.model.target_scores) == 18
 
 
 MARKUPS = {

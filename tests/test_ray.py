@@ -24,8 +24,7 @@ from translations import noisy, translations
 from selector import Corpus, Selector
 from selector.files.sources import File
 from selector.scan.piece import ScanPlan
-from selector.scan.ray import Ray
-from selector.scan.ray_setup import connected, loopback_only
+from selector.scan.ray import Ray, connected, loopback_only
 from selector.scan.resources import Resources
 from selector.scan.rows import Rows
 from selector.scan.scan import Scan

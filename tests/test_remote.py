@@ -22,7 +22,7 @@ from servers import SecureSite, Site, write_certificate
 
 import selector
 from selector import Corpus, DataError, Selector, UsageError
-from selector.corpus.drawing import draw_sample
+from selector.corpus.excerpt import draw_sample
 from selector.corpus.sampling import ALL, Reservoir
 from selector.files.paths import open_file
 from selector.files.remote import FIRST_WAIT
@@ -317,10 +317,10 @@ def test_sampling_parquet_reads_only_the_groups_that_it_needs_and_draws_what_the
 
 @pytest.mark.parametrize("name", ["huge.parquet", "huge.txt"])
 def test_a_huge_pool_is_sampled_through_the_same_windows_as_on_disk(site, monkeypatch, name):
-    monkeypatch.setattr("selector.corpus.drawing.WHOLE_PASS_BYTES", 1000)
+    monkeypatch.setattr("selector.corpus.excerpt.WHOLE_PASS_BYTES", 1000)
     monkeypatch.setattr("selector.files.sources.WINDOWS", 4)
-    monkeypatch.setattr("selector.corpus.drawing.WINDOWS_BYTES", 64_000)
-    monkeypatch.setattr("selector.corpus.drawing.OVERSAMPLING", 0)
+    monkeypatch.setattr("selector.corpus.excerpt.WINDOWS_BYTES", 64_000)
+    monkeypatch.setattr("selector.corpus.excerpt.OVERSAMPLING", 0)
     texts = noise(2000, 2000)
     url = publish(site, name, "\n".join(texts).encode() if name == "huge.txt" else parquet({"text": texts}, 20))
     assert sample(url, 10) == sample(name, 10)

@@ -18,7 +18,7 @@ from hypothesis import strategies as st
 from samples import POOL, TARGET, write_lines
 
 from selector import Corpus, DataError, Selector, threads
-from selector.corpus.drawing import draw_sample
+from selector.corpus.excerpt import draw_sample
 from selector.corpus.sampling import Reservoir
 from selector.files.sources import File
 from selector.formats.strings import Strings
@@ -147,9 +147,9 @@ def test_junk_is_kept_out_although_only_records_above_the_floor_are_checked(fold
 
 @pytest.mark.parametrize(("count", "is_whole"), [(2, True), (40, False)])
 def test_only_many_compressed_files_are_sampled_from_their_starts(folder, tiny_blocks, monkeypatch, count, is_whole):
-    monkeypatch.setattr("selector.corpus.drawing.WHOLE_PASS_BYTES", 1000)
-    monkeypatch.setattr("selector.corpus.drawing.WINDOWS_BYTES", 4000)
-    monkeypatch.setattr("selector.corpus.drawing.OVERSAMPLING", 0)
+    monkeypatch.setattr("selector.corpus.excerpt.WHOLE_PASS_BYTES", 1000)
+    monkeypatch.setattr("selector.corpus.excerpt.WINDOWS_BYTES", 4000)
+    monkeypatch.setattr("selector.corpus.excerpt.OVERSAMPLING", 0)
     lines = [str(number) for number in range(20_000)]
     sources = Corpus(shards(lines, count)), Corpus.of(lines)
     stored, listed = (
@@ -160,9 +160,9 @@ def test_only_many_compressed_files_are_sampled_from_their_starts(folder, tiny_b
 
 
 def test_windows_widen_until_long_records_fill_the_sample(folder, monkeypatch):
-    monkeypatch.setattr("selector.corpus.drawing.WHOLE_PASS_BYTES", 1000)
-    monkeypatch.setattr("selector.corpus.drawing.WINDOWS_BYTES", 4000)
-    monkeypatch.setattr("selector.corpus.drawing.OVERSAMPLING", 0)
+    monkeypatch.setattr("selector.corpus.excerpt.WHOLE_PASS_BYTES", 1000)
+    monkeypatch.setattr("selector.corpus.excerpt.WINDOWS_BYTES", 4000)
+    monkeypatch.setattr("selector.corpus.excerpt.OVERSAMPLING", 0)
     pool = Corpus(write_lines("long.txt", [f"{number} " + "x" * 1000 for number in range(3000)]))
     assert len(draw_sample(pool, Reservoir(0, 100, 10**9), "", Threads()).sides()[0]) == 100
 

@@ -19,7 +19,7 @@ LONG = " ".join(POOL).encode()  # longer than a record's identity
 
 @pytest.fixture(scope="module", params=["ce-diff", "classifier"])
 def ranker(request):
-    return Selector(request.param).fit(TARGET, POOL)._engine.model.ranker
+    return Selector(request.param).fit(TARGET, POOL)._state.model.ranker
 
 
 @given(RECORDS, st.sampled_from([WORDS, Rules(clusters=False)]), st.integers(0, 4))

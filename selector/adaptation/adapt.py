@@ -22,9 +22,9 @@ from selector.model.inputs import Inputs
 from selector.model.weights import MILD, warn_if_concentrated
 from selector.options import AdaptCommand, HeuristicOptions
 from selector.pipeline.invocation import named_files
-from selector.pipeline.plan import Plan
+from selector.pipeline.plan import SelectionPlan
 from selector.pipeline.run import PoolRun
-from selector.pipeline.state import Engine
+from selector.pipeline.state import SelectorState
 from selector.progress import log
 from selector.text.text import Text
 
@@ -65,7 +65,7 @@ def adapt(
     if target is None and target_labelled is None:
         raise UsageError("give a --target without labels, a --target-labelled, or both")
     given: Options = options
-    asked, engine = pick(given, HeuristicOptions), Engine.asked(given)
+    asked, state = pick(given, HeuristicOptions), SelectorState.asked(given)
     Heuristics(**asked)
     label_field, origin = str(given.get("label_field", "label")), Corpus.of(source, given)
     labelled, unlabelled, test = (
@@ -88,7 +88,7 @@ def adapt(
         columns = Columns.of(parts.source.objects[0], origin.reading.sides[0], label_field)
         columns.check(record for part in parts for record in part.objects)
 
-        examples, summary = _weigh(parts, held, len(classes), engine, asked)
+        examples, summary = _weigh(parts, held, len(classes), state, asked)
         records = (both for part in parts for both in zip(part.objects, part.texts))
         rows = [
             columns.row(record, text, classes.get(label), *added)
@@ -112,7 +112,7 @@ def _unseen(held: Labelled, trained_on: list[str]) -> Labelled:
 
 
 def _weigh(
-    parts: Parts, held: Labelled, classes: int, engine: Engine, asked: dict[str, Any]
+    parts: Parts, held: Labelled, classes: int, state: SelectorState, asked: dict[str, Any]
 ) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
     """Return each record's label, origin, α, β and weight as columns, and the summary."""
     words = Text.of(text for part in parts for text in part.texts).words
@@ -122,8 +122,8 @@ def _weigh(
     featurize = Featurizer(words)
     data = {"X": featurize(words)[live], "y": labels[live], "origin": origins[live]}
     if asked.get("use_beta", AUTO):
-        data["beta"] = np.append(_beta(parts, engine), np.ones(len(labels) - len(parts.source)))[live]
-    seed, min_ess = engine.recipe.seed, MILD if engine.flattening.min_ess is None else 0  # else it is shaped already
+        data["beta"] = np.append(_beta(parts, state), np.ones(len(labels) - len(parts.source)))[live]
+    seed, min_ess = state.settings.seed, MILD if state.flattening.min_ess is None else 0  # else it is shaped already
     model = InstanceWeighting(classifier(classes, seed), min_ess=min_ess, random_state=seed, **asked).fit(**data)
     _warn_of_choices(model, asked)
 
@@ -139,11 +139,11 @@ def _weigh(
     return examples, summary
 
 
-def _beta(parts: Parts, engine: Engine) -> np.ndarray:
+def _beta(parts: Parts, state: SelectorState) -> np.ndarray:
     """Weigh the source's texts as a pool, against all of the target's."""
     pool = Corpus.of(parts.source.texts)
-    fitted = engine.fitted_to(Inputs.open({"target": parts.target.texts + parts.unlabelled.texts}, pool))
-    run = PoolRun(fitted, pool, Plan())
+    fitted = state.fitted_to(Inputs.open({"target": parts.target.texts + parts.unlabelled.texts}, pool))
+    run = PoolRun(fitted, pool, SelectionPlan())
     return run.joined(run.weigh(run.every_record(), "sample").weights)
 
 

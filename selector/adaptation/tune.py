@@ -37,8 +37,8 @@ from selector.model.model import Model
 from selector.model.training import Trained
 from selector.options import FilterOptions, Output, RunningOptions, StrataOptions, TuneCommand
 from selector.pipeline.invocation import named_files
-from selector.pipeline.plan import Plan, open_corpora
-from selector.pipeline.state import Engine
+from selector.pipeline.plan import SelectionPlan, open_corpora
+from selector.pipeline.state import SelectorState
 from selector.progress import log, progress
 from selector.scan.budget import Budget
 from selector.scan.work_dir import Facts, WorkDir
@@ -87,7 +87,7 @@ class Task:
     features: list[str]
     pool: Corpus
     corpora: dict[str, Any]  # the others, by their options' names
-    plan: Plan
+    plan: SelectionPlan
 
     @classmethod
     def asked(cls, options: Options) -> "Task":
@@ -104,7 +104,7 @@ class Task:
             corpus.copy_pipes()
         features = feature_names(DEFAULT_FEATURES if search.features is None else search.features)
         choosing = pick(options, FilterOptions) | pick(options, StrataOptions)
-        return cls(search, choosing, features, pool, corpora, Plan.asked({**options, **corpora}))
+        return cls(search, choosing, features, pool, corpora, SelectionPlan.asked({**options, **corpora}))
 
     def objective(self) -> Objective | None:
         """Return the objective, unless it is perplexity, which takes a part of the target once that is prepared."""
@@ -215,35 +215,35 @@ def tune(*, output: Output, **options: Unpack[TuneCommand]) -> dict[str, Any]:
     `search`, and on `unseen` data if there is any.
     """
     import_extra("optuna", "tune")
-    task, engine = Task.asked(options), Engine.asked(pick(options, RunningOptions))
+    task, state = Task.asked(options), SelectorState.asked(pick(options, RunningOptions))
     with contextlib.ExitStack() as stack:
         work_dir = None
         if task.search.work_dir is not None:
             work_dir = WorkDir(local_folder(task.search.work_dir, "--work-dir"), None)
             stack.callback(work_dir.close)
-        stack.callback(engine.running.close)
+        stack.callback(state.resources.close)
         outputs = stack.enter_context(Outputs(input_files([task.pool, *task.corpora.values()]) + named_files(options)))
         file = outputs.open_model(output)
-        model, result = _tuned(task, engine, work_dir)
+        model, result = _tuned(task, state, work_dir)
         file.write(storage.dumps(model.with_reading_of(task.pool)))
     return result
 
 
-def _tuned(task: Task, engine: Engine, work_dir: WorkDir | None) -> tuple[Model, dict[str, Any]]:
+def _tuned(task: Task, state: SelectorState, work_dir: WorkDir | None) -> tuple[Model, dict[str, Any]]:
     objective = task.objective()
     target = task.target(objective)
     trials = Trials(task.features)
     if work_dir:
         trials = Trials.kept(task.features, work_dir, task.facts(objective, target), task.earlier_facts)
 
-    default = engine.fit_to_text(target, task.pool)
+    default = state.fit_to_text(target, task.pool)
     if len(task.pool.formats[0].sides) > 1:
         raise UsageError(f"tune is for one language, but {task.pool.name} has pairs; name one --field")
-    chooser = _chooser(engine, task, default)
-    final = searched = _features(task.features, engine, default, default.targets[0])
+    chooser = _chooser(state, task, default)
+    final = searched = _features(task.features, state, default, default.targets[0])
     if not objective:
         fitted_on, objective = _split_for_perplexity(default.targets[0], task.pool, task.search.seed)
-        searched = _features(task.features, engine, default, fitted_on)
+        searched = _features(task.features, state, default, fitted_on)
     shortlist = Shortlist.of(searched, chooser)
     shortlist = replace(shortlist, rows=objective.with_columns(shortlist.rows))
     objective.check(shortlist.rows)
@@ -267,7 +267,7 @@ def _tuned(task: Task, engine: Engine, work_dir: WorkDir | None) -> tuple[Model,
     return model, {"weights": model.settings["features"], "budget": budget, "trials": len(trials)} | comparison
 
 
-def _chooser(engine: Engine, task: Task, default: Fit) -> Chooser:
+def _chooser(state: SelectorState, task: Task, default: Fit) -> Chooser:
     """Without a budget, subsets are as large as the default method's automatic cut-off would make them."""
     assert default.trained
     sample, plan, shortlist = default.trained.sample, task.plan, task.search.shortlist
@@ -277,17 +277,17 @@ def _chooser(engine: Engine, task: Task, default: Fit) -> Chooser:
             raise DataError(cutoff.complaint)
         plan = replace(plan, budget=Budget(k=max(round(cutoff.pool_share * sample.population), 1)))
     size = Budget(k=read_count(shortlist)) if shortlist else plan.budget.times(SHORTLIST_FACTOR)
-    chooser = Chooser(engine, task.pool, plan, size)
+    chooser = Chooser(state, task.pool, plan, size)
     chooser.check_size(sample)
     return chooser
 
 
-def _features(names: list[str], engine: Engine, default: Fit, target: Excerpt) -> Features:
+def _features(names: list[str], state: SelectorState, default: Fit, target: Excerpt) -> Features:
     """Fit the features to the whole target that the default method has had, or to a part of it."""
     assert default.trained
-    first, model, workers = default.trained, default.model, engine.running.workers
+    first, model, workers = default.trained, default.model, state.resources.workers
     if target is not default.targets[0]:
-        first = Trained.of(engine.recipe.methods()[0], target, first.sample, None, engine.recipe.seed, workers)
+        first = Trained.of(state.settings.methods()[0], target, first.sample, None, state.settings.seed, workers)
         model = first.model(model.settings)
     return Features.fit(names, first, model, target, workers)
 

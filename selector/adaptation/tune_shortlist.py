@@ -18,15 +18,14 @@ from selector.model.model import Model
 from selector.model.ranker import Ranker
 from selector.model.reranking import MEASURES, Diversity, Tuned
 from selector.model.training import Trained, sample_rows_for
-from selector.pipeline.plan import Plan
-from selector.pipeline.state import Engine
+from selector.pipeline.plan import SelectionPlan
+from selector.pipeline.state import SelectorState
 from selector.pipeline.subset import Subset, texts_of
 from selector.scan.budget import Budget, Limit
-from selector.scan.candidates import Supply
+from selector.scan.candidates import Candidates
 from selector.scan.rows import Rows, column
-from selector.strategies.base import Strategy
+from selector.strategies.base import Strategy, Top
 from selector.strategies.strata import Strata, best_of_each
-from selector.strategies.top import Top
 from selector.text.text import Text
 
 DEFAULT_FEATURES = ("ce-diff", "ce", "tvo", "js", "tfidf-cosine", *MEASURES)
@@ -87,9 +86,9 @@ class Features:
 class Chooser:
     """Chooses from the pool as `select` would, with the user's budget, filters and strata."""
 
-    engine: Engine
+    state: SelectorState
     pool: Corpus
-    plan: Plan
+    plan: SelectionPlan
     shortlist: Budget
 
     def check_size(self, sample: Excerpt) -> None:
@@ -110,10 +109,10 @@ class Chooser:
     def text_of(self, rows: Rows) -> Text:
         return Text(texts_of(rows, self.pool.formats))
 
-    def _scan(self, model: Model, plan: Plan) -> tuple[Rows, int]:
+    def _scan(self, model: Model, plan: SelectionPlan) -> tuple[Rows, int]:
         """The rows are in pool order, with their records and `words`."""
         subset = Subset.chosen(
-            replace(self.engine, fit=Fit(model)), self.pool, replace(plan, order="pool", warns_if_short=False)
+            replace(self.state, fit=Fit(model)), self.pool, replace(plan, order="pool", warns_if_short=False)
         )
         records = subset.records
         if records.nbytes > 2 * MAX_BYTES:
@@ -176,7 +175,7 @@ class Shortlist:
         keys = replace(self.unmixed, weights=self.scaled(weights)).mixed(self.features)
         numbers = self.rows.only(*(self.rows.columns.keys() & {"index", "tokens", "counted", "group"}))
         candidates = numbers.plus(key=keys, place=np.arange(len(keys)))
-        supply = Supply([candidates])
+        supply = Candidates([candidates])
         if self.quotas is None:
             blocks = supply.best(self.limit)
         else:

@@ -16,7 +16,7 @@ from selector.formats.json_lines import JsonLines
 from selector.formats.strings import Strings
 from selector.formats.unicode import repaired
 from selector.keywords import Options, read_count
-from selector.memory import release_freed
+from selector.native import release_freed
 from selector.text.cutting import LONG_BYTES, Cuts, cut, has_long_text
 
 MIN_TOKENS, MAX_TOKENS = 4, 10**9

@@ -25,9 +25,9 @@ from selector.keywords import Options, checked, pick, read_count
 from selector.model.inputs import Inputs, about
 from selector.options import MethodChoice, MixCommand, RunningOptions
 from selector.pipeline.invocation import named_files
-from selector.pipeline.plan import Plan
+from selector.pipeline.plan import SelectionPlan
 from selector.pipeline.records import write_records
-from selector.pipeline.state import Engine
+from selector.pipeline.state import SelectorState
 from selector.pipeline.subset import Subset
 from selector.progress import log
 from selector.scan.counts import MIN_COPY_TOKENS
@@ -83,16 +83,16 @@ def mix(target: Data | Corpus, sources: Sequence[Any] | dict[str, Any], **option
     the mixture is written, and each entry says what was `written` of its source.
     """
     writing = Writing.asked(options)
-    engine, wanted = Engine.asked(options), Corpus.of_target(target, options)
+    state, wanted = SelectorState.asked(options), Corpus.of_target(target, options)
     listed = named(sources, "source")
     if len(listed) < 2:
         raise UsageError("give two or more sources to mix")
     corpora = [Corpus.of(data, options) for _, data in listed]
     files = input_files([wanted, *corpora]) + named_files(options)
-    with Outputs(files, workers=engine.running.workers) as outputs, contextlib.closing(engine.running):
+    with Outputs(files, workers=state.resources.workers) as outputs, contextlib.closing(state.resources):
         folder = outputs.claim_folder(writing.output) if writing else None
-        shares = _find_shares(wanted, corpora, engine.recipe.seed, engine.running.workers)
-        records = shares.weights / [_mean_tokens(corpus, engine) for corpus in corpora]
+        shares = _find_shares(wanted, corpora, state.settings.seed, state.resources.workers)
+        records = shares.weights / [_mean_tokens(corpus, state) for corpus in corpora]
         columns = zip(listed, shares.weights, shares.low, shares.high, records / records.sum())
         entries: list[Entry] = [
             {"source": name} | dict(zip(("weight", "low", "high", "probability"), map(float, numbers)))
@@ -100,7 +100,7 @@ def mix(target: Data | Corpus, sources: Sequence[Any] | dict[str, Any], **option
         ]
         if writing and folder:
             parts = [
-                Part.of(number, str(entry["source"]), entry["weight"], source, wanted, engine, writing.tokens)
+                Part.of(number, str(entry["source"]), entry["weight"], source, wanted, state, writing.tokens)
                 for number, (entry, source) in enumerate(zip(entries, corpora), 1)
                 if entry["weight"]
             ]
@@ -110,8 +110,8 @@ def mix(target: Data | Corpus, sources: Sequence[Any] | dict[str, Any], **option
         return entries
 
 
-def _mean_tokens(corpus: Corpus, engine: Engine) -> float:
-    sample = Excerpt.read(corpus, "source", engine.recipe.seed, FOR_LENGTHS)
+def _mean_tokens(corpus: Corpus, state: SelectorState) -> float:
+    sample = Excerpt.read(corpus, "source", state.settings.seed, FOR_LENGTHS)
     return float(sample.sides[0].counts.sum() / (len(sample) + sample.blank))
 
 
@@ -204,11 +204,11 @@ class Part:
 
     @classmethod
     def of(
-        cls, number: int, name: str, weight: float, source: Corpus, target: Corpus, engine: Engine, tokens: int
+        cls, number: int, name: str, weight: float, source: Corpus, target: Corpus, state: SelectorState, tokens: int
     ) -> "Part":
         with about(name):
-            fitted = engine.fitted_to(Inputs([target], None, None, source))
-            return cls(number, name, weight, Subset.chosen(fitted, source, Plan.asked({"tokens": tokens})))
+            fitted = state.fitted_to(Inputs([target], None, None, source))
+            return cls(number, name, weight, Subset.chosen(fitted, source, SelectionPlan.asked({"tokens": tokens})))
 
     @property
     def size(self) -> int:

@@ -27,9 +27,9 @@ from selector.keywords import Options, checked, pick, read_count
 from selector.methods.registry import make_methods, name_of, options_of
 from selector.options import AnyMethod, CompareCommand, EvaluateCommand, MethodOptions
 from selector.pipeline.invocation import named_files
-from selector.pipeline.plan import Plan
+from selector.pipeline.plan import SelectionPlan
 from selector.pipeline.records import CONVERTED
-from selector.pipeline.state import Engine
+from selector.pipeline.state import SelectorState
 from selector.pipeline.subset import Subset
 from selector.progress import log
 from selector.text.text import Text
@@ -94,7 +94,7 @@ def compare(
     """
     given: Options = options
     is_one = isinstance(methods, str) or not isinstance(methods, Iterable)
-    engines = _engines([methods] if is_one else list(methods), given)
+    states = _states([methods] if is_one else list(methods), given)
     size = read_count(given["tokens"]) if "tokens" in given else None
     check_range("tokens", size, 1)
     wanted = Corpus.of_target(target, given, given.get("target_pair")).as_for_fitting(given)
@@ -105,11 +105,11 @@ def compare(
         kept, held = split_target(Excerpt.read(wanted, "target", seed))
         heldout = HeldOut(held.sides[0].words, read_reference(source, seed).sides[0].words)
         results = []
-        for name in engines:
+        for name in states:
             log.info(f"Trying {name}.")
             started = time.perf_counter()
-            engines[name] = replace(engines[name], fit=engines[name].fit_to_text(kept, source))
-            ranked = _words_of(_best(engines[name], source, max(CURVE_TOKENS, size or 0)))
+            states[name] = replace(states[name], fit=states[name].fit_to_text(kept, source))
+            ranked = _words_of(_best(states[name], source, max(CURVE_TOKENS, size or 0)))
             seconds = round(time.perf_counter() - started, 2)
             curve = heldout.curve(ranked)
             size = size or best_point(curve)["tokens"]
@@ -120,19 +120,19 @@ def compare(
         best = {"method": winner["method"], **winner["best"], "is_largest": winner["best"] is winner["curve"][-1]}
         comparison = {"heldout_records": len(held), "tokens": size, "methods": results, "best": best}
         if report:
-            report.write_comparison(comparison, _best(engines[best["method"]], source, best["tokens"]))
+            report.write_comparison(comparison, _best(states[best["method"]], source, best["tokens"]))
         return comparison
 
 
-def _best(engine: Engine, pool: Corpus, tokens: int) -> Subset:
-    return Subset.chosen(engine, pool, Plan.asked({"tokens": tokens}))
+def _best(state: SelectorState, pool: Corpus, tokens: int) -> Subset:
+    return Subset.chosen(state, pool, SelectionPlan.asked({"tokens": tokens}))
 
 
 def _words_of(subset: Subset) -> Tokens:
     return Tokens.concat([Text(subset.texts(block)).words for block in subset.records])
 
 
-def _engines(methods: list[Any], options: Options) -> dict[str, Engine]:
+def _states(methods: list[Any], options: Options) -> dict[str, SelectorState]:
     """Give each method, and the random control, those of the methods' options that it has."""
     by_name = {name_of(method): method for method in [*methods, "random"]}
     if any(by_name[name_of(method)] != method for method in methods):
@@ -141,6 +141,8 @@ def _engines(methods: list[Any], options: Options) -> dict[str, Engine]:
     make_methods(list(by_name.values()), own)  # to refuse an option that none has
     common = {name: value for name, value in options.items() if name not in own}
     return {
-        name: Engine.asked(common | {"method": method} | {key: own[key] for key in own if key in options_of(method)})
+        name: SelectorState.asked(
+            common | {"method": method} | {key: own[key] for key in own if key in options_of(method)}
+        )
         for name, method in by_name.items()
     }

@@ -8,7 +8,7 @@ from selector.errors import UsageError, check_range
 from selector.formats.strings import Strings
 from selector.methods.base import Scorer
 from selector.model.cross_fit import CrossFitted
-from selector.pipeline.state import Engine
+from selector.pipeline.state import SelectorState
 from selector.text.counting import bigrams, distinct, previous
 from selector.text.text import Text
 from selector.text.tokenizers import RuleTokenizer
@@ -35,17 +35,17 @@ class Explanation:
     lowered_as_unwanted: float = 0.0  # likewise, for being like the text to avoid
 
 
-def explain_model(engine: Engine, text: str | None, top: int) -> Explanation:
+def explain_model(state: SelectorState, text: str | None, top: int) -> Explanation:
     """Explain the score of a text or, without one, the scores of the target and the sample."""
     check_range("top", top, 1)
-    scorer = engine.model.first_scorer()
+    scorer = state.model.first_scorer()
     if text is not None:
-        record = Text.of([text]).under(engine.model.rules)
-        found, cost = explain(scorer, record, top, single=True), engine.model.first_ranker().cost_of_avoiding(record)
+        record = Text.of([text]).under(state.model.rules)
+        found, cost = explain(scorer, record, top, single=True), state.model.first_ranker().cost_of_avoiding(record)
         return replace(found, score=(found.score or 0.0) - cost, lowered_as_unwanted=cost)
-    if not (engine.fit and engine.fit.trained):
+    if not (state.fit and state.fit.trained):
         raise UsageError("this model holds no spellings; give a --text, or --target in place of --model or --labelled")
-    split = engine.fit.trained.sides[0].split
+    split = state.fit.trained.sides[0].split
     return explain(scorer, Text(Strings.concat([split.target.strings, split.held_pool.strings])), top, single=False)
 
 

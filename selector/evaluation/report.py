@@ -116,7 +116,7 @@ class Report:
 
     def write(self, subset: Subset, summary: Summary, sizes: Sizes | None) -> None:
         run = subset.run
-        if run.engine.running.shard or not run.plan.uses_model:
+        if run.state.resources.shard or not run.plan.uses_model:
             raise UsageError(WHOLE_RUN)
         facts = {name: value for name, value in summary.items() if name != "sizes"}
         self._page.text("", str(Summary.of(facts, summary.fixed_scale)).splitlines(), wide=True)
@@ -133,7 +133,7 @@ class Report:
         self._finish("Comparison of methods", best, {each["method"]: each["curve"] for each in comparison["methods"]})
 
     def _finish(self, title: str, subset: Subset, curves: dict[str, Curve]) -> None:
-        sample = Excerpt.read(subset.run.pool, "pool", subset.run.engine.recipe.seed, SAMPLE)
+        sample = Excerpt.read(subset.run.pool, "pool", subset.run.state.settings.seed, SAMPLE)
         summary = subset.summary(with_weights=False)
         _add_charts(self._page, subset, summary["selected"], sample, curves)
         _add_accounts(self._page, summary["accounts"])
@@ -187,10 +187,10 @@ def _add_charts(page: Page, subset: Subset, chosen: dict[str, Any], sample: Exce
 
 
 def _add_pulls(page: Page, target: TargetRun, sample: Excerpt) -> None:
-    engine = target.run.engine
+    state = target.run.state
     for name, model in zip(target.part_names or ["the target"], target.model.parts):
-        if engine.fit and engine.fit.trained and not target.part_names:
-            pulls = explain_model(engine, None, PULLS)
+        if state.fit and state.fit.trained and not target.part_names:
+            pulls = explain_model(state, None, PULLS)
         else:
             pulls = explain(model.first_scorer(), sample.sides[0].under(model.rules), PULLS, single=False)
         for title, side in ((f"Pulls toward {name}", pulls.toward), (f"Pulls away from {name}", pulls.away)):

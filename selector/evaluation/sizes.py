@@ -27,9 +27,9 @@ from selector.evaluation.heldout import (
 from selector.files.spool import Spool
 from selector.formats.strings import offsets_of
 from selector.keywords import Options
-from selector.memory import release_freed
 from selector.model.model import Model
 from selector.model.preparing import as_plain_as, without_repeats
+from selector.native import release_freed
 from selector.pipeline.run import PoolRun
 from selector.pipeline.select import select
 from selector.pipeline.subset import Subset
@@ -38,7 +38,7 @@ from selector.result_tables import BEST, CUTOFF, OWN
 from selector.scan.budget import Budget, tokens_of
 from selector.scan.rows import Rows, column, regroup
 from selector.scan.scan import Scan
-from selector.strategies.top import Top
+from selector.strategies.base import Top
 from selector.text.text import Text
 from selector.text.tokens import take_runs
 from selector.threads import ordered_map
@@ -65,7 +65,7 @@ class _SecondFit:
     @classmethod
     def of(cls, run: PoolRun) -> "_SecondFit | None":
         """Return nothing if the target is not at hand, or is too small to hold a part out."""
-        fit, seed = run.engine.fit, run.engine.recipe.seed
+        fit, seed = run.state.fit, run.state.settings.seed
         if not (fit and fit.targets and fit.again):
             return None
         try:
@@ -95,7 +95,7 @@ class _Ranking:
         self._ends = np.flatnonzero(np.append(self._scores[1:] < self._scores[:-1], is_whole and len(scores) > 0)) + 1
         self._lengths = column(rows, "tokens", np.int64)
         self._texts: Spool[Rows] = Spool()
-        self._second, self._workers = second, run.engine.running.workers
+        self._second, self._workers = second, run.state.resources.workers
         self._read(scan, rows)
 
     def _read(self, scan: Scan, rows: Spool[Rows]) -> None:
@@ -186,7 +186,7 @@ def wants_sizes(options: Options) -> bool:
 def sizes_asked(subset: Subset, options: Options) -> Sizes | None:
     """Return the table of a finished subset. A report does without one where there is no one ranking."""
     run = subset.run
-    has_one_ranking = run.plan.uses_model and not subset.target.part_names and not run.engine.running.shard
+    has_one_ranking = run.plan.uses_model and not subset.target.part_names and not run.state.resources.shard
     if "sizes" in options and not has_one_ranking:
         raise UsageError(ONE_RANKING)
     return _measure(subset) if wants_sizes(options) and has_one_ranking else None
@@ -196,7 +196,7 @@ def _measure(subset: Subset) -> Sizes:
     with _without_warnings():
         second = _SecondFit.of(subset.run)
         ranking = _Ranking(subset.run, second)
-        cutoff = _cutoff_of(subset.run.engine.model)
+        cutoff = _cutoff_of(subset.run.state.model)
     marked = {
         CUTOFF: None if cutoff is None else ranking.reaching(cutoff),
         OWN: len(subset) if ranking.starts_with(subset) else None,
@@ -219,7 +219,7 @@ def _best_rows(run: PoolRun) -> tuple[Scan, Spool[Rows], bool]:
     """Return a scan, its best rows in pool order, and whether they are all that pass the filters."""
     # The scores are those that a run with --threshold gives, since a --rerank shortlist depends on the budget.
     plan = replace(run.plan, strategy=Top(), budget=Budget(threshold=-np.inf), order="pool", lists_dropped=False)
-    again = PoolRun(run.engine, run.pool, plan)
+    again = PoolRun(run.state, run.pool, plan)
     again.plan = replace(again.plan, budget=Budget(tokens=CURVE_TOKENS))
     rows = Spool(regroup(select(again, fetch=False)[0]))
     tokens = _budget_tokens(rows)

@@ -11,8 +11,7 @@ from selector.filters.span_search import HashBuffer, Ranges, SearchBuilder, Span
 from selector.filters.spelling import WORD, Letters
 from selector.filters.test_sets import Items, Part
 from selector.formats.strings import Strings
-from selector.memory import release_freed
-from selector.native import GOLDEN, chain, chain_arrays, kernel
+from selector.native import GOLDEN, chain, chain_arrays, kernel, release_freed
 from selector.text.counting import distinct
 from selector.text.table import Table
 from selector.text.text import Text

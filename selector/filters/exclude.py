@@ -14,7 +14,7 @@ from selector.filters.test_sets import Items
 from selector.formats.chunk import Stretches
 from selector.formats.strings import Strings
 from selector.keywords import Options, pick
-from selector.memory import release_freed
+from selector.native import release_freed
 from selector.scan.rows import Rows
 from selector.scan.stages import Needs, PoolSample, RecordFilter, Records
 from selector.text.table import Table

@@ -26,8 +26,7 @@ from selector.files.outputs import STDOUT, Outputs, remove_partial_files
 from selector.files.places import locked
 from selector.files.urls import is_remote, local_folder, local_path, without_secrets
 from selector.indexes import store as layout
-from selector.indexes.search import Finder
-from selector.indexes.store import RECORD, VECTOR, Index
+from selector.indexes.store import RECORD, VECTOR, Finder, Index
 from selector.keywords import Options, pick
 from selector.options import EncoderOptions
 from selector.progress import log, progress

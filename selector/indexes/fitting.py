@@ -14,7 +14,7 @@ from selector.methods.bert_cosine import EmbeddingMethod
 from selector.model.checks import warn_of_mistakes
 from selector.model.inputs import Inputs
 from selector.model.preparing import as_plain_as, without_repeats
-from selector.model.settings import Recipe, sample_limits
+from selector.model.settings import FitSettings, sample_limits
 from selector.model.training import Trained
 from selector.options import EncoderOptions
 from selector.progress import log
@@ -26,12 +26,14 @@ SAME_VECTOR = 0.99  # a cosine
 MOST_ALIKE = 0.2  # of the sample
 
 
-def train_on_index(recipe: Recipe, inputs: Inputs, pool: IndexedPool, executor: Executor) -> tuple[Trained, Options]:
+def train_on_index(
+    settings: FitSettings, inputs: Inputs, pool: IndexedPool, executor: Executor
+) -> tuple[Trained, Options]:
     """Return what was trained, and its settings."""
-    method = _method_for_index(recipe, inputs)
-    encoder, corpus = _encoder_of(pool.index, recipe.options), inputs.targets[0]
-    target = without_repeats(Excerpt.read(corpus, "target", recipe.seed))
-    sample = Excerpt.read(pool, "pool", recipe.seed, sample_limits(method, target, recipe.sample_size), executor)
+    method = _method_for_index(settings, inputs)
+    encoder, corpus = _encoder_of(pool.index, settings.options), inputs.targets[0]
+    target = without_repeats(Excerpt.read(corpus, "target", settings.seed))
+    sample = Excerpt.read(pool, "pool", settings.seed, sample_limits(method, target, settings.sample_size), executor)
     rows = pool.index.rows_of(sample.sides[0].identities)
     if (rows < 0).all() or (rows < 0).sum() > pool.index.records["skipped"].sum():
         raise DataError(f"{pool.name} has records that {pool.index.name} lacks; make a new index")
@@ -45,16 +47,16 @@ def train_on_index(recipe: Recipe, inputs: Inputs, pool: IndexedPool, executor: 
             log.warning("the index has the vectors of all layers, where a scan with --centroid would use the last")
         target = as_plain_as(target, sample, "target")
         warn_of_mistakes([target], sample, pool, replace(method, encoder=encoder.name))
-    trained = Trained.of(replace(method, _encoder=encoder), target, sample, None, recipe.seed, executor.workers)
-    settings = recipe.settings() | {"encoder": encoder.name}
+    trained = Trained.of(replace(method, _encoder=encoder), target, sample, None, settings.seed, executor.workers)
+    remembered = settings.remembered() | {"encoder": encoder.name}
     if isinstance(encoder, Encoder):
-        settings |= {"prompt": encoder.network.prompt, "layers": "all" if encoder.all_layers else "last"}
-    return trained, settings
+        remembered |= {"prompt": encoder.network.prompt, "layers": "all" if encoder.all_layers else "last"}
+    return trained, remembered
 
 
-def _method_for_index(recipe: Recipe, inputs: Inputs) -> EmbeddingMethod:
-    method = recipe.methods()[0]
-    if not isinstance(method, EmbeddingMethod) or recipe.rerank or recipe.options.get("finetune"):
+def _method_for_index(settings: FitSettings, inputs: Inputs) -> EmbeddingMethod:
+    method = settings.methods()[0]
+    if not isinstance(method, EmbeddingMethod) or settings.rerank or settings.options.get("finetune"):
         raise UsageError("--index serves bert-cosine and bert-classifier, without --finetune, --rerank or --teacher")
     if inputs.shares or inputs.names or inputs.general or inputs.avoid or inputs.labelled:
         raise UsageError("--index takes one --target, and none of --share, --each, --general, --avoid and --labelled")

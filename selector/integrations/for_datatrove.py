@@ -13,9 +13,9 @@ from selector.model.model import ONE_TARGET, Mixture
 from selector.model.ranker import Ranker
 from selector.model.reranking import Reranker
 from selector.model.weights import Scale
-from selector.pipeline.plan import Plan
+from selector.pipeline.plan import SelectionPlan
 from selector.pipeline.run import PoolRun
-from selector.pipeline.state import Engine
+from selector.pipeline.state import SelectorState
 from selector.progress import log
 from selector.scan.budget import Budget
 from selector.scan.candidates import cut
@@ -35,15 +35,15 @@ class _Loaded:
 
     def __getstate__(self) -> dict[str, Any]:
         """Each worker loads the model for itself, unless it would need a secret for that."""
-        return {"_is_secret": self._is_secret} | ({"engine": self.engine} if self._is_secret else {"_path": self._path})
+        return {"_is_secret": self._is_secret} | ({"state": self.state} if self._is_secret else {"_path": self._path})
 
     @functools.cached_property
-    def engine(self) -> Engine:
-        return Engine.load(self._path, {"workers": 1})  # the executor runs a task on each core
+    def state(self) -> SelectorState:
+        return SelectorState.load(self._path, {"workers": 1})  # the executor runs a task on each core
 
     @functools.cached_property
     def scale(self) -> Scale:
-        return self.engine.model.scale(self.engine.flattening)
+        return self.state.model.scale(self.state.flattening)
 
 
 class SelectorFilter(base_filter.BaseFilter):
@@ -85,25 +85,25 @@ class SelectorFilter(base_filter.BaseFilter):
         return self._budget.threshold
 
     @property
-    def _engine(self) -> Engine:
-        return self._loaded.engine
+    def _state(self) -> SelectorState:
+        return self._loaded.state
 
     def _check_model(self) -> None:
-        if self._engine.each:
+        if self._state.each:
             raise UsageError(ONE_TARGET)
-        ranker = self._engine.model.parts[0].ranker
+        ranker = self._state.model.parts[0].ranker
         if isinstance(ranker, Reranker):
-            if self._engine.recipe.shortlist:
+            if self._state.settings.shortlist:
                 raise UsageError("a --shortlist is of a whole pool, which this step never sees; fit without one")
             ranker = ranker.first
         if isinstance(ranker, Ranker) and len(ranker.scorers) == 2:
             raise UsageError("the model is for sentence pairs, but a document has one text; fit it on one language")
 
     def _cutoff(self) -> float:
-        if isinstance(self._engine.model.ranker, Mixture):
+        if isinstance(self._state.model.ranker, Mixture):
             raise UsageError("a model of several targets has no automatic cut-off; give a threshold")
         try:
-            cutoff = self._engine.model.cutoff()
+            cutoff = self._state.model.cutoff()
         except DataError as error:
             raise DataError(f"{str(error).split(';')[0]}; give a threshold") from None
         if cutoff.warning:
@@ -115,14 +115,14 @@ class SelectorFilter(base_filter.BaseFilter):
 
     def filter_batch(self, batch: list[Any]) -> list[bool | tuple[bool, str]]:
         texts = Corpus.of([{"text": doc.text} for doc in batch], {})
-        pool = texts.with_passages(self._cutting, self._engine.model.passages)
-        blocks = list(PoolRun(self._engine, pool, Plan()).every_record())
+        pool = texts.with_passages(self._cutting, self._state.model.passages)
+        blocks = list(PoolRun(self._state, pool, SelectionPlan()).every_record())
         scores = column(blocks, "score", np.float32)
         if self.score_field:
             # JSON has no -inf, which is the score of a document without tokens.
             _record(batch, self.score_field, [score if score > -np.inf else None for score in scores.tolist()])
         if self.weight_field:
-            each = (self._loaded.scale.weights(self._engine.model.standing_in(block.columns)) for block in blocks)
+            each = (self._loaded.scale.weights(self._state.model.standing_in(block.columns)) for block in blocks)
             _record(batch, self.weight_field, [weight for weights in each for weight in weights.tolist()])
 
         ranked = Rows(index=np.arange(len(batch)), key=scores)

@@ -12,12 +12,11 @@ from typing import Any, Protocol
 import numpy as np
 
 from selector.formats.strings import Strings
-from selector.memory import release_freed
 from selector.methods.base import Method, Scorer, Split, SweepingScorer, folds_of
 from selector.methods.blend import Subject
 from selector.methods.blend.junk import Detector, Guard, PoolWords
 from selector.methods.wanted import rescaled, wanted_by_parts
-from selector.native import random_keys
+from selector.native import random_keys, release_freed
 from selector.storage import require, storable, within
 from selector.text.counting import distinct, highest_first, is_among, spread
 from selector.text.sweeping import Sweeper

@@ -28,7 +28,7 @@ from selector.model.labels import Labelled, fit_labelled
 from selector.model.languages import check_one_language, has_pairs, in_first_language
 from selector.model.model import Model, Panel
 from selector.model.preparing import as_plain_as, as_short_as, within_bounds, without_repeats
-from selector.model.settings import Recipe, sample_limits
+from selector.model.settings import FitSettings, sample_limits
 from selector.model.teaching import Taught
 from selector.model.training import Trained, add_reranker, mix_targets
 from selector.progress import progress
@@ -89,69 +89,73 @@ class PendingFit:
     again: Callable[[list[Excerpt]], Fit] | None = None
 
 
-def prepare(recipe: Recipe, inputs: Inputs, executor: Executor) -> PendingFit:
+def prepare(settings: FitSettings, inputs: Inputs, executor: Executor) -> PendingFit:
     if inputs.labelled:
-        return _prepare_for_labels(recipe, inputs, executor)
-    _check_inputs(recipe, inputs)
+        return _prepare_for_labels(settings, inputs, executor)
+    _check_inputs(settings, inputs)
     # With --each they are read one by one, and only their models are kept.
-    targets = [] if inputs.names else [_read_target(corpus, recipe) for corpus in inputs.targets]
-    general = Excerpt.read(inputs.general, "general text", recipe.seed) if inputs.general else None
-    avoid = Excerpt.read(inputs.avoid, unwanted.ROLE, recipe.seed) if inputs.avoid else None
+    targets = [] if inputs.names else [_read_target(corpus, settings) for corpus in inputs.targets]
+    general = Excerpt.read(inputs.general, "general text", settings.seed) if inputs.general else None
+    avoid = Excerpt.read(inputs.avoid, unwanted.ROLE, settings.seed) if inputs.avoid else None
     background = Background(inputs.pool, general, avoid)
 
     def fit_to(targets: list[Excerpt]) -> Fit:
-        return fit_targets(recipe, targets, background, executor, inputs.shares)
+        return fit_targets(settings, targets, background, executor, inputs.shares)
 
     def train() -> Fit:
-        fitted = _fit_each(recipe, inputs, background, executor) if inputs.names else fit_to(targets)
+        fitted = _fit_each(settings, inputs, background, executor) if inputs.names else fit_to(targets)
         _check_pairs(inputs)
         return fitted
 
     def facts() -> dict[str, Any]:
         if not inputs.names:
-            return _facts(recipe, inputs, targets, background)
-        each = (target for _, target in _named_targets(inputs, recipe))
-        return _facts(recipe, inputs, each, background) | {"--each": inputs.names}
+            return _facts(settings, inputs, targets, background)
+        each = (target for _, target in _named_targets(inputs, settings))
+        return _facts(settings, inputs, each, background) | {"--each": inputs.names}
 
     return PendingFit(train, facts, targets, None if inputs.names else fit_to)
 
 
-def _read_target(corpus: Corpus, recipe: Recipe) -> Excerpt:
-    return within_bounds(Excerpt.read(corpus, "target", recipe.seed), recipe)
+def _read_target(corpus: Corpus, settings: FitSettings) -> Excerpt:
+    return within_bounds(Excerpt.read(corpus, "target", settings.seed), settings)
 
 
-def _named_targets(inputs: Inputs, recipe: Recipe) -> Iterator[tuple[str, Excerpt]]:
+def _named_targets(inputs: Inputs, settings: FitSettings) -> Iterator[tuple[str, Excerpt]]:
     for name, corpus in zip(inputs.names, inputs.targets):
         with about(name):
-            target = _read_target(corpus, recipe)
+            target = _read_target(corpus, settings)
         yield name, target
 
 
-def _prepare_for_labels(recipe: Recipe, inputs: Inputs, executor: Executor) -> PendingFit:
+def _prepare_for_labels(settings: FitSettings, inputs: Inputs, executor: Executor) -> PendingFit:
     assert inputs.labelled
-    recipe = replace(recipe, method=DEFAULT_METHOD) if recipe.method == "labelled" else recipe  # of a loaded model
-    if recipe.method != DEFAULT_METHOD or recipe.rerank or recipe.teacher:
+    settings = (
+        replace(settings, method=DEFAULT_METHOD) if settings.method == "labelled" else settings
+    )  # of a loaded model
+    if settings.method != DEFAULT_METHOD or settings.rerank or settings.teacher:
         raise UsageError("--labelled has a model of its own; leave out --method, --rerank and --teacher")
     pool = inputs.pool
-    labelled = Labelled.read(inputs.labelled, inputs.label_field, recipe)
+    labelled = Labelled.read(inputs.labelled, inputs.label_field, settings)
 
     def train() -> Fit:
         sample = None
         if pool:
-            sample = Excerpt.read(pool, "pool", recipe.seed, sample_limits(recipe.methods()[0], None, None), executor)
-            warn_of_mistakes([], sample, pool, recipe.methods()[0])
-        return Fit(fit_labelled(recipe, labelled, sample, executor.workers))
+            sample = Excerpt.read(
+                pool, "pool", settings.seed, sample_limits(settings.methods()[0], None, None), executor
+            )
+            warn_of_mistakes([], sample, pool, settings.methods()[0])
+        return Fit(fit_labelled(settings, labelled, sample, executor.workers))
 
     def facts() -> dict[str, Any]:
-        return _facts(recipe, inputs, [], Background(pool)) | {"--labelled": labelled.digest()}
+        return _facts(settings, inputs, [], Background(pool)) | {"--labelled": labelled.digest()}
 
     return PendingFit(train, facts)
 
 
-def _check_inputs(recipe: Recipe, inputs: Inputs) -> None:
-    if not inputs.targets and any(method.needs_target for method in recipe.methods()):
+def _check_inputs(settings: FitSettings, inputs: Inputs) -> None:
+    if not inputs.targets and any(method.needs_target for method in settings.methods()):
         raise UsageError("give a --target, or a --model that `selector fit` made")
-    if recipe.teacher and inputs.general:
+    if settings.teacher and inputs.general:
         raise UsageError("a --teacher scores the pool, so it cannot be combined with --general")
     if not (inputs.pool or inputs.general):
         raise UsageError("give a --pool, or pipe one in")
@@ -163,7 +167,7 @@ def _check_pairs(inputs: Inputs) -> None:
     check_same_languages([format for corpus in corpora if has_pairs(corpus) for format in corpus.formats[:1]])
 
 
-def _facts(recipe: Recipe, inputs: Inputs, targets: Iterable[Excerpt], background: Background) -> dict[str, Any]:
+def _facts(settings: FitSettings, inputs: Inputs, targets: Iterable[Excerpt], background: Background) -> dict[str, Any]:
     assert inputs.pool
     general, avoid = background.general, background.avoid
     marks = [(target.digest(), len(target)) for target in targets]
@@ -172,39 +176,39 @@ def _facts(recipe: Recipe, inputs: Inputs, targets: Iterable[Excerpt], backgroun
         "the number of the target's records": [records for _, records in marks],
         "the general text": general and general.digest(),
     }
-    facts |= recipe.versions() | {"--share": inputs.shares} | inputs.pool.versions()
+    facts |= settings.versions() | {"--share": inputs.shares} | inputs.pool.versions()
     if avoid:  # and else no such fact, as in the work directories of releases without --avoid
         facts["the text to avoid"] = [avoid.digest(), len(avoid)]
     return facts
 
 
-def _fit_each(recipe: Recipe, inputs: Inputs, background: Background, executor: Executor) -> Fit:
+def _fit_each(settings: FitSettings, inputs: Inputs, background: Background, executor: Executor) -> Fit:
     """Fit a model for each target, as a run with that target alone would."""
-    at_once = min(executor.workers, len(inputs.targets), FITS_AT_ONCE) if recipe.is_self_contained else 1
+    at_once = min(executor.workers, len(inputs.targets), FITS_AT_ONCE) if settings.is_self_contained else 1
     threads_of_one = Threads(-(-executor.workers // at_once))
 
     @functools.lru_cache(maxsize=2)
     def sample(pool: Corpus, limits: Limits) -> Excerpt:
         """All targets have the same sample, but for those so large that they need a larger one."""
-        return Excerpt.read(pool, "pool", recipe.seed, limits, executor)
+        return Excerpt.read(pool, "pool", settings.seed, limits, executor)
 
     def jobs() -> Iterator[tuple[str, Excerpt, Excerpt | None]]:
-        for name, target in _named_targets(inputs, recipe):
-            limits = sample_limits(recipe.methods()[0], without_repeats(target), recipe.sample_size)
+        for name, target in _named_targets(inputs, settings):
+            limits = sample_limits(settings.methods()[0], without_repeats(target), settings.sample_size)
             yield name, target, sample(inputs.pool, limits) if inputs.pool else None
 
     def own(excerpt: Excerpt | None) -> Excerpt | None:
         """What is worked out from a text stays with it, and a tokeniser that is trained for each would pile up."""
-        return excerpt.take(np.arange(len(excerpt))) if excerpt and not recipe.is_self_contained else excerpt
+        return excerpt.take(np.arange(len(excerpt))) if excerpt and not settings.is_self_contained else excerpt
 
     def fit_one(name: str, target: Excerpt, sampled: Excerpt | None) -> Model:
         its_own = Background(inputs.pool, own(background.general), own(background.avoid), own(sampled))
         with about(name):
-            return fit_targets(recipe, [target], its_own, threads_of_one).model
+            return fit_targets(settings, [target], its_own, threads_of_one).model
 
     models = []
     # A fit that ends must not lift the limit that another still counts on.
-    with _rounding_alike(recipe), progress("fitting", len(inputs.names), "") as advance:
+    with _rounding_alike(settings), progress("fitting", len(inputs.names), "") as advance:
         for model in Threads(at_once).map(fit_one, jobs()):
             models.append(model.with_reading_of(inputs.pool or inputs.general))
             advance(1)
@@ -212,7 +216,7 @@ def _fit_each(recipe: Recipe, inputs: Inputs, background: Background, executor: 
 
 
 def fit_targets(
-    recipe: Recipe,
+    settings: FitSettings,
     targets: list[Excerpt],
     background: Background,
     executor: Executor,
@@ -221,8 +225,8 @@ def fit_targets(
     """Fit a model to targets that are already in memory."""
     pool, general, avoid, sample = background.pool, background.general, background.avoid, background.sample
     targets = [without_repeats(target) for target in targets]
-    limits = sample_limits(recipe.methods()[0], max(targets, key=len, default=None), recipe.sample_size)
-    sample = sample or (Excerpt.read(pool, "pool", recipe.seed, limits, executor) if pool else general)
+    limits = sample_limits(settings.methods()[0], max(targets, key=len, default=None), settings.sample_size)
+    sample = sample or (Excerpt.read(pool, "pool", settings.seed, limits, executor) if pool else general)
     assert sample
     if avoid:
         unwanted.check_sides(avoid, sample, pool)
@@ -233,37 +237,37 @@ def fit_targets(
     targets = [as_plain_as(target, sample, "target") for target in targets]
     general = general and as_plain_as(general, sample, "general text")
     avoid = avoid and unwanted.prepared(avoid, targets, sample)
-    warn_of_mistakes(targets, sample, pool, recipe.methods()[0])
+    warn_of_mistakes(targets, sample, pool, settings.methods()[0])
 
-    candidates = _for_teacher(recipe, pool, executor, len(sample.sides))
+    candidates = _for_teacher(settings, pool, executor, len(sample.sides))
 
     models = []
     for target in list[Excerpt | None](targets) or [None]:
-        with _rounding_alike(recipe):
-            one = _fit_one(recipe, target, sample, general, avoid, candidates, executor.workers)
+        with _rounding_alike(settings):
+            one = _fit_one(settings, target, sample, general, avoid, candidates, executor.workers)
         models.append(one.model)
     model = mix_targets(models, list(map(float, shares)), sample) if shares and len(models) > 1 else models[0]
     return Fit(model, targets=targets, trained=one.trained)
 
 
-def _for_teacher(recipe: Recipe, pool: Corpus | None, executor: Executor, languages: int) -> Excerpt | None:
+def _for_teacher(settings: FitSettings, pool: Corpus | None, executor: Executor, languages: int) -> Excerpt | None:
     """Draw the records among which a teacher's are chosen. Few are wanted, so it takes many."""
-    method = recipe.methods()[0]
+    method = settings.methods()[0]
     if not (pool and isinstance(method, Taught)):
         return None
     records = max(CANDIDATES_PER_LESSON * method.budget, method.sample_size)
     limits = Limits(records, max(WHOLE_BYTES, BYTES_PER_LESSON * method.budget))
-    candidates = Excerpt.read(pool, "pool", recipe.seed, limits, executor)
+    candidates = Excerpt.read(pool, "pool", settings.seed, limits, executor)
     return replace(candidates, sides=candidates.sides[:languages])
 
 
-def _rounding_alike(recipe: Recipe) -> contextlib.AbstractContextManager[object]:
+def _rounding_alike(settings: FitSettings) -> contextlib.AbstractContextManager[object]:
     """Keep BLAS on one thread. That limit is the whole process's, so a fit alone needs it as fits side by side do."""
-    return threadpool_limits(1, "blas") if recipe.is_self_contained else contextlib.nullcontext()
+    return threadpool_limits(1, "blas") if settings.is_self_contained else contextlib.nullcontext()
 
 
 def _fit_one(
-    recipe: Recipe,
+    settings: FitSettings,
     target: Excerpt | None,
     sample: Excerpt,
     general: Excerpt | None,
@@ -271,19 +275,19 @@ def _fit_one(
     candidates: Excerpt | None,
     workers: int,
 ) -> Fit:
-    method, *rerankers = recipe.methods()
-    settings = recipe.settings()
-    is_cut = recipe.is_self_contained and method.guards_against_junk  # others are as published, or know whole records
+    method, *rerankers = settings.methods()
+    remembered = settings.remembered()
+    is_cut = settings.is_self_contained and method.guards_against_junk  # others are as published, or know whole records
     pieces = as_short_as(target, sample) if target and is_cut else target
-    first = Trained.of(method, pieces, sample, general, recipe.seed, workers, candidates)
+    first = Trained.of(method, pieces, sample, general, settings.seed, workers, candidates)
     if avoid:
         contrasts = unwanted.fit_contrasts([method, *rerankers], first.sides, avoid, sample, general, workers)
         first = replace(first, contrasts=contrasts)
-        settings["examples_to_avoid"] = len(avoid)
-    first.warn_if_slow(1, f"--method blend --rerank {settings['method']} would run it on a shortlist only")
-    model = first.model(settings, target.sides[0] if target else None)
+        remembered["examples_to_avoid"] = len(avoid)
+    first.warn_if_slow(1, f"--method blend --rerank {remembered['method']} would run it on a shortlist only")
+    model = first.model(remembered, target.sides[0] if target else None)
     if rerankers:
         model, second = add_reranker(model, first, rerankers[0], target, workers)
-        share = min(recipe.shortlist / sample.population, 1) if recipe.shortlist else 0.1
+        share = min(settings.shortlist / sample.population, 1) if settings.shortlist else 0.1
         second.warn_if_slow(share, f"that is for a shortlist of {share:.1%} of the pool, which --shortlist sets")
     return Fit(model, trained=first)

@@ -19,7 +19,7 @@ from selector.model.cross_fit import CrossFitted
 from selector.model.evidence import Scored
 from selector.model.model import Model
 from selector.model.ranker import Ranker
-from selector.model.settings import Recipe
+from selector.model.settings import FitSettings
 from selector.model.teaching import Regression, rank_correlation
 from selector.model.training import TARGET_TOKENS_KEPT
 from selector.progress import log
@@ -43,7 +43,7 @@ class Labelled:
     labels: np.ndarray
 
     @classmethod
-    def read(cls, corpus: Corpus, field: str, recipe: Recipe) -> "Labelled":
+    def read(cls, corpus: Corpus, field: str, settings: FitSettings) -> "Labelled":
         """A large file gives a uniform sample, as a large target does."""
         labels: list[np.ndarray] = []
 
@@ -52,12 +52,12 @@ class Labelled:
                 labels.append(_labels(batch.chunks[0], field))
                 yield batch
 
-        limits = (recipe.sample_size, ALL) if recipe.sample_size else (ALL, WHOLE_BYTES)
-        reservoir = Reservoir(recipe.seed, *limits).draw(batches())
+        limits = (settings.sample_size, ALL) if settings.sample_size else (ALL, WHOLE_BYTES)
+        reservoir = Reservoir(settings.seed, *limits).draw(batches())
         if not reservoir.population:
             raise DataError(f"{corpus.name} has no labelled records")
         text = Text(reservoir.sides()[0])
-        if len(text) < reservoir.population and not recipe.sample_size:
+        if len(text) < reservoir.population and not settings.sample_size:
             log.warning(
                 f"{len(text):,} of the {reservoir.population:,} labelled records are used, drawn at random; "
                 f"--sample-size {reservoir.population} uses them all, in more time and memory"
@@ -127,11 +127,11 @@ def _labels(chunk: Chunk, field: str) -> np.ndarray:
     return labels
 
 
-def fit_labelled(recipe: Recipe, labelled: Labelled, sample: Excerpt | None, workers: int) -> Model:
+def fit_labelled(settings: FitSettings, labelled: Labelled, sample: Excerpt | None, workers: int) -> Model:
     """Scores are on the scale of the labels. Without a `sample` of the pool, the labelled records stand in for it."""
     text, labels = labelled.text, labelled.labels
-    regression = Regression.of(text, load_static_model(recipe.options.get("word_vectors", DEFAULT_VECTORS)))
-    validation = regression.validated(labels, regression.lengths_to_try, recipe.seed, workers)
+    regression = Regression.of(text, load_static_model(settings.options.get("word_vectors", DEFAULT_VECTORS)))
+    validation = regression.validated(labels, regression.lengths_to_try, settings.seed, workers)
     is_held, is_wanted = np.isfinite(validation.scores), labels >= labelled.least_wanted
     correlation = rank_correlation(validation.scores, labels)
     if (correlation or 0) < max(WEAK, 2 / np.sqrt(is_held.sum())):
@@ -153,5 +153,5 @@ def fit_labelled(recipe: Recipe, labelled: Labelled, sample: Excerpt | None, wor
     if sample:
         pool, blank = Scored(ranker.score(sample.sides), sample.sides[0].words.counts), sample.blank / len(sample)
     words = text.take(np.flatnonzero(is_wanted)).words.head(TARGET_TOKENS_KEPT)
-    model = Model.blank(recipe.settings() | {"method": "labelled"}, ranker, words)
+    model = Model.blank(settings.remembered() | {"method": "labelled"}, ranker, words)
     return model.calibrated(held.take(np.flatnonzero(is_held & is_wanted)), pool, blank)

@@ -8,7 +8,7 @@ import numpy as np
 from selector.corpus.excerpt import Excerpt
 from selector.corpus.sampling import without_last_breaks
 from selector.formats.strings import Strings
-from selector.model.settings import Recipe
+from selector.model.settings import FitSettings
 from selector.native import chain_arrays
 from selector.progress import log
 from selector.text.counting import distinct
@@ -65,13 +65,13 @@ def _different_rows(target: Excerpt) -> np.ndarray:
     return np.sort(originals_first[distinct(keys[originals_first]).firsts])
 
 
-def within_bounds(target: Excerpt, recipe: Recipe) -> Excerpt:
+def within_bounds(target: Excerpt, settings: FitSettings) -> Excerpt:
     """A uniform part of the different records of a target that is too large for the first method."""
-    most = recipe.methods()[0].most_bytes
-    if not most or recipe.sample_size or target.nbytes <= most:
+    most = settings.methods()[0].most_bytes
+    if not most or settings.sample_size or target.nbytes <= most:
         return target
     different = _different_rows(target)
-    part = target.thinned(different, most, recipe.seed)
+    part = target.thinned(different, most, settings.seed)
     if len(part) < len(different):
         log.warning(
             f"the target is large, so {len(part):,} of its {len(different):,} different records are used, drawn at "

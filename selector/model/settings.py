@@ -19,6 +19,7 @@ from selector.options import AnyMethod, MethodOptions
 from selector.storage import LOCAL_FIELDS
 
 FILE_OPTIONS = ("target_lm", "pool_lm", "tokenizer")
+COUNTS = ("shortlist", "sample_size", "teacher_budget")
 SELF_CONTAINED = ("blend", "classifier", "ce-diff", "ce")
 STUDENTS = ("blend", "classifier")
 MIN_SAMPLE_BYTES = 1 << 20
@@ -26,43 +27,36 @@ TEACHER_BUDGETS = (50, 1_000_000)
 
 
 @dataclass(frozen=True)
-class Recipe:
-    method: AnyMethod
-    rerank: AnyMethod | None
-    shortlist: int | None
-    seed: int
-    sample_size: int | None
+class FitSettings:
     options: dict[str, Any]  # the methods' own, as far as they were given
+    method: AnyMethod = DEFAULT_METHOD
+    rerank: AnyMethod | None = None
+    shortlist: int | None = None
+    seed: int = 0
+    sample_size: int | None = None
     teacher: AnyMethod | None = None
     teacher_budget: int | None = None
 
     @classmethod
-    def asked(cls, options: Options) -> "Recipe":
-        recipe = cls(
-            method=options.get("method", "bert-cosine" if "index" in options else DEFAULT_METHOD),
-            rerank=options.get("rerank"),
-            shortlist=read_count(options["shortlist"]) if "shortlist" in options else None,
-            seed=options.get("seed", 0),
-            sample_size=read_count(options["sample_size"]) if "sample_size" in options else None,
-            options=pick(options, MethodOptions),
-            teacher=options.get("teacher"),
-            teacher_budget=read_count(options["teacher_budget"]) if "teacher_budget" in options else None,
-        )
-        check_range("shortlist", recipe.shortlist, 1)
-        check_range("seed", recipe.seed, 0, 2**32 - 1)
-        check_range("sample_size", recipe.sample_size, 2)
-        if recipe.shortlist and not recipe.rerank:
+    def asked(cls, options: Options) -> "FitSettings":
+        given = {name: read_count(value) if name in COUNTS else value for name, value in pick(options, cls).items()}
+        has_index = "index" in options
+        settings = cls(pick(options, MethodOptions), **({"method": "bert-cosine"} if has_index else {}) | given)
+        check_range("shortlist", settings.shortlist, 1)
+        check_range("seed", settings.seed, 0, 2**32 - 1)
+        check_range("sample_size", settings.sample_size, 2)
+        if settings.shortlist and not settings.rerank:
             raise UsageError("--shortlist needs --rerank")
-        check_range("teacher_budget", recipe.teacher_budget, *TEACHER_BUDGETS)
-        if recipe.teacher_budget and not recipe.teacher:
+        check_range("teacher_budget", settings.teacher_budget, *TEACHER_BUDGETS)
+        if settings.teacher_budget and not settings.teacher:
             raise UsageError("--teacher-budget needs --teacher")
-        if recipe.teacher and "index" in options:
+        if settings.teacher and has_index:
             raise UsageError("--teacher and --index cannot be combined")
-        if recipe.teacher and recipe.method not in STUDENTS:
+        if settings.teacher and settings.method not in STUDENTS:
             raise UsageError(
-                f"--teacher teaches {' or '.join(STUDENTS)}, not {name_of(recipe.method)}; leave out --method"
+                f"--teacher teaches {' or '.join(STUDENTS)}, not {name_of(settings.method)}; leave out --method"
             )
-        return recipe
+        return settings
 
     @property
     def _given(self) -> list[AnyMethod]:
@@ -81,8 +75,8 @@ class Recipe:
         """Whether several fits can run at once. Other libraries' trainers may seed a generator that they all share."""
         return self.method in SELF_CONTAINED and len(self._given) == 1 and "tokenizer" not in self.options
 
-    def settings(self) -> dict[str, Any]:
-        """Return what a model remembers of its recipe, with the defaults filled in."""
+    def remembered(self) -> dict[str, Any]:
+        """Return what a model remembers of them, with the defaults filled in."""
         settings = self._keywords(name_of)
         for given, method in zip(self._given, make_methods(self._given, self.options)):
             settings |= {name: getattr(method, name) for name in options_of(given)}

@@ -2,44 +2,65 @@
 
 import os
 import time
+from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 
 from selector.corpus.corpus import Corpus
 from selector.errors import UsageError
-from selector.files.outputs import Outputs
+from selector.files.outputs import Destination, Outputs
 from selector.files.paths import input_status
 from selector.files.signatures import kind_named
 from selector.indexes.store import IndexedPool
-from selector.keywords import Options
+from selector.keywords import Options, pick
 from selector.model.inputs import Inputs
 from selector.model.model import Model
 from selector.model.settings import FILE_OPTIONS
 from selector.pipeline.plan import open_corpora
-from selector.pipeline.state import Engine
+from selector.pipeline.state import SelectorState
 from selector.progress import log
 from selector.summary import Summary, as_json
 
 
-class Job(Outputs):
-    """A command opens its outputs on the job and only then asks for the model, so that mistakes show at once."""
+@dataclass(frozen=True)
+class _Choices:
+    """The options that say where a command's pool and model come from, and where its summary goes."""
+
+    pool: Any = None
+    pool_pair: Any = None
+    index: Any = None
+    model: str | os.PathLike[str] | None = None
+    use_scores: Any = None
+    shard: str | None = None
+    work_dir: str | os.PathLike[str] | None = None
+    summary: Destination | None = None
+
+    def __post_init__(self) -> None:
+        if self.shard is not None and self.model is None:
+            raise UsageError("--shard needs a --model, so that all jobs share it; make one with `selector fit`")
+        if self.pool_pair is not None and self.pool is None:
+            raise UsageError("each --pool-pair needs --pool")
+
+
+class Invocation(Outputs):
+    """A command opens its outputs here and only then asks for the model, so that mistakes show at once."""
 
     def __init__(self, options: Options) -> None:
         self._started = time.perf_counter()
-        self._has_model = "model" in options
-        if "shard" in options and not self._has_model:
-            raise UsageError("--shard needs a --model, so that all jobs share it; make one with `selector fit`")
+        self._given = given = _Choices(**pick(options, _Choices))
+        self._has_model = given.model is not None
         if self._has_model and options.keys() & {"target", "general", "share"}:
             raise UsageError("--model takes the place of --target and --general; give one or the other")
-        self._engine = Engine.load(options["model"], options) if self._has_model else Engine.asked(options)
-        self._inputs_of_fit = Inputs.open(options, open_pool(options, self._engine.model if self._has_model else None))
+        self._state = SelectorState.asked(options) if given.model is None else SelectorState.load(given.model, options)
+        pool = _open_pool(given, options, self._state.model if self._has_model else None)
+        self._inputs_of_fit = Inputs.open(options, pool)
         corpora = open_corpora(options, options)
         self.options = {**options, **corpora}
         self.scale = options.get("scale", "sample" if self._has_model else "records")
-        same_run = os.fspath(options["work_dir"]) + options.get("shard", "") if "work_dir" in options else None
+        same_run = None if given.work_dir is None else os.fspath(given.work_dir) + (given.shard or "")
         files = self._inputs_of_fit.files(*corpora.values()) + named_files(options)
-        super().__init__(files, same_run, self._engine.running.workers)
+        super().__init__(files, same_run, self._state.resources.workers)
         if self._inputs_of_fit.pool:
             for side in self._inputs_of_fit.pool.whole.sides:
                 self.keep_out_of(side.searched, side.sources)
@@ -47,9 +68,9 @@ class Job(Outputs):
     def __enter__(self) -> Self:
         """Lock the work directory before any output is opened, since another run would share their hidden names."""
         try:
-            self._engine.executor(self._inputs_of_fit.pool)
+            self._state.executor(self._inputs_of_fit.pool)
         except BaseException:
-            self._engine.running.close()
+            self._state.resources.close()
             raise
         return self
 
@@ -57,7 +78,7 @@ class Job(Outputs):
         try:
             super().__exit__(*error)
         finally:
-            self._engine.running.close()
+            self._state.resources.close()
 
     @property
     def pool(self) -> Corpus:
@@ -68,14 +89,14 @@ class Job(Outputs):
     @property
     def each(self) -> list[str]:
         """The targets' names, if each is a target of its own. They are known before the fit."""
-        return self._inputs_of_fit.names or self._engine.each
+        return self._inputs_of_fit.names or self._state.each
 
-    def engine(self) -> Engine:
+    def state(self) -> SelectorState:
         """Fit the model, unless it was loaded or saved scores take its place."""
-        self._summary_file = self.open_summary(self.options["summary"]) if "summary" in self.options else None
-        if self._has_model or ("use_scores" in self.options and not self._inputs_of_fit.targets):
-            return self._engine
-        return self._engine.fitted_to(self._inputs_of_fit)
+        self._summary_file = None if self._given.summary is None else self.open_summary(self._given.summary)
+        if self._has_model or (self._given.use_scores is not None and not self._inputs_of_fit.targets):
+            return self._state
+        return self._state.fitted_to(self._inputs_of_fit)
 
     def summary(self, facts: dict[str, Any]) -> Summary:
         timing = {"from_model": self._has_model, "seconds": round(time.perf_counter() - self._started, 3)}
@@ -89,20 +110,18 @@ class Job(Outputs):
         return summary
 
 
-def open_pool(options: Options, model: Model | None) -> Corpus | None:
-    if "pool_pair" in options and "pool" not in options:
-        raise UsageError("each --pool-pair needs --pool")
-    if "index" in options:
-        return IndexedPool.open(options.get("pool"), options)
-    if "pool" not in options:
+def _open_pool(given: _Choices, options: Options, model: Model | None) -> Corpus | None:
+    if given.index is not None:
+        return IndexedPool.open(given.pool, options)
+    if given.pool is None:
         return None
     fields_of_model = model.fields_unless(options) if model else {}
-    pool = Corpus.of(options["pool"], {**fields_of_model, **options}, options.get("pool_pair"))
+    pool = Corpus.of(given.pool, {**fields_of_model, **options}, given.pool_pair)
     if fields_of_model and any(kind_named(source.name) != "text" for source in pool.sources):
         log.info(f"Reading the fields that the model was fitted on: {', '.join(chain(*pool.reading.sides))}.")
     if not options.keys() & {"target", "labelled"}:  # with a target, the options may be meant for that
         pool = pool.changed(options)
-    pool = pool.with_passages(options, model.passages if model and "use_scores" not in options else None)
+    pool = pool.with_passages(options, model.passages if model and given.use_scores is None else None)
     if pool.passages and "passages" not in options:
         log.info(f"Scoring passages of about {pool.passages.tokens:,} tokens, as in the model's fit.")
     return pool

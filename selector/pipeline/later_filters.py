@@ -8,9 +8,9 @@ import numpy as np
 
 from selector.corpus.batch import Batch
 from selector.files.spool import Spool
-from selector.pipeline.plan import Plan
+from selector.pipeline.plan import SelectionPlan
 from selector.scan.budget import Budget, costs, eligible
-from selector.scan.candidates import Supply
+from selector.scan.candidates import Candidates
 from selector.scan.counts import Counts
 from selector.scan.rows import Rows, regroup, with_those_of, without_rows
 from selector.scan.scan import Scan
@@ -31,7 +31,7 @@ class Round:
     dropped: dict[str, Spool[Rows]]  # by reason
 
 
-def after_pool_filters(rows: Supply, plan: Plan, counts: Counts) -> Supply:
+def after_pool_filters(rows: Candidates, plan: SelectionPlan, counts: Counts) -> Candidates:
     for each in plan.filters:
         if isinstance(each, PoolFilter) and not isinstance(each, CandidateFilter):
             judged = rows.judged(each.judge, each.grouped_by)
@@ -50,7 +50,9 @@ def _without_dropped(block: Rows) -> Rows:
     return eligible(block).without("matched")
 
 
-def after_candidate_filters(rows: Supply, plan: Plan, scan: Scan, counts: Counts, context: Context) -> Iterable[Rows]:
+def after_candidate_filters(
+    rows: Candidates, plan: SelectionPlan, scan: Scan, counts: Counts, context: Context
+) -> Iterable[Rows]:
     """Return rows of which the plan's strategy will choose only such as have passed its `CandidateFilter`s."""
     filters = [each for each in plan.filters if isinstance(each, CandidateFilter)]
     if not filters:
@@ -110,7 +112,7 @@ def _with_columns(filters: list[CandidateFilter], block: Rows, batch: Batch) -> 
     return block.plus(**{name: column(records) for each in filters for name, column in each.columns.items()})
 
 
-def _updated(rows: Supply, verdicts: Round) -> Supply:
+def _updated(rows: Candidates, verdicts: Round) -> Candidates:
     """Return the rows without those dropped."""
     left = rows.joined(without_rows, without_rows((block.only("index") for block in verdicts.judged), verdicts.kept))
     if not any("counted" in block.columns for block in verdicts.kept):

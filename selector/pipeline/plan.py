@@ -16,15 +16,14 @@ from selector.options import SelectOptions
 from selector.scan.budget import Budget
 from selector.scan.stages import Filter, Needs, PoolSample, RecordFilter
 from selector.strategies import STRATEGIES
-from selector.strategies.base import Strategy, check_apart
+from selector.strategies.base import Strategy, Top, check_apart
 from selector.strategies.order import Order
 from selector.strategies.per_example import PerExample
 from selector.strategies.shares import Shares
-from selector.strategies.top import Top
 
 
 @dataclass(frozen=True)
-class Plan:
+class SelectionPlan:
     filters: list[Filter] = field(default_factory=list)
     strategy: Strategy = field(default_factory=Top)
     budget: Budget = Budget(threshold=-np.inf)  # which keeps every record
@@ -35,7 +34,7 @@ class Plan:
     is_prepared: bool = False  # the filters have learned from the pool
 
     @classmethod
-    def asked(cls, options: Options) -> "Plan":
+    def asked(cls, options: Options) -> "SelectionPlan":
         """Check the options, in which corpora are already open, and make their stages."""
         strategies = [pkgutil.resolve_name(home).asked(options) for home in STRATEGIES]
         check_apart(options, "scale", "use_scores")
@@ -52,12 +51,12 @@ class Plan:
         """Only then are there β, a cut-off, and scores for a shard alone."""
         return self.saved_scores is None
 
-    def prepared(self, sample: PoolSample) -> "Plan":
+    def prepared(self, sample: PoolSample) -> "SelectionPlan":
         if self.is_prepared:
             return self
         return replace(self, filters=[each.prepared(sample) for each in self.filters], is_prepared=True)
 
-    def shared_among(self, shares: np.ndarray) -> "Plan":
+    def shared_among(self, shares: np.ndarray) -> "SelectionPlan":
         """Return the plan for a model of several targets."""
         if not self.budget.is_size or self.strategy.repeats_records or not self.uses_model:
             raise UsageError("--share needs -k, --fraction or --tokens, and takes neither --replace nor --use-scores")

@@ -22,8 +22,8 @@ from selector.model.ranker import OWN_COLUMNS, BestPassage, Joint, Ranking
 from selector.model.reranking import Reranker
 from selector.model.weights import Scale, Standing
 from selector.pipeline.later_filters import after_pool_filters
-from selector.pipeline.plan import Plan
-from selector.pipeline.state import Engine
+from selector.pipeline.plan import SelectionPlan
+from selector.pipeline.state import SelectorState
 from selector.scan.budget import Budget
 from selector.scan.candidates import cut
 from selector.scan.counts import MIN_COPY_TOKENS, Counts
@@ -48,47 +48,47 @@ class PoolRun:
 
     scan: Scan  # the latest
 
-    def __init__(self, engine: Engine, pool: Corpus, plan: Plan) -> None:
-        if engine.each and not plan.uses_model:
+    def __init__(self, state: SelectorState, pool: Corpus, plan: SelectionPlan) -> None:
+        if state.each and not plan.uses_model:
             raise UsageError("--each cannot be combined with --use-scores, which has one score for each record")
-        if engine.running.shard and (engine.recipe.shortlist or not plan.works_on_a_shard):
+        if state.resources.shard and (state.settings.shortlist or not plan.works_on_a_shard):
             raise UsageError(
                 "a --shard can be cut only by --threshold; `selector score` the shards into one --work-dir, "
                 "and then select without --shard"
             )
         if pool.passages and pool.passages.keeps_documents and not plan.uses_model:
             raise UsageError("--use-scores has one score for each document, so leave out --passages and --keep")
-        self.engine, self._executor = engine, engine.executor(pool)
-        self.model = engine.model if plan.uses_model or engine.fit else Model.blank({"method": "saved scores"})
+        self.state, self._executor = state, state.executor(pool)
+        self.model = state.model if plan.uses_model or state.fit else Model.blank({"method": "saved scores"})
         if plan.uses_model:
             check_model_on(pool, self.model)
-            if work_dir := engine.running.work_dir_of(pool):
+            if work_dir := state.resources.work_dir_of(pool):
                 work_dir.expect(pool, self.model.ranker)
-        self.pool = engine.running.own_part(pool)
+        self.pool = state.resources.own_part(pool)
 
         self._index_scores = None
         if isinstance(pool, IndexedPool):
-            self._index_scores = IndexScores.of(pool.index, self.model, plan.may_search, engine.running.workers)
+            self._index_scores = IndexScores.of(pool.index, self.model, plan.may_search, state.resources.workers)
             if isinstance(plan.strategy, PerExample):
                 plan = replace(plan, strategy=PerExample(self._index_scores))
         self.plan = plan.prepared(self._sample)
 
         self.counts = Counts(plan.lists_dropped)
-        if engine.each:
-            models = (model.remembering(engine.flattening) for model in self.model.parts)
-            self.targets = [TargetRun(self, model, Counts(), name) for model, name in zip(models, engine.each)]
+        if state.each:
+            models = (model.remembering(state.flattening) for model in self.model.parts)
+            self.targets = [TargetRun(self, model, Counts(), name) for model, name in zip(models, state.each)]
         else:
             self.targets = [TargetRun(self, self.model, self.counts)]
 
     def _sample(self, records: int, nbytes: int, all_fields: bool = False) -> list[Text]:
         """Sample the whole pool, so that all of its shards are judged alike."""
         pool = self.pool.whole.replaced(passages=None, all_fields=True) if all_fields else self.pool.whole
-        return Excerpt.read(pool, "pool", self.engine.recipe.seed, Limits(records, nbytes), self._executor).sides
+        return Excerpt.read(pool, "pool", self.state.settings.seed, Limits(records, nbytes), self._executor).sides
 
     @property
     def target(self) -> "TargetRun":
         """For what cannot serve several."""
-        if self.engine.each:
+        if self.state.each:
             raise UsageError(ONE_TARGET)
         return self.targets[0]
 
@@ -100,7 +100,7 @@ class PoolRun:
     def scan_plan(self, budgets: Sequence[Budget]) -> ScanPlan:
         """Without budgets, every record is scored and none is filtered."""
         rankers = [self.for_records(target.model.ranker) for target in self.targets]
-        ranker = Joint(list(filter(None, rankers))) if self.engine.each else rankers[0]
+        ranker = Joint(list(filter(None, rankers))) if self.state.each else rankers[0]
         if not budgets:
             return ScanPlan(ranker)
         each = [_hashes_of(target.model) for target in self.targets if target.name is not None]
@@ -108,7 +108,7 @@ class PoolRun:
         return ScanPlan(ranker, self.plan.needs, budgets, self.plan.record_filters, copies, self.plan.lists_dropped)
 
     def start_scan(self, plan: ScanPlan) -> Scan:
-        common = self.pool, plan, self.engine.running, self.counts
+        common = self.pool, plan, self.state.resources, self.counts
         if self._index_scores:
             self.scan = IndexScan(self._index_scores, *common)
         else:
@@ -120,12 +120,12 @@ class PoolRun:
 
     def own_columns(self, block: Rows, number: int) -> dict[str, np.ndarray]:
         """With --each, return one target's columns, under the names that they have in a run alone."""
-        numbered = {name: f"{name}{number}" for name in OWN_COLUMNS if self.engine.each}
+        numbered = {name: f"{name}{number}" for name in OWN_COLUMNS if self.state.each}
         return {name: block[own] for name, own in numbered.items() if own in block.columns}
 
     def side_by_side(self, columns: Sequence[np.ndarray]) -> np.ndarray:
         """Return the targets' numbers as users get them."""
-        return np.column_stack(columns) if self.engine.each else columns[0]
+        return np.column_stack(columns) if self.state.each else columns[0]
 
     def joined(self, blocks: Iterable[np.ndarray]) -> np.ndarray:
         """Return all of such numbers as one array."""
@@ -152,13 +152,13 @@ class PoolRun:
         scales = []
         for target, spool in zip(self.targets, spools):
             with about(target.name):
-                scales.append(target.model.scale(self.engine.flattening, None if scale_on == "sample" else spool))
+                scales.append(target.model.scale(self.state.flattening, None if scale_on == "sample" else spool))
         weights = ([scale.weights(own) for scale, own in zip(scales, each)] for each in standings)
         return Weighed(scales, map(self.side_by_side, weights))
 
     def facts(self, of_targets: Sequence[dict[str, Any]]) -> dict[str, Any]:
         """Return the run's part of a summary, given what else there is to say of each target."""
-        if not self.engine.each:
+        if not self.state.each:
             return self.target.facts() | of_targets[0]
         each = [{"target": target.name, **own} for target, own in zip(self.targets, of_targets)]
         return self.model.facts() | {"pool": dict(self.counts.totals), "each": each}
@@ -175,13 +175,13 @@ class TargetRun:
 
     def _with_shortlist(self, reranker: Reranker) -> Model:
         """Find the score at which the shortlist ends, by a pass with the first method alone."""
-        run, size = self.run, self.run.engine.recipe.shortlist
-        plan = Plan(run.plan.filters, budget=Budget(k=size) if size else run.plan.budget.times(2))
+        run, size = self.run, self.run.state.settings.shortlist
+        plan = SelectionPlan(run.plan.filters, budget=Budget(k=size) if size else run.plan.budget.times(2))
         if not plan.budget.given:
             return self.model
         ranker, copies = run.for_records(reranker.first), [_hashes_of(self.model)]
         first = ScanPlan(ranker, run.plan.needs, [plan.budget_of_scan], plan.record_filters, copies)
-        scan = Scan(run.pool, first, run.engine.running)
+        scan = Scan(run.pool, first, run.state.resources)
         listed = cut(after_pool_filters(scan.candidates(), plan, scan.counts), plan.budget, scan.counts.population)
         floor = min((float(block["score"].min()) for block in listed if len(block)), default=reranker.floor)
         return self.model.with_reranker(replace(reranker, floor=floor))
@@ -191,7 +191,7 @@ class TargetRun:
         """The automatic cut-off, if no budget is given."""
         return None if self.run.plan.budget.given else self.model.cutoff()
 
-    def settled_plan(self) -> Plan:
+    def settled_plan(self) -> SelectionPlan:
         """Return the plan with what only the model can say: how its parts share, and where its cut-off is."""
         plan = self.run.plan
         if isinstance(self.model.ranker, Mixture):
@@ -202,7 +202,7 @@ class TargetRun:
     def part_names(self) -> list[str]:
         """Of the targets of --share. A saved model knows only their order."""
         numbered = [f"target {number}" for number in range(1, len(self.model.parts) + 1)]
-        return (self.run.engine.target_names or numbered) if len(numbered) > 1 else []
+        return (self.run.state.target_names or numbered) if len(numbered) > 1 else []
 
     def facts(self) -> dict[str, Any]:
         """The counts are complete once the rows have been read."""
@@ -211,7 +211,7 @@ class TargetRun:
 
     def context(self, model: Model) -> Context:
         """Return what a strategy may know of its model, or of one of the model's parts."""
-        run, flattening = self.run, self.run.engine.flattening
+        run, flattening = self.run, self.run.state.flattening
 
         @functools.cache
         def weigher(share: float) -> Callable[[Rows], np.ndarray]:
@@ -232,7 +232,7 @@ class TargetRun:
             return model.calibration.log_ratio(model.standing_in(block.columns).evidence)
 
         return Context(
-            seed=run.engine.recipe.seed,
+            seed=run.state.settings.seed,
             target_words=model.target_words,
             rules=model.rules,
             log_ratios=log_ratios,

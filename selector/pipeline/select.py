@@ -14,11 +14,11 @@ from selector.model.inputs import about
 from selector.model.model import Model
 from selector.model.ranker import OWN_COLUMNS
 from selector.pipeline.later_filters import after_candidate_filters, after_pool_filters
-from selector.pipeline.plan import Plan
+from selector.pipeline.plan import SelectionPlan
 from selector.pipeline.run import PoolRun, TargetRun
 from selector.progress import log
 from selector.scan.budget import Budget, at_least
-from selector.scan.candidates import Supply
+from selector.scan.candidates import Candidates
 from selector.scan.counts import COPIES
 from selector.scan.piece import ScanPlan
 from selector.scan.rows import Rows, in_pool_order, regroup, with_records
@@ -32,7 +32,7 @@ def select(run: PoolRun, fetch: bool = True) -> list[Iterable[Rows]]:
     """Return each target's chosen rows with their records. Without `fetch`, they stay in pool order, each once."""
     plans = [_checked_plan(target) for target in run.targets]
     scan = run.start_scan(_scan_plan(run, plans, fetch))
-    if run.engine.each:
+    if run.state.each:
         chosen: list[Iterable[Rows]] = []
         for target, plan, rows in zip(run.targets, plans, _by_target(run, plans[0])):
             with about(target.name):
@@ -45,7 +45,7 @@ def select(run: PoolRun, fetch: bool = True) -> list[Iterable[Rows]]:
     return list(map(run.plan.output_order.applied, chosen)) if fetch else chosen
 
 
-def _checked_plan(target: TargetRun) -> Plan:
+def _checked_plan(target: TargetRun) -> SelectionPlan:
     with about(target.name):
         plan = target.settled_plan()
         plan.strategy.check(target.context(target.model))
@@ -53,7 +53,7 @@ def _checked_plan(target: TargetRun) -> Plan:
         return plan
 
 
-def _scan_plan(run: PoolRun, plans: list[Plan], fetch: bool) -> ScanPlan:
+def _scan_plan(run: PoolRun, plans: list[SelectionPlan], fetch: bool) -> ScanPlan:
     plan = run.scan_plan([each.budget_of_scan for each in plans])
     if not fetch or plans[0].strategy.needs.every_record:
         return plan
@@ -65,7 +65,7 @@ def _scan_plan(run: PoolRun, plans: list[Plan], fetch: bool) -> ScanPlan:
     return replace(plan, keeps_records=True, guesses=guesses)
 
 
-def _likely(plan: Plan, model: Model) -> Budget:
+def _likely(plan: SelectionPlan, model: Model) -> Budget:
     """Guess at a budget that takes in all that the plan will choose, though filters may drop some of the best."""
     if not plan.budget.fraction:
         return plan.budget.times(SPARE_FOR_FILTERS) if plan.budget.is_size else plan.budget
@@ -75,10 +75,10 @@ def _likely(plan: Plan, model: Model) -> Budget:
     return Budget(threshold=float(np.quantile(sample, max(1 - share, 0), method="lower")))
 
 
-def _chosen(rows: Iterable[Rows], plan: Plan, target: TargetRun) -> Iterator[Rows]:
+def _chosen(rows: Iterable[Rows], plan: SelectionPlan, target: TargetRun) -> Iterator[Rows]:
     context, counts = target.context(target.model), target.counts
     if plan.needs.every_record:
-        rows = after_pool_filters(Supply.of(rows), plan, counts)
+        rows = after_pool_filters(Candidates.of(rows), plan, counts)
         rows = after_candidate_filters(rows, plan, target.run.scan, counts, context)
     rows = _with_verdict(plan.strategy.pick(rows, plan.budget, counts.population, context), target)
     return _with_size_check(rows, target.run) if plan.warns_if_short else rows
@@ -106,7 +106,7 @@ def _with_size_check(rows: Iterable[Rows], run: PoolRun) -> Iterator[Rows]:
         log.warning(f"only {kept:,} records could be selected, not the {asked:,} asked for")
 
 
-def _by_target(run: PoolRun, plan: Plan) -> list[Iterable[Rows]]:
+def _by_target(run: PoolRun, plan: SelectionPlan) -> list[Iterable[Rows]]:
     """Deal out the scan's rows and counts. If every row is a candidate, the columns that all share are kept once."""
     numbered = [f"{name}{number}" for name in OWN_COLUMNS for number in range(len(run.targets))]
     shared, spools = Spool[Rows](), [Spool[Any]() for _ in run.targets]

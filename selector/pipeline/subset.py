@@ -15,11 +15,11 @@ from selector.filters.dedup import repeated_share
 from selector.formats.chunk import Chunk, Format
 from selector.formats.strings import Strings
 from selector.model.weights import Scale
-from selector.pipeline.plan import Plan
+from selector.pipeline.plan import SelectionPlan
 from selector.pipeline.records import Origins, origins_of
 from selector.pipeline.run import PoolRun, TargetRun
 from selector.pipeline.select import select
-from selector.pipeline.state import Engine
+from selector.pipeline.state import SelectorState
 from selector.scan.budget import tokens_of
 from selector.scan.counts import READ, Counts, Entry
 from selector.scan.rows import RECORD_COLUMNS, Rows, each_once, in_pool_order, regroup
@@ -50,9 +50,9 @@ class Subset:
         self._pending = filter(len, rows)
 
     @classmethod
-    def chosen(cls, engine: Engine, pool: Corpus, plan: Plan) -> "Subset":
+    def chosen(cls, state: SelectorState, pool: Corpus, plan: SelectionPlan) -> "Subset":
         """Select for the one target, and keep the records."""
-        run = PoolRun(engine, pool, plan)
+        run = PoolRun(state, pool, plan)
         return cls(run.target, select(run)[0]).finish()
 
     def __len__(self) -> int:
@@ -106,9 +106,9 @@ class Subset:
     def _scale(self) -> Scale:
         model = self.target.model
         if self.fixed_scale:
-            return model.scale(self.run.engine.flattening)
+            return model.scale(self.run.state.flattening)
         return model.scale(
-            self.run.engine.flattening, Spool(model.standing_in(block.columns) for block in regroup(self.numbers))
+            self.run.state.flattening, Spool(model.standing_in(block.columns) for block in regroup(self.numbers))
         )
 
     def summary(self, with_weights: bool) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from selector.formats.score_files import open_numbers, write_numbers
 from selector.keywords import Options
 from selector.pipeline.dropped import write_dropped
 from selector.pipeline.folder import Folder, is_folder
-from selector.pipeline.plan import Plan
+from selector.pipeline.plan import SelectionPlan
 from selector.pipeline.records import Annotations, WriteChoices, try_writing, write_records
 from selector.pipeline.run import PoolRun
 from selector.pipeline.select import select
@@ -32,7 +32,9 @@ FOR_ONE_TARGET = ("report", "sizes", "dropped")
 class SubsetWriter:
     """Checks and opens its files when it is made, which can be before the long work."""
 
-    def __init__(self, output: Destination, asked: WriteChoices, pool: Corpus, plan: Plan, outputs: Outputs) -> None:
+    def __init__(
+        self, output: Destination, asked: WriteChoices, pool: Corpus, plan: SelectionPlan, outputs: Outputs
+    ) -> None:
         self._annotate, self._adds_weights = asked.annotations(pool), asked.annotate
         self.writes_weights = asked.annotate or asked.weights is not None
         if self.writes_weights and not plan.uses_model:
@@ -94,7 +96,13 @@ class EachFiles:
     """
 
     def __init__(
-        self, output: Destination, names: list[str], asked: WriteChoices, pool: Corpus, plan: Plan, outputs: Outputs
+        self,
+        output: Destination,
+        names: list[str],
+        asked: WriteChoices,
+        pool: Corpus,
+        plan: SelectionPlan,
+        outputs: Outputs,
     ) -> None:
         for name in names:
             if not name or "/" in name or "\0" in name:
@@ -148,7 +156,7 @@ def _folder(role: str, destination: Destination) -> str:
 def select_epochs(run: PoolRun, schedule: Schedule) -> Iterator[Subset]:
     """Cut or draw each epoch's subset from the run's own, whose budget is the schedule's `start`."""
     target, best = run.target, Spool(regroup(select(run)[0]))
-    population, seed = run.counts.population(), run.engine.recipe.seed
+    population, seed = run.counts.population(), run.state.settings.seed
     return (Subset(target, schedule.subset(best, epoch, population, seed)).finish() for epoch in range(schedule.epochs))
 
 

@@ -15,7 +15,7 @@ Join = Callable[[Iterable[Rows], Iterable[Rows]], Iterable[Rows]]
 Judge = Callable[[Spool[Rows]], Iterable[Rows]]
 
 
-class Supply:
+class Candidates:
     """Rows in pool order. This class holds them on this machine, and a cluster in parts on its workers.
 
     To iterate is to fetch them all, so a stage asks for summaries and then for the best. The functions that it
@@ -27,8 +27,8 @@ class Supply:
         self._blocks = blocks
 
     @staticmethod
-    def of(blocks: Iterable[Rows]) -> "Supply":
-        return blocks if isinstance(blocks, Supply) else Supply(Spool(regroup(map(eligible, blocks))))
+    def of(blocks: Iterable[Rows]) -> "Candidates":
+        return blocks if isinstance(blocks, Candidates) else Candidates(Spool(regroup(map(eligible, blocks))))
 
     def __iter__(self) -> Iterator[Rows]:
         return iter(self._blocks)
@@ -37,21 +37,21 @@ class Supply:
         """Yield a summary of each part."""
         yield summarise(self)
 
-    def changed(self, change: Change) -> "Supply":
+    def changed(self, change: Change) -> "Candidates":
         """The change is made whenever the rows are read."""
-        return Supply(_Changed(change, self))
+        return Candidates(_Changed(change, self))
 
-    def mapped(self, change: Callable[[Rows], Rows]) -> "Supply":
+    def mapped(self, change: Callable[[Rows], Rows]) -> "Candidates":
         return self.changed(functools.partial(map, change))
 
-    def joined(self, join: Join, others: Iterable[Rows]) -> "Supply":
+    def joined(self, join: Join, others: Iterable[Rows]) -> "Candidates":
         """Apply `join` to each part and those of the other rows, also in pool order, that lie within it."""
-        return Supply(Spool(regroup(join(self, others))))
+        return Candidates(Spool(regroup(join(self, others))))
 
-    def judged(self, judge: Judge, by: str | None) -> "Supply":
+    def judged(self, judge: Judge, by: str | None) -> "Candidates":
         """Apply a `PoolFilter`'s judge. It may be shown the rows in groups, within which it finds all equal `by`."""
         rows = self._blocks if isinstance(self._blocks, Spool) else Spool(regroup(self))
-        return Supply(Spool(regroup(judge(rows))))
+        return Candidates(Spool(regroup(judge(rows))))
 
     def within(self, quotas: Quotas) -> Iterable[Rows]:
         """Return the rows that fit their quota, best first, and the first that does not. Others may come too."""
@@ -64,7 +64,7 @@ class Supply:
         """Yield the longest start of the ranking that fits the limit, in pool order."""
         return keep_best(self.within(Quotas.of(limit)), limit)
 
-    def passing(self, budget: Budget) -> "Supply":
+    def passing(self, budget: Budget) -> "Candidates":
         """Return the rows that reach the budget's threshold."""
         return self.mapped(functools.partial(at_least, lowest=budget.lowest_key))
 
@@ -72,9 +72,9 @@ class Supply:
 def cut(blocks: Iterable[Rows], budget: Budget, population: Callable[[], int]) -> Iterator[Rows]:
     """Yield the rows to keep, in the order given. `population` is asked once all have been read."""
     if budget.threshold is None:
-        rows = Supply.of(blocks)
+        rows = Candidates.of(blocks)
         return rows.best(Limit(budget.limit(population()), bool(budget.tokens)))
-    if isinstance(blocks, Supply):
+    if isinstance(blocks, Candidates):
         return iter(blocks.passing(budget))
     return (at_least(block, budget.lowest_key) for block in blocks)
 

@@ -7,6 +7,7 @@ half sent, and a large result waits on disk for its turn.
 import collections
 import contextlib
 import functools
+import logging
 import mmap
 import os
 import pickle
@@ -106,6 +107,7 @@ def _follow(parent: int) -> None:
             time.sleep(ORPHAN_SECONDS)
         os._exit(1)
 
+    log.setLevel(logging.ERROR)  # warnings travel with the results
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=watch, daemon=True).start()
 

@@ -1,27 +1,107 @@
 """Ray as an executor, with a task for each job. Rows that stages look at more than once stay in its object store."""
 
 import collections
+import contextlib
 import functools
 import itertools
+import logging
+import os
 import pickle
+import signal
+import socket
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
+from urllib.parse import urlsplit
 
 import numpy as np
 
-from selector.errors import DataError
+from selector.errors import DataError, UsageError, import_extra
 from selector.files.spool import Spool
 from selector.scan.budget import Quotas
-from selector.scan.candidates import Change, Join, Judge, Summary, Supply
+from selector.scan.candidates import Candidates, Change, Join, Judge, Summary
 from selector.scan.piece import PieceResult
 from selector.scan.rows import Rows, dropping, in_pool_order, regroup, split_at, with_those_of
 from selector.threads import Executor, Task
 
+LOCAL = "local"
+# `loopback_only` patches private parts of Ray. Before changing this, run tests/test_ray.py with the new version.
+LOCAL_VERSION = "2.61"
+CONNECT_SECONDS = 5
 RETRIES = 5
 TASKS_PER_CORE = 4  # under way at once
 BUCKET_ROWS = 4_000_000
 MOST_BUCKETS = 256  # the driver keeps track of an object for each pair of buckets
+
+
+@contextlib.contextmanager
+def connected(address: str, cores: int) -> Iterator[Any]:
+    """Yield the `ray` module. A connection that the program already has is used as it is, and left open."""
+    ray = import_extra("ray", "ray")
+    if ray.is_initialized():
+        yield ray
+        return
+    os.environ.setdefault("RAY_IGNORE_UNHANDLED_ERRORS", "1")  # of tasks that fail after the first, which is raised
+    quiet = {"log_to_driver": False, "logging_level": logging.ERROR}
+    on_terminate = signal.getsignal(signal.SIGTERM)
+    try:
+        if address == LOCAL:
+            _check_local_version(ray.__version__)
+            with loopback_only():
+                ray.init(LOCAL, num_cpus=cores, resources={"TPU": 0}, include_dashboard=False, **quiet)
+        else:
+            _knock(address)
+            ray.init(address, **quiet)
+    except UsageError:
+        raise
+    except (OSError, RuntimeError, ValueError) as error:
+        reason = " ".join(str(error).split())[:200]
+        raise DataError(
+            f"cannot use Ray at {address} ({reason}); check the address with `ray status`, and that the cluster runs "
+            f"Ray {ray.__version__} too"
+        ) from error
+    if on_terminate and threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, on_terminate)  # Ray installs its own
+    yield ray
+    ray.shutdown()
+
+
+def _check_local_version(installed: str) -> None:
+    if not installed.startswith(f"{LOCAL_VERSION}."):
+        raise UsageError(
+            f"--ray local needs Ray {LOCAL_VERSION} to keep its cluster off the network, and this is {installed}; "
+            f"run pip install 'ray=={LOCAL_VERSION}.*', or start a cluster with `ray start --head` and give --ray auto"
+        )
+
+
+@contextlib.contextmanager
+def loopback_only() -> Iterator[None]:
+    """Nodes that are started within this listen on loopback, and try no other address.
+
+    By default Ray finds its address by a route to 8.8.8.8. And even with the dashboard and usage statistics off, its
+    API server asks cloud metadata services where it runs; no setting stops that, so that server is not started.
+    """
+    from unittest import mock
+
+    from ray._private import node, ray_constants
+
+    settings = {"RAY_USAGE_STATS_ENABLED": "0", ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR: "0"}
+    with (
+        mock.patch.dict(os.environ, settings),
+        mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
+        mock.patch.object(node.Node, "start_api_server"),
+    ):
+        yield
+
+
+def _knock(address: str) -> None:
+    """Ray would go on trying a wrong address for minutes."""
+    if address != "auto":
+        place = urlsplit(address if "://" in address else f"//{address}")
+        if not place.port:
+            raise UsageError(f"--ray must be local, auto or HOST:PORT, not '{address}'")
+        socket.create_connection((place.hostname, place.port), CONNECT_SECONDS).close()
 
 
 def packed(value: Any) -> bytes:
@@ -43,7 +123,7 @@ class Ray(Executor):
         for number, results in enumerate(self.in_order(start(shared, packed(job)) for job in jobs)):
             yield from zip(itertools.repeat(number), results)
 
-    def hold(self, scan: Task, jobs: Iterable[tuple[Any, ...]], merge: Callable[[int, PieceResult], int]) -> Supply:
+    def hold(self, scan: Task, jobs: Iterable[tuple[Any, ...]], merge: Callable[[int, PieceResult], int]) -> Candidates:
         """Run a scan, and `merge` its results without their rows."""
         start, shared = self.remote(_run_holding, num_returns=2, num_gpus=self._gpus), [self.put(scan)]
         held, parts, records = [], [], 0
@@ -58,7 +138,7 @@ class Ray(Executor):
             for result in results:
                 merge(number, result)
                 records += result.counts.population()
-        return RaySupply(self, parts, records)
+        return RayCandidates(self, parts, records)
 
     @property
     def _gpus(self) -> int:
@@ -110,7 +190,7 @@ class Part(NamedTuple):
 
 
 @dataclass(frozen=True)
-class RaySupply(Supply):
+class RayCandidates(Candidates):
     tasks: Ray
     parts: list[Part]
     records: int  # in the pool
@@ -123,26 +203,26 @@ class RaySupply(Supply):
         start, work = self.tasks.remote(_summarise), self.tasks.put((self.changes, summarise))
         return self.tasks.in_order(start(work, part.blocks, part.shift) for part in self.parts)
 
-    def changed(self, change: Change) -> Supply:
+    def changed(self, change: Change) -> Candidates:
         return replace(self, changes=(*self.changes, change))
 
     def within(self, quotas: Quotas) -> Iterable[Rows]:
         last_cells = quotas.last_cells(quotas.merged(self.summaries(quotas.histogram)))
         return self.changed(functools.partial(quotas.up_to, last_cells))
 
-    def joined(self, join: Join, others: Iterable[Rows]) -> Supply:
+    def joined(self, join: Join, others: Iterable[Rows]) -> Candidates:
         return self._joined(join, ([packed(own)] for own in _split(others, [part.start for part in self.parts])))
 
-    def _joined(self, join: Join, others: Iterable[list[Any]]) -> Supply:
+    def _joined(self, join: Join, others: Iterable[list[Any]]) -> Candidates:
         """For each part, `others` has some lists of blocks, packed or by reference."""
         start, work = self.tasks.remote(_join), self.tasks.put((self.changes, join))
         parts = [Part(start(work, part.blocks, part.shift, *own), part.start) for part, own in zip(self.parts, others)]
-        return RaySupply(self.tasks, parts, self.records)
+        return RayCandidates(self.tasks, parts, self.records)
 
-    def judged(self, judge: Judge, by: str | None) -> Supply:
+    def judged(self, judge: Judge, by: str | None) -> Candidates:
         """Runs of parts deal their rows into buckets. Each is judged, and sends its verdicts back to the runs."""
         if by is None or not self.parts:
-            return Supply.of(iter(self)).judged(judge, by)
+            return Candidates.of(iter(self)).judged(judge, by)
         # With a single result, Ray would not give a list of them.
         count = int(np.clip(max(self.records // BUCKET_ROWS + 1, self.tasks.cores), 2, MOST_BUCKETS))
         size = -(-len(self.parts) // count)

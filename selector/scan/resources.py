@@ -23,8 +23,7 @@ from selector.files.urls import local_folder
 from selector.methods.own import OwnScorer
 from selector.model.ranker import Ranking
 from selector.scan.processes import Processes
-from selector.scan.ray import Ray
-from selector.scan.ray_setup import connected
+from selector.scan.ray import Ray, connected
 from selector.scan.work_dir import Shard, WorkDir
 from selector.text.text import Text
 from selector.threads import Executor, Threads, usable_cores

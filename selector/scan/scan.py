@@ -21,7 +21,7 @@ from selector.files.urls import without_secrets
 from selector.formats.chunk import Chunk, Format
 from selector.formats.score_files import read_numbers
 from selector.progress import progress
-from selector.scan.candidates import Supply
+from selector.scan.candidates import Candidates
 from selector.scan.counts import Counts
 from selector.scan.piece import Floors, PieceResult, ScanPlan, scan_piece, sifted
 from selector.scan.ray import Ray
@@ -72,10 +72,10 @@ class Scan:
                 start = merge(number, result)
                 yield from (block.shifted(start) for block in result.rows)
 
-    def candidates(self) -> Supply:
+    def candidates(self) -> Candidates:
         """Return the same rows, for stages that look at them more than once."""
         if not (isinstance(self._executor, Ray) and self.sifts_on_workers):
-            return Supply.of(self.rows())
+            return Candidates.of(self.rows())
         with self._merging() as merge:
             return self._executor.hold(functools.partial(scan_piece, self._plan), self._jobs(), merge)
 

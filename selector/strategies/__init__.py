@@ -7,5 +7,5 @@ STRATEGIES = [
     "selector.strategies.sample:Sample",
     "selector.strategies.strata:Strata",
     "selector.strategies.per_example:PerExample",
-    "selector.strategies.top:Top",
+    "selector.strategies.base:Top",
 ]

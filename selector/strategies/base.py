@@ -9,7 +9,7 @@ import numpy as np
 from selector.errors import UsageError, flag
 from selector.keywords import Options
 from selector.scan.budget import Budget, Limit
-from selector.scan.candidates import Supply
+from selector.scan.candidates import Candidates, cut
 from selector.scan.rows import Rows
 from selector.scan.stages import Needs
 from selector.text.tokens import Rules, Tokens
@@ -65,12 +65,12 @@ class Strategy(ABC):
         self, candidates: Iterable[Rows], budget: Budget, population: Callable[[], int], context: Context
     ) -> Iterator[Rows]:
         """Yield the chosen rows. A threshold says how many to take, and the strategy says which."""
-        rows = Supply.of(candidates)
+        rows = Candidates.of(candidates)
         amount = budget.limit(population()) if budget.is_size else rows.passing(budget).total()
         return self.spend(rows, Limit(amount, bool(budget.tokens)), context)
 
     @abstractmethod
-    def spend(self, rows: Supply, limit: Limit, context: Context) -> Iterator[Rows]:
+    def spend(self, rows: Candidates, limit: Limit, context: Context) -> Iterator[Rows]:
         """Yield rows that cost no more than the limit."""
 
 
@@ -84,3 +84,21 @@ def check_apart(options: Options, name: str, *others: str) -> None:
 def check_needs(options: Options, name: str, needed: str) -> None:
     if name in options and needed not in options:
         raise UsageError(f"{flag(name)} needs {flag(needed)}")
+
+
+class Top(Strategy):
+    """The plain strategy: the best records."""
+
+    needs = Needs()
+
+    @classmethod
+    def asked(cls, options: Options) -> "Top":
+        return cls()
+
+    def pick(
+        self, candidates: Iterable[Rows], budget: Budget, population: Callable[[], int], context: Context
+    ) -> Iterator[Rows]:
+        return cut(candidates, budget, population)
+
+    def spend(self, rows: Candidates, limit: Limit, context: Context) -> Iterator[Rows]:
+        return rows.best(limit)

@@ -18,7 +18,7 @@ from selector.filters.dedup import Dedup
 from selector.keywords import Options, pick
 from selector.native import kernel, random_uniform
 from selector.scan.budget import Budget, Limit
-from selector.scan.candidates import Supply
+from selector.scan.candidates import Candidates
 from selector.scan.rows import Rows, in_pool_order, regroup, sort, split_at, without_rows
 from selector.strategies.base import Context, Strategy, check_apart, check_needs
 from selector.text.counting import bigrams
@@ -35,7 +35,7 @@ SMOOTHING = np.array([0.002, 0.02])  # ε for words and for pairs; small, so tha
 
 
 class Shortlist(Strategy):
-    def spend(self, rows: Supply, limit: Limit, context: Context) -> Iterator[Rows]:
+    def spend(self, rows: Candidates, limit: Limit, context: Context) -> Iterator[Rows]:
         return rows.best(replace(limit, amount=SHORTLIST * limit.amount))
 
 
@@ -59,7 +59,7 @@ class Cover(Strategy):
         if not len(context.target_words):
             raise UsageError("--cover needs a --target to cover")
 
-    def spend(self, rows: Supply, limit: Limit, context: Context) -> Iterator[Rows]:
+    def spend(self, rows: Candidates, limit: Limit, context: Context) -> Iterator[Rows]:
         shortlist = Spool(regroup(context.with_words(Spool(regroup(Shortlist().spend(rows, limit, context))))))
         coverage, owned = Coverage(_to_cover(shortlist, context)), Spool[np.ndarray]()
         batches = self.have.batches("reading what you have", again=True) if self.have else ()
@@ -94,10 +94,10 @@ def _tiers(
     def with_words(rows: Iterable[Rows]) -> Spool[Rows]:
         return Spool(regroup(without_rows(shortlist, without_rows(listed, rows))))
 
-    fresh = Supply.of(without_rows(listed, _copies(shortlist, owned)))
+    fresh = Candidates.of(without_rows(listed, _copies(shortlist, owned)))
     wanted = fresh.passing(Budget(threshold=least))
     yield with_words(wanted)
-    others = Supply.of(without_rows(fresh, wanted))
+    others = Candidates.of(without_rows(fresh, wanted))
     next_best = Spool(others.best(replace(left(), amount=BEYOND * left().amount)))
     yield with_words(next_best)
     yield with_words(without_rows(without_rows(listed, wanted), next_best))

@@ -12,7 +12,7 @@ from selector.keywords import Options
 from selector.methods.bert_cosine import NeighbourCosine
 from selector.native import empty, kernel
 from selector.scan.budget import Limit
-from selector.scan.candidates import Supply
+from selector.scan.candidates import Candidates
 from selector.scan.rows import Rows
 from selector.strategies.base import Context, Strategy, check_apart, check_needs
 
@@ -41,7 +41,7 @@ class PerExample(Strategy):
             raise UsageError("--per-example needs an --index, and the method bert-cosine without --centroid")
         return scorer
 
-    def spend(self, rows: Supply, limit: Limit, context: Context) -> Iterator[Rows]:
+    def spend(self, rows: Candidates, limit: Limit, context: Context) -> Iterator[Rows]:
         assert self.source
         index, scorer = self.source.index, self._scorer()
         costs = np.zeros(len(index), np.int32)  # 0 for a record that may not be chosen

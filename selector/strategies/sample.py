@@ -13,13 +13,12 @@ from selector.keywords import Options, pick
 from selector.native import random_uniform
 from selector.progress import log
 from selector.scan.budget import Budget, Limit, Quotas, bins_of, lowest_in
-from selector.scan.candidates import Supply
+from selector.scan.candidates import Candidates
 from selector.scan.rows import Rows, regroup, with_those_of
 from selector.scan.stages import Needs
-from selector.strategies.base import Context, Strategy, check_apart, check_needs
+from selector.strategies.base import Context, Strategy, Top, check_apart, check_needs
 from selector.strategies.order import with_laps
 from selector.strategies.strata import Strata
-from selector.strategies.top import Top
 
 LEAST_WEIGHT = 1e-37  # so that a budget can be filled when all the records that weigh anything are used up
 
@@ -50,7 +49,7 @@ class Sample(Strategy):
     def needs(self) -> Needs:
         return replace(self.take_first.needs, every_record=True)
 
-    def spend(self, rows: Supply, limit: Limit, context: Context) -> Iterator[Rows]:
+    def spend(self, rows: Candidates, limit: Limit, context: Context) -> Iterator[Rows]:
         share = limit.share_of(rows.total(limit.by_tokens))
         ranked = _with_weights(rows, share, context).mapped(functools.partial(by_priority, seed=context.seed))
         drawn = Spool(regroup(self.take_first.spend(ranked, limit, context)))
@@ -58,7 +57,7 @@ class Sample(Strategy):
         return (block.plus(key=block["score"]) for block in blocks)
 
 
-def _with_weights(rows: Supply, share: float, context: Context) -> Supply:
+def _with_weights(rows: Candidates, share: float, context: Context) -> Candidates:
     """Add the `weight` to draw by. The share is rounded, so that a filter's dropping a few rows leaves it as it was."""
     return rows.mapped(functools.partial(_weighed, context.weigher(float(f"{share:.2g}"))))
 
@@ -135,7 +134,7 @@ class Resample(Strategy):
         if budget.k and not self.max_epochs:  # other budgets depend on what the scan finds
             _check_room(budget.k)
 
-    def spend(self, rows: Supply, limit: Limit, context: Context) -> Iterator[Rows]:
+    def spend(self, rows: Candidates, limit: Limit, context: Context) -> Iterator[Rows]:
         if not (supply := rows.total(limit.by_tokens)):
             return
         share = limit.share_of(supply)
@@ -162,7 +161,7 @@ class Resample(Strategy):
             )
 
 
-def _draw_copies(rows: Supply, limit: Limit, cap: int, seed: int) -> Iterable[Rows]:
+def _draw_copies(rows: Candidates, limit: Limit, cap: int, seed: int) -> Iterable[Rows]:
     """Return the rows that are drawn by their `weight`, with their `copies`.
 
     Weights are taken in bins under 1% wide. The sums are then of whole numbers, and the same in any order.

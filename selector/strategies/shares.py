@@ -8,7 +8,7 @@ import numpy as np
 
 from selector.files.spool import Spool
 from selector.scan.budget import Limit
-from selector.scan.candidates import Supply
+from selector.scan.candidates import Candidates
 from selector.scan.rows import Rows, in_pool_order, regroup, without_rows
 from selector.scan.stages import Needs
 from selector.strategies.base import Context, Strategy
@@ -34,10 +34,10 @@ class Shares(Strategy):
     def contenders(self) -> Strategy:
         return Shares(self.each.contenders, self.shares)
 
-    def spend(self, rows: Supply, limit: Limit, context: Context) -> Iterator[Rows]:
+    def spend(self, rows: Candidates, limit: Limit, context: Context) -> Iterator[Rows]:
         return in_pool_order(self._in_turn(rows, limit, context))
 
-    def _in_turn(self, left: Supply, limit: Limit, context: Context) -> Iterator[Rows]:
+    def _in_turn(self, left: Candidates, limit: Limit, context: Context) -> Iterator[Rows]:
         quota = 0  # what one target cannot fill goes to the next
         for number, share in enumerate(apportion(limit.amount, self.shares).tolist()):
             quota += share

@@ -10,7 +10,7 @@ import numpy as np
 from selector.errors import DataError, UsageError
 from selector.keywords import Options, pick
 from selector.scan.budget import Limit, Quotas
-from selector.scan.candidates import Supply
+from selector.scan.candidates import Candidates
 from selector.scan.rows import Rows, best_first, in_pool_order
 from selector.scan.stages import Needs, Records
 from selector.strategies.base import Context, Strategy, check_needs
@@ -56,7 +56,7 @@ class Strata(Strategy):
         with chunk.reading_for("--stratify") as own:
             return WHITESPACE.split(own.text([str(self.stratify)])).tokens().fingerprints()
 
-    def spend(self, rows: Supply, limit: Limit, context: Context) -> Iterator[Rows]:
+    def spend(self, rows: Candidates, limit: Limit, context: Context) -> Iterator[Rows]:
         sizes = _summed(rows.summaries(functools.partial(_sizes, limit)))
         labels = np.array(sorted(sizes), np.uint64)
         available = np.array([sizes[label] for label in sorted(sizes)], int)
@@ -64,7 +64,7 @@ class Strata(Strategy):
         return best_of_each(rows, labels, apportion(limit.amount, shares, available), limit)
 
 
-def best_of_each(rows: Supply, labels: np.ndarray, quotas: np.ndarray, limit: Limit) -> Iterator[Rows]:
+def best_of_each(rows: Candidates, labels: np.ndarray, quotas: np.ndarray, limit: Limit) -> Iterator[Rows]:
     """Yield each label's best rows up to its quota, in pool order. `labels` are all those of the rows, sorted."""
     best = rows.within(Quotas(quotas, limit.by_tokens, labels))
     return in_pool_order(_within_quotas(best_first(best), labels, quotas, limit))

@@ -15,7 +15,7 @@ from samples import POOL, TARGET, write_lines, write_objects  # noqa: E402
 from test_index import clustered  # noqa: E402
 
 import selector  # noqa: E402
-from selector.indexes import search as finder  # noqa: E402
+from selector.indexes import store as finder  # noqa: E402
 from selector.indexes import store as index  # noqa: E402
 
 with tempfile.TemporaryDirectory() as folder:

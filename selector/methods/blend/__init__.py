@@ -7,7 +7,6 @@ from typing import Any, ClassVar
 import numpy as np
 
 from selector.encoders.static import DEFAULT_VECTORS, find_static_model, load_static_model
-from selector.memory import release_freed
 from selector.methods.base import MOST_BYTES, Method, Scorer, Split
 from selector.methods.blend.expert_mix import HeldOut, best_mix
 from selector.methods.blend.experts import Experts, ExpertTrainer
@@ -15,6 +14,7 @@ from selector.methods.blend.subjects import names_of
 from selector.methods.classifier import in_steps, placed
 from selector.methods.examples import Examples, SplitRows
 from selector.methods.wanted import HALF_SURE, Wanted, estimate_wanted, rescaled
+from selector.native import release_freed
 from selector.storage import require, require_array, storable
 from selector.text.counting import spread
 from selector.text.features import AMOUNTS, SIZE, WORD_SLOTS, Features, damped_sums, norms_of, repeats_of

@@ -7,12 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from selector.encoders.static import StaticModel
-from selector.memory import release_freed
 from selector.methods.blend.subjects import find_subjects
 from selector.methods.blend.word_space import Meaning, Wording, WordSpace, nearness, pretrained_vectors
 from selector.methods.classifier import learn
 from selector.methods.examples import RARE, Examples, Layout, SplitRows
-from selector.native import random_keys
+from selector.native import random_keys, release_freed
 from selector.text.counting import Distinct, distinct, previous
 from selector.text.features import PAIR, PREFIX, SUFFIX, WORD
 from selector.text.text import Text

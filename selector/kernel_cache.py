@@ -2,18 +2,20 @@
 
 import contextlib
 import functools
+import os
+from collections.abc import Iterator
 from typing import Any
 
+import numba
 from numba.core.caching import FunctionCache
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.runtime import rtsys
 
-from selector.compiling import crew
-from selector.compiling.claims import claim
 from selector.progress import log
 
 NOTICE = "Compiling for this machine, which takes some seconds; later runs will not need to."
 PATIENCE_SECONDS = 15  # with another process that compiles the same kernel, and may have been stopped
+POLL_SECONDS = 0.02
 
 
 def adopt(kernel: Any) -> None:
@@ -21,7 +23,7 @@ def adopt(kernel: Any) -> None:
     cache: Any = getattr(kernel, "_cache", None)
     if type(cache) is not FunctionCache or not hasattr(cache, "_load_overload"):
         return
-    cache.__class__, cache.kernel_name = _SharedCache, crew.name_of(kernel)
+    cache.__class__, cache.kernel_name = _SharedCache, f"{kernel.__module__}.{kernel.__name__}"
     load_or_compile = kernel.compile
 
     def compile(signature: Any) -> Any:
@@ -41,7 +43,6 @@ class _SharedCache(FunctionCache):
         if found := self._load(signature, context):
             return found
         _announce()
-        crew.missed(self.kernel_name)
         self._is_claimed = self.while_compiling.enter_context(claim(self.kernel_name, PATIENCE_SECONDS))
         return self._load(signature, context)
 
@@ -63,3 +64,31 @@ class _SharedCache(FunctionCache):
 @functools.cache
 def _announce() -> None:
     log.info(NOTICE)
+
+
+@functools.cache
+def _folder() -> str:
+    """Ask Numba where it would keep the code of this file."""
+    return numba.njit(cache=True)(lambda: None).stats.cache_path
+
+
+@contextlib.contextmanager
+def claim(name: str, patience: float = 0) -> Iterator[bool]:
+    """Hold a lock, or yield False if another process still has it after `patience` seconds.
+
+    Where there are no locks, everyone's claim is granted.
+    """
+    import filelock
+
+    granted = True
+    with contextlib.ExitStack() as stack:
+        try:
+            lock = filelock.FileLock(
+                os.path.join(_folder(), f"{name}.lock"), thread_local=False, fallback_to_soft=False
+            )
+            stack.enter_context(lock.acquire(patience, POLL_SECONDS))
+        except filelock.Timeout:
+            granted = False
+        except (OSError, RuntimeError):  # a file system without locks; no folder to write
+            pass
+        yield granted
