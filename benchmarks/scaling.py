@@ -1,5 +1,6 @@
 """Shards, threads and small inputs: what keeps a run from the rate of its kernels. Whole runs, fitting included."""
 
+import contextlib
 import itertools
 import json
 import subprocess
@@ -8,12 +9,13 @@ import tempfile
 import time
 import timeit
 from argparse import Namespace
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pyarrow.json
 import pyarrow.parquet as pq
 from common import SELECTOR, Haystack, arguments, grow, measure, read_lines, table, warm
@@ -25,14 +27,14 @@ from selector.files.compression import zstd
 SHARDS = 64
 CODECS = {"zst": zstd, "gz": igzip}
 SAMPLES_PER_SECOND = 200
-# Runs the command line, and then prints the CPU seconds of its main thread and of all threads.
+# Runs the command line, and then prints the CPU seconds of its main thread, of all threads and of its children.
 TIMED = """
-import sys, time
+import os, sys, time
 from selector.cli.main import main
 try:
     main()
 finally:
-    print("cpu", time.thread_time(), time.process_time())
+    print("cpu", time.thread_time(), time.process_time(), sum(os.times()[2:4]))
 """
 
 
@@ -57,20 +59,23 @@ def json_lines(options: Namespace) -> list[bytes]:
     return [json.dumps({"text": line}, ensure_ascii=False).encode() + b"\n" for line in lines]
 
 
-def write_shards(options: Namespace, folder: Path) -> None:
+def write_shards(options: Namespace, folder: Path, kinds: Sequence[str] = ("jsonl", "parquet", *CODECS)) -> None:
     """Write the same shards in a folder for each format. A shard's texts end in its number, to make them distinct."""
     lines = json_lines(options)
     count = round(options.megabytes * 1e6 / SHARDS / np.mean([len(line) + 3 for line in lines]))
     endless = itertools.cycle(lines)
-    for kind in ("jsonl", "parquet", *CODECS):
+    for kind in kinds:
         (folder / kind).mkdir()
     for number in range(SHARDS):
         data = b"".join(itertools.islice(endless, count)).replace(b'"}\n', b' %d"}\n' % number)
-        (folder / f"jsonl/{number:02}.jsonl").write_bytes(data)
-        for suffix, codec in CODECS.items():
-            (folder / f"{suffix}/{number:02}.jsonl.{suffix}").write_bytes(codec.compress(data))
-        rows = pyarrow.json.read_json(folder / f"jsonl/{number:02}.jsonl")
-        pq.write_table(rows, folder / f"parquet/{number:02}.parquet", row_group_size=50_000)
+        for kind in kinds:
+            if kind == "parquet":
+                rows = pyarrow.json.read_json(pyarrow.BufferReader(data))
+                pq.write_table(rows, folder / f"parquet/{number:02}.parquet", row_group_size=50_000)
+            elif kind == "jsonl":
+                (folder / f"jsonl/{number:02}.jsonl").write_bytes(data)
+            else:
+                (folder / f"{kind}/{number:02}.jsonl.{kind}").write_bytes(CODECS[kind].compress(data))
 
 
 def decompressing(folder: Path) -> float:
@@ -140,6 +145,51 @@ def serial(options: Namespace) -> None:
         table(header, rows(Path(name)))
 
 
+def watched(command: Sequence[object]) -> tuple[float, float, float]:
+    """Return the CPU seconds of the starting process and of all, and the most MB that a worker had of its own."""
+    most = 0
+    with psutil.Popen([sys.executable, "-c", TIMED, *map(str, command)], stdout=subprocess.PIPE, text=True) as run:
+        while run.poll() is None:
+            with contextlib.suppress(psutil.Error):
+                most = max(
+                    [most, *(each.rss - each.shared for each in map(psutil.Process.memory_info, run.children()))]
+                )
+            time.sleep(0.2)
+        _, own, children = map(float, run.stdout.read().partition("cpu ")[2].split())
+    assert run.returncode == 0
+    return own, own + children, most / 1e6
+
+
+def processes(options: Namespace) -> None:
+    """`select -k 100k --model --workers 16` over .jsonl.zst shards, given twice and six times over.
+
+    The estimates are by Amdahl's law, as if the starting process never worked beside the others.
+    """
+
+    def row(method: str, folder: Path) -> list[str]:
+        haystack, model = Haystack(options.corpora / "haystack"), folder / "model"
+        Selector(method).fit(haystack.target("tweets"), haystack.pool).save(model)
+
+        def select(copies: int, workers: int) -> list[object]:
+            files = ["--model", model, "-o", folder / f"{workers}.jsonl", "--pool", *[folder / "zst"] * copies]
+            return ["select", "-q", "-k", "100k", "--workers", workers, *files]
+
+        for workers in (1, 2, 12):
+            watched(select(1, workers))
+        assert len({(folder / f"{workers}.jsonl").read_bytes() for workers in (1, 2, 12)}) == 1
+        rounds = [[watched(select(copies, 16)) for copies in (2, 6)] for _ in range(options.repeats)]
+        (own, total, megabytes), (more_own, more_total, _) = np.median(rounds, axis=0)
+        further = (more_own - own) / (more_total - total)
+        gains = (f"{1 / (further + (1 - further) / cores):.0f}" for cores in (16, 64))
+        shares = (f"{share:.1%}" for share in (own / total, further))
+        return [f"`{method}`", f"{total:.0f}", *shares, f"{megabytes:.0f}", *gains]
+
+    with tempfile.TemporaryDirectory() as name:
+        write_shards(options, Path(name), ["zst"])
+        header = ["CPU seconds", "the starting process", "of each further GB", "a worker's MB", "× on 16", "× on 64"]
+        table(["", *header], (row(method, Path(name)) for method in options.methods))
+
+
 def small_files(options: Namespace) -> None:
     """The haystack as one file and as 2,000."""
     stored = {
@@ -189,5 +239,5 @@ def memory(options: Namespace) -> None:
 
 
 if __name__ == "__main__":
-    parts = shards, serial, small_files, one_text, memory
+    parts = shards, serial, processes, small_files, one_text, memory
     arguments(__doc__, *parts, megabytes=2000, repeats=3, methods=["ce-diff", "blend"])
