@@ -2,6 +2,7 @@
 
 import csv
 import functools
+import gzip
 import json
 import os
 import pickle
@@ -176,6 +177,13 @@ def test_a_chat_that_the_template_refuses_is_named_or_skipped(folder, fitted, sa
 def test_without_a_template_only_the_text_is_counted(fitted, saved, own, caplog):
     texts = ["\n".join(message["content"] for message in chat) for chat in CHATS]
     assert total(fitted, CHATS, saved / "tokenizer.json") == lengths(own, texts).sum()
+    assert caplog.text.count("no chat template") == 1
+
+
+def test_that_is_said_too_of_records_that_the_scan_kept(folder, fitted, saved, caplog):
+    lines = "".join(json.dumps({"text": chat}) + "\n" for chat in CHATS)
+    Path("chats.jsonl.gz").write_bytes(gzip.compress(lines.encode()))
+    fitted.select("chats.jsonl.gz", tokens=10**6, count_with=saved / "tokenizer.json")
     assert caplog.text.count("no chat template") == 1
 
 

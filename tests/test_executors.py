@@ -22,6 +22,7 @@ from samples import POOL, TARGET, snapshot, write_lines, write_objects
 from test_pieces import store
 
 from selector import Corpus, DataError, Selector
+from selector.filters.length import LengthLimits
 from selector.scan.budget import Budget
 from selector.scan.piece import ScanPlan, scan_piece
 from selector.scan.processes import Processes
@@ -54,7 +55,7 @@ class Contract:
         assert column(rows, "score", np.float32).tolist() == scores[scores >= 0].tolist()
         texts = [text for result in results for batch in result.records for text in batch.texts()[0].texts()]
         assert texts == list(itertools.compress(POOL, scores >= 0))
-        assert {text.split(":")[0] for result in results for text in result.warnings.values()} == {
+        assert {text.split(":")[0] for result in results for text in result.news.warnings.values()} == {
             "skipping bad records, such as bad.jsonl, line 301"
         }
         assert not pool.reading.warned and not caplog.text and all(floors == [0] for _, floors in jobs)
@@ -171,9 +172,49 @@ def test_a_users_function_gets_processes_if_it_holds_the_lock(folder, monkeypatc
     monkeypatch.setattr("selector.scan.resources.SLOW_SECONDS", 0.01)
     monkeypatch.setattr("selector.scan.resources.PROBE_SECONDS", 1)
 
-    def process_ids(texts):
+    def lengths(texts):
         sum(range(30_000 * len(texts))) if holds_lock else time.sleep(0.001 * len(texts))
-        return [os.getpid()] * len(texts)
+        Path(f"{os.getpid()}.pid").touch()
+        return list(map(len, texts))
 
-    scores = Selector(process_ids, workers=2).fit(None, POOL[:9]).score("pool.txt")
-    assert len(scores) == len(POOL) and (os.getpid() in scores) != holds_lock
+    assert Selector(lengths, workers=2).fit(None, POOL[:9]).score("pool.txt").tolist() == list(map(len, POOL))
+    assert (len(list(Path().glob("*.pid"))) > 1) == holds_lock
+
+
+def test_a_function_that_scores_otherwise_in_another_process_stays_on_threads(folder, started, monkeypatch):
+    monkeypatch.setattr("selector.scan.resources.SLOW_SECONDS", -1)
+    parent = os.getpid()
+
+    def lengths(texts):
+        return [len(text) * (os.getpid() == parent) for text in texts]
+
+    assert Selector(lengths, workers=2).fit(None, POOL[:9]).score("pool.txt").tolist() == list(map(len, POOL))
+    assert started
+
+
+def test_trying_a_function_shows_it_only_what_the_scan_would(folder, started):
+    seen = set()
+    chooser = Selector("ce-diff", rerank=lambda texts: seen.update(texts) or list(map(len, texts)), shortlist=10)
+    chooser.fit(TARGET, POOL)
+    seen.clear()
+    chooser.select("pool.txt", k=5)
+    assert 0 < len(seen) <= 10
+
+
+def test_workers_stop_when_their_results_are_no_longer_wanted(cli, started, monkeypatch):
+    def fail(blocks, *more):
+        workers.extend(next(blocks) and psutil.Process().children())
+        raise DataError("the disk is full")
+
+    workers = []
+    monkeypatch.setattr("selector.pipeline.write.write_records", fail)
+    cli("select --method ce-diff --target target.txt --pool pool.txt --threshold -99 --workers 2 -o out", status=1)
+    assert started and len(workers) - sum(each.is_running() for each in workers) >= 2
+
+
+def test_dropped_rows_count_toward_the_size_of_a_result(folder, tiny_blocks):
+    limits = LengthLimits.given({"min_tokens": 999})
+    plan = ScanPlan(budgets=[Budget()], filters=[limits], lists_dropped=True, result_bytes=2000)
+    results = list(scan_piece(plan, Corpus("pool.txt"), [-np.inf]))
+    dropped = [sum(spool.length for spool in result.counts.dropped.values()) for result in results]
+    assert sum(dropped) == len(POOL) and max(dropped) < len(POOL) / 4

@@ -163,7 +163,7 @@ GPT2 = "--count-with openai-community/gpt2"
     [
         ("-k 40 --sample --weights out/w", 100),
         ("-k 40 --sample --replace --weights out/w", 250),
-        ("--tokens 900 --sample --replace --max-epochs 2 --order pool --dedup-near 0.5", 1000),
+        ("--tokens 900 --sample --replace --max-epochs 2 --order pool --dedup-near 0.5", 1500),
         ("-k 40 --cover", 500),
         ("--fraction 0.5% --dedup --rerank tvo", 250),
         ("--tokens 500 --stratify kind --equal-strata --dedup --dropped out/d", 700),

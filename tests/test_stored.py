@@ -12,6 +12,7 @@ import pytest
 from selector import Selector, storage, tune
 from selector.encoders.encoder import Encoder
 from selector.indexes import store as index
+from selector.indexes.build import Embedding
 from selector.scan import piece
 
 
@@ -101,3 +102,16 @@ def test_a_work_directory_spares_fitting_and_scoring(stored, monkeypatch):
     monkeypatch.setattr("selector.model.fit.fit_targets", None)
     with Selector("ce-diff", work_dir="work").fit("target.txt", "pool.txt") as selector:
         assert (selector.score("pool.txt") == np.load("ce-diff.npy")[0]).all()
+
+
+def test_an_index_that_the_release_left_unfinished_goes_on(cli, monkeypatch):
+    """It has 200 of the 300 records."""
+    for name in ("index-1", "unfinished-index-1"):
+        with tarfile.open(Path(__file__).parent / f"stored/{name}.tar.xz") as archive:
+            archive.extractall(filter="data")
+    embedded, rows = [], Embedding.rows
+    monkeypatch.setattr(Embedding, "rows", lambda self, batch: embedded.append(len(batch)) or rows(self, batch))
+    cli("index --pool pool.jsonl --vector-field vec -o unfinished")
+    assert sum(embedded) == 100
+    for name in ("records.npy", "vectors.npy"):
+        assert Path("unfinished", name).read_bytes() == Path("exact", name).read_bytes()

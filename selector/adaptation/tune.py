@@ -100,8 +100,8 @@ class Task:
         for name in ("target", "target_labelled"):
             if name in options:
                 corpora[name] = Corpus.of_target(options[name], options, alone=False)
-        for corpus in (pool, *corpora.values()):
-            corpus.copy_pipes()
+                corpora[name].copy_pipes()
+        pool.copy_pipes()
         features = feature_names(DEFAULT_FEATURES if search.features is None else search.features)
         choosing = pick(options, FilterOptions) | pick(options, StrataOptions)
         return cls(search, choosing, features, pool, corpora, SelectionPlan.asked({**options, **corpora}))

@@ -152,9 +152,10 @@ class Corpus:
         return not self.is_one_shot and not any(side.texts for side in self.sides)
 
     @property
-    def is_start(self) -> bool:
-        """Whether it is a whole corpus, or its first piece."""
-        return all(not part.file and not (part.extent and part.extent.spans[0][0]) for part in self.sides[0].parts[:1])
+    def start(self) -> tuple[int, int]:
+        """The number of its first file, and the byte of that at which it starts."""
+        first = next(iter(self.sides[0].parts), None)
+        return (first.file, first.extent.spans[0][0] if first.extent else 0) if first else (0, 0)
 
     @property
     def is_slow_to_read(self) -> bool:

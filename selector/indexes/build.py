@@ -10,7 +10,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -29,7 +29,8 @@ from selector.indexes import store as layout
 from selector.indexes.store import RECORD, VECTOR, Finder, Index
 from selector.keywords import Options, pick
 from selector.options import EncoderOptions
-from selector.progress import log, progress
+from selector.progress import log
+from selector.scan.piece import News, PieceReader, telling
 from selector.scan.resources import Resources
 from selector.scan.rows import Rows
 from selector.scan.saved_rows import Checkpoint, RowStore
@@ -69,30 +70,23 @@ class Embedding:
         )
 
 
-class _Progress(NamedTuple):
-    records: int  # of the piece, so far
-    position: int
-    warnings: dict[str, str]
-
-
-def embed_piece(embedding: Embedding, store: RowStore, piece: Corpus, map: Map) -> Iterator[_Progress]:
-    """Save the rows that are not there yet."""
-    piece, advances = piece.quiet(), list[int]()
-    checkpoint = Checkpoint(store, piece, patience=0)  # since each step takes seconds
+def embed_piece(embedding: Embedding, store: RowStore, piece: Corpus, map: Map) -> Iterator[tuple[int, News]]:
+    """Save the rows that are not there yet, and yield how many the piece has so far."""
+    reader = PieceReader(piece)
+    checkpoint = Checkpoint(store, reader.piece, patience=0)  # since each step takes seconds
 
     def steps() -> Iterator[Batch]:
         collections.deque(checkpoint.restore(), maxlen=0)
-        batches = piece.batches(None, whole_records=bool(embedding.field), advance=advances.append)
-        for batch in checkpoint.unsaved(batches):
+        for batch in checkpoint.unsaved(reader.batches(whole_records=bool(embedding.field))):
             cuts = range(embedding.step_records, len(batch), embedding.step_records)
             yield from (batch.take(rows) for rows in np.split(np.arange(len(batch)), cuts))
 
-    def saving(blocks: Iterator[Rows]) -> Iterator[_Progress]:
+    def saving(blocks: Iterator[Rows]) -> Iterator[tuple[int, News]]:
         for block in blocks:
             checkpoint.add(block)
-            yield _Progress(checkpoint.saved_rows, sum(advances), piece.reading.warnings)
+            yield checkpoint.saved_rows, reader.news()
         checkpoint.finish()
-        yield _Progress(checkpoint.saved_rows, piece.size or 0, piece.reading.warnings)
+        yield checkpoint.saved_rows, reader.news(is_done=True)
 
     return saving(map(embedding.rows, steps()))
 
@@ -112,15 +106,16 @@ def text_of(batch: Batch) -> Text:
 
 def _adopt_earlier_parts(store: RowStore, piece: Corpus) -> None:
     """An index that 0.1.0 left unfinished has its rows in files of another shape."""
-    part, done = piece.sides[0].parts[0], 0
-    start = part.extent.spans[0][0] if part.extent else 0
+    (number, start), done = piece.start, 0
     with contextlib.suppress(FileNotFoundError, *storage.MALFORMED):
         while True:
-            with (store.folder / f"{part.file}-{start}-{done}.npz").open("rb") as file, np.load(file) as arrays:
+            path = store.folder / f"{number}-{start}-{done}.npz"
+            with path.open("rb") as file, np.load(file) as arrays:
                 records, vectors = arrays["records"], arrays["vectors"]
             columns = {name: records[name] for name in RECORD.names or ()}
             store.save(piece, done, [Rows(index=np.arange(len(records)), **columns, vector=vectors)], is_last=False)
             done += len(records)
+            path.unlink()
 
 
 def build(folder: str, pool: Corpus, paths: list[str], embedding: Embedding, executor: Executor) -> Index:
@@ -192,13 +187,12 @@ def _embed(pool: Corpus, embedding: Embedding, store: RowStore, executor: Execut
     pieces = pool.pieces()
     for piece in pieces:
         _adopt_earlier_parts(store, piece)
-    done = [_Progress(0, 0, {})] * len(pieces)
-    with progress("embedding", pool.size) as advance:
-        for number, now in executor.run(functools.partial(embed_piece, embedding, store), zip(pieces)):
-            pool.reading.repeat(now.warnings)
-            advance(now.position - done[number].position)
-            done[number] = now
-    return [each.records for each in done]
+    sizes = [0] * len(pieces)
+    with telling(pool, "embedding", pool.size) as tell:
+        for number, (size, news) in executor.run(functools.partial(embed_piece, embedding, store), zip(pieces)):
+            sizes[number] = size
+            tell(number, news)
+    return sizes
 
 
 def _join_parts(path: Path, store: RowStore, pieces: list[Corpus], shape: tuple[int, int]) -> None:

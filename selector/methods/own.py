@@ -2,6 +2,7 @@
 
 import copy
 import threading
+from collections import deque
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -12,6 +13,8 @@ from selector.methods.base import Method, Scorer, Split
 from selector.options import OwnMethod, ScoringFunction
 from selector.storage import storable
 from selector.text.text import Text
+
+WITNESSES = 128
 
 
 def own_method(given: Any, name: str) -> Method:
@@ -37,6 +40,7 @@ class OwnScorer:
 
     def __post_init__(self) -> None:
         self._turn = threading.Lock()
+        self.witnesses: deque[tuple[str, float]] = deque(maxlen=WITNESSES)  # recent texts, across their scores' range
 
     def __reduce__(self) -> tuple[Any, ...]:
         return OwnScorer, (self.name, self.function)
@@ -51,8 +55,16 @@ class OwnScorer:
             texts = _texts(text.take(live))
             with self._turn:
                 returned = self.function(texts)
-            scores[live] = self._checked(returned, texts)
+            scores[live] = own = self._checked(returned, texts)
+            ranks = np.unique(np.linspace(0, len(own) - 1, WITNESSES // 4, dtype=int))
+            self.witnesses.extend((texts[row], own[row]) for row in np.argsort(own)[ranks])
         return scores
+
+    def check_agrees(self, witnesses: list[tuple[str, float]]) -> None:
+        """In another process, a function may lack what its module was given at run time, and `hash` differs."""
+        texts = [text for text, _ in witnesses]
+        if texts and not np.array_equal(self._checked(self.function(texts), texts), [each for _, each in witnesses]):
+            raise UsageError(f"{self.name} gives other scores there")
 
     def _checked(self, returned: Any, texts: list[str]) -> np.ndarray:
         try:

@@ -11,6 +11,7 @@ from selector.corpus.excerpt import Excerpt
 from selector.encoders.encoder import DEFAULT_ENCODER
 from selector.errors import UsageError
 from selector.files.signatures import kind_named
+from selector.formats.detect import COLUMNAR
 from selector.formats.strings import Strings
 from selector.methods.base import Method
 from selector.methods.bert_cosine import EmbeddingMethod
@@ -254,7 +255,8 @@ def _is_plain_text(corpus: Corpus) -> bool:
 
 
 def warn_of_mistakes(targets: list[Excerpt], sample: Excerpt, pool: Corpus | None, method: Method) -> None:
-    if pool and pool.sources and pool.reading.field is not None and pool.formats[0].kind == "text":
+    has_field = pool and pool.sources and pool.reading.field is not None
+    if pool and has_field and kind_named(pool.sources[0].name) not in COLUMNAR and pool.formats[0].kind == "text":
         log.warning(f"--field has no effect on {pool.name}, which is read as plain text; --format overrides that")
     if pool and warn_of_markup(pool.reading, [side.strings for side in sample.sides]):
         return  # the other signs would only follow from that

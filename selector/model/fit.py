@@ -163,8 +163,9 @@ def _check_inputs(settings: FitSettings, inputs: Inputs) -> None:
 
 def _check_pairs(inputs: Inputs) -> None:
     """Check that the inputs with pairs have the same languages."""
-    corpora = filter(None, [*inputs.targets, inputs.pool, inputs.general, inputs.avoid])
-    check_same_languages([format for corpus in corpora if has_pairs(corpus) for format in corpus.formats[:1]])
+    corpora = list(filter(None, [*inputs.targets, inputs.pool, inputs.general, inputs.avoid]))
+    if any(corpus.reading.pair_field is None and has_pairs(corpus) for corpus in corpora):  # or all were named
+        check_same_languages([format for corpus in corpora if has_pairs(corpus) for format in corpus.formats[:1]])
 
 
 def _facts(settings: FitSettings, inputs: Inputs, targets: Iterable[Excerpt], background: Background) -> dict[str, Any]:

@@ -76,7 +76,7 @@ def check_one_language(targets: list[Excerpt], general: Excerpt | None, pairs: E
 def check_model_on(pool: Corpus, model: Model) -> None:
     """Before a model of one language scores pairs, check its target against their start, and say what is scored."""
     _check_order(pool, model)
-    if not model.ranker or model.ranker.languages == 2 or not _may_have_pairs(pool):
+    if not model.ranker or model.ranker.languages == 2 or not has_pairs(pool):
         return
     batch = next(pool.batches(None, again=True), None)
     pairs = [Text(strings, model.rules) for strings in batch.texts()] if batch else []

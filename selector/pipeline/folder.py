@@ -87,7 +87,9 @@ class Folder:
         ]
         others = sorted(self._folder.written.keys() - {*self.names, SHARDS})
         self._manifest.write(as_json({"version": 1, **summary, "shards": shards, "files": others}).encode() + b"\n")
-        self._card.write(_card(shards, scan.formats.first).encode(errors="backslashreplace") + b"\n")
+        self._card.write(
+            _card(shards, scan.formats.first or self._pool.formats).encode(errors="backslashreplace") + b"\n"
+        )
 
 
 def _card(shards: list[dict[str, Any]], formats: list[Format]) -> str:

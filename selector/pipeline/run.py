@@ -123,16 +123,16 @@ class PoolRun:
         numbered = {name: f"{name}{number}" for name in OWN_COLUMNS if self.state.each}
         return {name: block[own] for name, own in numbered.items() if own in block.columns}
 
-    def side_by_side(self, columns: Sequence[np.ndarray]) -> np.ndarray:
+    def as_numbers(self, columns: Sequence[np.ndarray]) -> np.ndarray:
         """Return the targets' numbers as users get them."""
         return np.column_stack(columns) if self.state.each else columns[0]
 
     def joined(self, blocks: Iterable[np.ndarray]) -> np.ndarray:
         """Return all of such numbers as one array."""
-        return np.concatenate([self.side_by_side([np.empty(0, np.float32)] * len(self.targets)), *blocks])
+        return np.concatenate([self.as_numbers([np.empty(0, np.float32)] * len(self.targets)), *blocks])
 
     def scores_in(self, block: Rows) -> np.ndarray:
-        return self.side_by_side([columns["score"] for columns in self._columns(block)])
+        return self.as_numbers([columns["score"] for columns in self._columns(block)])
 
     def _columns(self, block: Rows) -> list[dict[str, np.ndarray]]:
         return [block.columns | self.own_columns(block, number) for number in range(len(self.targets))]
@@ -154,7 +154,7 @@ class PoolRun:
             with about(target.name):
                 scales.append(target.model.scale(self.state.flattening, None if scale_on == "sample" else spool))
         weights = ([scale.weights(own) for scale, own in zip(scales, each)] for each in standings)
-        return Weighed(scales, map(self.side_by_side, weights))
+        return Weighed(scales, map(self.as_numbers, weights))
 
     def facts(self, of_targets: Sequence[dict[str, Any]]) -> dict[str, Any]:
         """Return the run's part of a summary, given what else there is to say of each target."""

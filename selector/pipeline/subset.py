@@ -2,7 +2,7 @@
 
 import functools
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -46,7 +46,7 @@ class Subset:
         self.numbers: Spool[Rows] = Spool()
         self.records: Spool[Rows] = Spool()
         self._origins = Origins(self.run.pool)
-        self.glance = Glance(target, self.texts)
+        self.glance = Glance(target)
         self._pending = filter(len, rows)
 
     @classmethod
@@ -126,20 +126,21 @@ class Subset:
 class Glance:
     """What a look at the chosen records tells: which part of the target each serves, and what the cut-off lets in."""
 
-    def __init__(self, target: TargetRun, texts_of: Callable[[Rows], Strings]) -> None:
-        self._target, self._texts_of = target, texts_of
+    def __init__(self, target: TargetRun) -> None:
+        self._target = target
         self._scorer = target.model.subject_scorer() if target.run.plan.uses_model else None
         self._counts: list[np.ndarray] = []
         self._ends: list[tuple[float, str]] = []  # the best and the last so far, in order
 
     def see(self, block: Rows) -> None:
         """The rows have their records."""
+        formats = self._target.run.scan.formats.first
         if self._scorer:
-            parts = self._scorer.by_subject(Text(self._texts_of(block))).argmax(axis=1)
+            parts = self._scorer.by_subject(Text(texts_of(block, formats))).argmax(axis=1)
             self._counts.append(np.bincount(parts, minlength=len(self._scorer.subjects)))
         if self._target.cutoff:
             ends = block.take(np.union1d(*(highest_first(sign * block["score"], EXAMPLES) for sign in (1, -1))))
-            texts = (text[:EXAMPLE_BYTES].decode(errors="ignore") for text in self._texts_of(ends))
+            texts = (text[:EXAMPLE_BYTES].decode(errors="ignore") for text in texts_of(ends, formats))
             known = sorted([*self._ends, *zip(ends["score"].tolist(), texts)], reverse=True)
             self._ends = known[:EXAMPLES] + known[EXAMPLES:][-EXAMPLES:]
 
@@ -171,7 +172,7 @@ def accounts(target: TargetRun, chosen: Spool[Rows]) -> dict[str, Any]:
     names = Origins(run.pool).names(np.array(files))
     found = _balance(counts, files, reasons)
     found["files"] = [{"file": name, **_balance(counts, [file], reasons)} for file, name in zip(files, names)]
-    return found | {"targets": _by_target(target.part_names, chosen)} if target.part_names else found
+    return found | {"targets": _selected_for_each(target.part_names, chosen)} if target.part_names else found
 
 
 def _balance(counts: Counts, files: list[int], reasons: list[str]) -> dict[str, Any]:
@@ -187,7 +188,7 @@ def _balance(counts: Counts, files: list[int], reasons: list[str]) -> dict[str, 
     return {"read": read, "dropped": dropped, "not_selected": left, "selected": selected}
 
 
-def _by_target(names: list[str], chosen: Iterable[Rows]) -> list[dict[str, Any]]:
+def _selected_for_each(names: list[str], chosen: Iterable[Rows]) -> list[dict[str, Any]]:
     """These tokens are the budget's, as the shares are."""
     records, tokens = Counter[int](), Counter[int]()
     for block in regroup(chosen):

@@ -1,7 +1,9 @@
 """The one loop over a pool: a piece's batches in, and its rows, likely records, counts and warnings out."""
 
+import contextlib
 import functools
 import itertools
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -16,6 +18,7 @@ from selector.formats.chunk import Chunk, Format
 from selector.formats.strings import Strings
 from selector.model.languages import FIRST_LANGUAGE_ONLY
 from selector.model.ranker import Joint, Ranking
+from selector.progress import progress
 from selector.scan.budget import Budget, Floor, Histogram
 from selector.scan.counts import COPIES, Cause, Counts
 from selector.scan.rows import Rows, concat_column, matched, record_hashes
@@ -44,6 +47,7 @@ class ScanPlan:
     keeps_records: bool = False  # those above a floor
     guesses: Sequence[Budget] = ()  # at those records, to set the floors by where the budgets cannot rule out any row
     store: RowStore | None = None  # of the ranker's rows
+    start: tuple[int, int] = (0, 0)  # of the first piece; see `Corpus.start`
     result_bytes: int = 0  # results are joined to this size
 
     def keys(self, rows: Rows) -> list[np.ndarray]:
@@ -59,6 +63,44 @@ class ScanPlan:
         return floors
 
 
+class News(NamedTuple):
+    """What the user is to be told of a piece so far."""
+
+    warnings: dict[str, str]
+    position: int  # the bytes that have been read
+
+
+class PieceReader:
+    """Reads a piece on a worker, which shows neither warnings nor progress itself."""
+
+    def __init__(self, piece: Corpus) -> None:
+        self.piece, self._position = piece.quiet(), 0
+
+    def batches(self, whole_records: bool) -> Iterator[Batch]:
+        self._position = 0
+        yield from self.piece.batches(None, whole_records=whole_records, advance=self._advance)
+
+    def _advance(self, nbytes: int) -> None:
+        self._position += nbytes
+
+    def news(self, is_done: bool = False) -> News:
+        return News(self.piece.reading.warnings, (self.piece.size or 0) if is_done else self._position)
+
+
+@contextlib.contextmanager
+def telling(pool: Corpus, label: str | None, nbytes: int | None) -> Iterator[Callable[[int, News], None]]:
+    """Yield what shows the news of a piece, which it knows by a number."""
+    positions = Counter[int]()
+
+    def tell(number: int, news: News) -> None:
+        pool.reading.repeat(news.warnings)
+        advance(max(news.position - positions[number], 0))
+        positions[number] = max(news.position, positions[number])
+
+    with progress(label, nbytes) as advance:
+        yield tell
+
+
 @dataclass(frozen=True)
 class PieceResult:
     """What some more of a piece has given. Records are numbered from the piece's start."""
@@ -68,12 +110,11 @@ class PieceResult:
     counts: Counts = field(default_factory=Counts)
     histograms: list[list[Histogram]] = field(default_factory=list)  # to raise the floors by: one for each target
     formats: list[list[Format]] = field(default_factory=list)
-    warnings: dict[str, str] = field(default_factory=dict)
-    position: int = 0  # the bytes of the piece that have been read
+    news: News = News({}, 0)
 
     @property
     def nbytes(self) -> int:
-        return sum(block.nbytes for block in self.rows) + sum(batch.nbytes for batch in self.records)
+        return sum(each.nbytes for each in itertools.chain(self.rows, self.records, self.counts.dropped.values()))
 
 
 class Floors:
@@ -95,8 +136,8 @@ def scan_piece(plan: ScanPlan, piece: Corpus, floors: list[float], map: Map = ma
 
     The `floors` are those of the pieces before it. Its own rows may raise them further.
     """
-    piece, own_floors, advances = piece.quiet(), Floors(plan), list[int]()
-    checkpoint = Checkpoint(plan.store, piece) if plan.store else None
+    reader, own_floors = PieceReader(piece), Floors(plan)
+    checkpoint = Checkpoint(plan.store, reader.piece) if plan.store else None
 
     def work(step: _Step) -> _Done:
         return _done(step, plan, [max(both) for both in zip(floors, own_floors.keys)])
@@ -110,13 +151,13 @@ def scan_piece(plan: ScanPlan, piece: Corpus, floors: list[float], map: Map = ma
             waiting.append(done.result)
             nbytes += done.result.nbytes
             if nbytes >= plan.result_bytes:
-                yield _joined(waiting, piece, sum(advances))
+                yield _joined(waiting, reader.news())
                 waiting, nbytes = [], 0
         if checkpoint:
             checkpoint.finish()
-        yield _joined(waiting, piece, piece.size or 0)
+        yield _joined(waiting, reader.news(is_done=True))
 
-    return in_order(map(work, _steps(plan, piece, checkpoint, advances.append)))
+    return in_order(map(work, _steps(plan, reader, checkpoint)))
 
 
 class _Step(NamedTuple):
@@ -133,19 +174,17 @@ class _Done(NamedTuple):
         return self.result.nbytes + (self.to_save.nbytes if self.to_save else 0)
 
 
-def _steps(
-    plan: ScanPlan, piece: Corpus, checkpoint: Checkpoint | None, advance: Callable[[int], object]
-) -> Iterator[_Step]:
+def _steps(plan: ScanPlan, reader: PieceReader, checkpoint: Checkpoint | None) -> Iterator[_Step]:
     """Only scores are saved, so any filter can be applied later, by reading the piece again."""
-    read = functools.partial(piece.batches, None, whole_records=plan.needs.all_fields or plan.keeps_records)
-    batches = read(advance=advance)
+    piece, read = reader.piece, functools.partial(reader.batches, plan.needs.all_fields or plan.keeps_records)
+    batches = read()
     if checkpoint:
         if plan.needs.columns:
             yield from (_Step([batch], rows) for rows, batch in matched(checkpoint.restore(), read(), piece.name))
         else:
             yield from (_Step([], rows) for rows in checkpoint.restore())
         batches = checkpoint.unsaved(batches)
-    elif plan.ranker and piece.is_start:
+    elif plan.ranker and piece.start == plan.start:
         batches = _with_first_checked(batches, piece, plan.ranker)
     yield from map(_Step, _bundled(batches) if piece.is_files else ([batch] for batch in batches))
 
@@ -274,10 +313,10 @@ def _passes_filters(rows: Rows, plan: ScanPlan, counts: Counts) -> np.ndarray:
     return is_left
 
 
-def _joined(results: list[PieceResult], piece: Corpus, position: int) -> PieceResult:
+def _joined(results: list[PieceResult], news: News) -> PieceResult:
     """Whoever takes the results has a fixed cost for each block of rows or records."""
     if len(results) == 1:
-        return replace(results[0], warnings=piece.reading.warnings, position=position)
+        return replace(results[0], news=news)
     counts = Counts()
     for result in results:
         counts.merge(result.counts)
@@ -289,8 +328,7 @@ def _joined(results: list[PieceResult], piece: Corpus, position: int) -> PieceRe
         counts,
         [histograms for result in results for histograms in result.histograms],
         [formats for formats, _ in itertools.groupby(each for result in results for each in result.formats)],
-        piece.reading.warnings,
-        position,
+        news,
     )
 
 

@@ -16,8 +16,9 @@ import signal
 import tempfile
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Future
+from dataclasses import dataclass
 from typing import Any
 
 from selector.errors import DataError
@@ -32,15 +33,18 @@ ORPHAN_SECONDS = 0.5  # between a worker's looks at whether its parent is still 
 ENVIRONMENT = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "PYTHONSAFEPATH": "1"}
 
 
+@dataclass(frozen=True)
 class Processes(Executor):
     """They last for one `run`."""
+
+    checks: Sequence[Callable[[], None]] = ()  # that one of them must pass, or threads are used
 
     def run(self, task: Task, jobs: Iterable[tuple[Any, ...]]) -> Iterator[tuple[int, Any]]:
         with contextlib.ExitStack() as stack:
             try:
                 pool, folder = stack.enter_context(self._started(task))
             except Exception as error:  # a user's method may hold what cannot be pickled, or a system lack semaphores
-                log.info(f"Using threads, since worker processes could not start ({' '.join(str(error).split())}).")
+                log.info(f"Using threads, since worker processes cannot serve ({' '.join(str(error).split())}).")
                 yield from Threads(self.workers).run(task, jobs)
                 return
             waiting = collections.deque[tuple[int, Future[str]]]()
@@ -66,14 +70,14 @@ class Processes(Executor):
             resource_tracker.register(folder, "folder")  # which removes it if this process is killed
             stack.callback(resource_tracker.unregister, folder, "folder")
             stack.callback(shutil.rmtree, folder, ignore_errors=True)
-            _share(task, folder)
+            _share((task, self.checks), folder)
             pool = loky.ProcessPoolExecutor(self.workers, initializer=_follow, initargs=[os.getpid()], env=ENVIRONMENT)
             stack.push(lambda failure, *_: pool.shutdown(kill_workers=failure is not None))
             pool.submit(_check, folder).result()
             yield pool, folder
 
 
-def _share(task: Task, folder: str) -> None:
+def _share(task: object, folder: str) -> None:
     """Write the task's arrays apart from the rest, for the workers to map."""
     import cloudpickle
 
@@ -113,7 +117,7 @@ def _follow(parent: int) -> None:
 
 
 @functools.cache
-def _task(folder: str) -> Task:
+def _shared(folder: str) -> tuple[Task, Sequence[Callable[[], None]]]:
     """The arrays are mapped so that a write would copy them: for read-only ones Numba would compile kernels anew."""
     with open(os.path.join(folder, "arrays"), "rb") as file:
         arrays = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
@@ -123,13 +127,14 @@ def _task(folder: str) -> Task:
 
 
 def _check(folder: str) -> None:
-    _task(folder)
+    for check in _shared(folder)[1]:
+        check()
 
 
 def _run(folder: str, number: int, job: tuple[Any, ...]) -> str:
     path = os.path.join(folder, str(number))
     with open(path, "wb") as file:
-        for result in _task(folder)(*job, map):
+        for result in _shared(folder)[0](*job, map):
             with naming_temporary_space():
                 pickle.dump(result, file, protocol=5)
                 file.flush()

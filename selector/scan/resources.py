@@ -2,15 +2,15 @@
 
 import contextlib
 import functools
-import itertools
 import multiprocessing
 import os
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import astuple, dataclass, field
 from typing import Any
+from weakref import WeakSet
 
 import numpy as np
 
@@ -26,14 +26,14 @@ from selector.scan.processes import Processes
 from selector.scan.ray import Ray, connected
 from selector.scan.work_dir import Shard, WorkDir
 from selector.text.text import Text
-from selector.threads import Executor, Threads, usable_cores
+from selector.threads import Executor, Task, Threads, usable_cores
 
 MOST_THREADS = 8  # more would mostly wait for the interpreter's lock
 BYTES_PER_PROCESS = 8 << 20  # at least, or starting it would take longer than its share of the work
 THREAD_PIECE_BYTES = 32 << 20  # large files are cut to this size, and small ones joined to an eighth of it
 PIECES_PER_PROCESS, PROCESS_PIECE_BYTES = 8, (4 << 20, 128 << 20)
 SLOW_SECONDS = 3  # of a user's method over the pool, from which processes pay
-PROBED_RECORDS, PROBE_SECONDS, LOCKED_SHARE = (8, 64, 512, 4096), 0.05, 0.75
+PROBED_RECORDS, PROBE_SECONDS, LOCKED_SHARE = (1, 8, 64, 512, 4096), 0.05, 0.75
 DESCRIPTORS = ("/dev/fd/", "/dev/std", "/proc/")
 
 
@@ -54,12 +54,15 @@ class Resources:
         self._held = contextlib.ExitStack()
         self._work_dir: WorkDir | None = None
         self._ray: Any = None
+        self._passes: WeakSet[Any] = WeakSet()
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy has the same settings, but neither the lock nor the connection."""
         return Resources, astuple(self)
 
     def close(self) -> None:
+        for results in list(self._passes):
+            results.close()
         self._held.close()
         self._work_dir = self._ray = None
 
@@ -98,46 +101,59 @@ class Resources:
         """Return the executor for a scan, and pieces of a size that suits it."""
         inner = list(storage.within(ranker))
         networks = [each for each in inner if isinstance(each, Network)]
+        functions = [each for each in inner if isinstance(each, OwnScorer)]
         executor = self.executor(pool, wants_gpu=any(str(each.device) != "cpu" for each in networks))
         has_fixed_pieces = executor.is_cluster or self.work_dir_of(pool) is not None
+        # A network is too large to hold in every process, and so may be a ranker that cannot be looked into.
+        may_copy = self._allows_processes(pool) and not networks and (inner or not ranker)
 
-        if self._allows_processes(pool) and (inner or not ranker) and not networks:
+        if may_copy and ranker and functions:
+            pieces = pool.pieces()
+            if len(pieces) > 1 and _seconds_locked(ranker, pool) > SLOW_SECONDS:
+                checks = [functools.partial(each.check_agrees, list(each.witnesses)) for each in functions]
+                return Processes(min(self.workers, len(pieces)), checks), pieces
+        elif may_copy:
             nbytes = int(np.clip((pool.size or 0) // (PIECES_PER_PROCESS * self.workers), *PROCESS_PIECE_BYTES))
             pieces = pool.pieces() if has_fixed_pieces else pool.pieces_within(nbytes // 2, nbytes)
-            own = [each for each in inner if isinstance(each, OwnScorer)]
-            if not own and isinstance(executor := self.for_reading(pool, pieces), Processes):
+            executor = self.for_reading(pool, pieces)
+            if isinstance(executor, Processes):
                 return executor, pieces
-            if own and len(pieces := pool.pieces()) > 1 and _is_held_up_by(own, pool):
-                return Processes(min(self.workers, len(pieces))), pieces
         if has_fixed_pieces:
             return executor, pool.pieces()
         return executor, pool.pieces_within(THREAD_PIECE_BYTES // 8, THREAD_PIECE_BYTES)
 
+    def run(self, executor: Executor, task: Task, jobs: Iterable[tuple[Any, ...]]) -> Iterator[tuple[int, Any]]:
+        """Do as `Executor.run` does. If its results are left lying, the workers stop at `close`."""
+        results = executor.run(task, jobs)
+        self._passes.add(results)
+        return results
+
     def _allows_processes(self, pool: Corpus) -> bool:
-        """Another process may lack a store's settings, and has other descriptors. A daemon may have no children."""
-        if self.ray or self.workers == 1 or multiprocessing.current_process().daemon or hasattr(sys, "frozen"):
+        """Another process may lack a store's settings, and has other descriptors.
+
+        A daemon may have no children, a frozen program is not Python, and workers fail without standard error.
+        """
+        is_usual = sys.__stderr__ and not (multiprocessing.current_process().daemon or hasattr(sys, "frozen"))
+        if self.ray or self.workers == 1 or not is_usual:
             return False
         are_local = (isinstance(each, File) and not each.name.startswith(DESCRIPTORS) for each in pool.sources)
         return pool.is_files and all(are_local)
 
 
-def _is_held_up_by(scorers: list[OwnScorer], pool: Corpus) -> bool:
-    """Whether users' functions would hold the interpreter's lock for long, to judge by the pool's first records."""
-    for batch in itertools.islice(pool.quiet().batches(None), 1):
-        text = Text(batch.take(np.arange(min(len(batch), max(PROBED_RECORDS)))).texts()[0])
-        return sum(_seconds_locked(each, text, pool.size or 0) for each in scorers) > SLOW_SECONDS
-    return False
+def _seconds_locked(ranker: Ranking, pool: Corpus) -> float:
+    """Estimate from its first records for how long scoring the pool would hold the interpreter's lock.
 
-
-def _seconds_locked(scorer: OwnScorer, text: Text, nbytes: int) -> float:
-    """Estimate them for so much of such text. A function that often lets go, as one for a GPU does, counts as 0."""
-    scorer.score(text.take(np.arange(1)))  # which may load something
+    A ranker that often lets go, as one that waits for a GPU or a server does, counts as 0.
+    """
+    batch = next(pool.quiet().batches(None), None)
+    if not batch:
+        return 0
     for count in PROBED_RECORDS:
-        some = text.take(np.arange(min(count, len(text))))
-        seconds, locked = _time_lock(functools.partial(scorer.score, some))
-        if seconds > PROBE_SECONDS:
+        sides = batch.take(np.arange(min(count, len(batch)))).texts()
+        seconds, locked = _time_lock(functools.partial(ranker.columns, list(map(Text, sides))))
+        if seconds > PROBE_SECONDS and count > 1:  # the first call may load something
             break
-    return locked * nbytes / len(some.strings.data) if locked > LOCKED_SHARE * seconds else 0
+    return locked * (pool.size or 0) / sum(len(side.data) for side in sides) if locked > LOCKED_SHARE * seconds else 0
 
 
 def _time_lock(work: Callable[[], object]) -> tuple[float, float]:

@@ -4,8 +4,6 @@ import contextlib
 import functools
 import itertools
 import os
-import shutil
-import tempfile
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -16,14 +14,13 @@ import numpy as np
 from selector.corpus.batch import Batch
 from selector.corpus.corpus import Corpus, FormatsSeen
 from selector.errors import DataError
-from selector.files.spool import Spool
+from selector.files.spool import Spool, free_temporary_bytes
 from selector.files.urls import without_secrets
 from selector.formats.chunk import Chunk, Format
 from selector.formats.score_files import read_numbers
-from selector.progress import progress
 from selector.scan.candidates import Candidates
 from selector.scan.counts import Counts
-from selector.scan.piece import Floors, PieceResult, ScanPlan, scan_piece, sifted
+from selector.scan.piece import Floors, News, PieceReader, PieceResult, ScanPlan, scan_piece, sifted, telling
 from selector.scan.ray import Ray
 from selector.scan.resources import Resources
 from selector.scan.rows import Rows, matched, regroup, split_at, without_rows
@@ -55,6 +52,7 @@ class Scan:
             plan,
             keeps_records=plan.keeps_records and can_keep and is_worthwhile,
             store=work_dir.scores_of(plan.ranker, pool) if work_dir and plan.ranker else None,
+            start=pool.start,
             result_bytes=0 if self._executor.shares_memory else RESULT_BYTES,
         )
         self._kept = KeptRecords(bool(plan.guesses)) if self._plan.keeps_records else None
@@ -83,16 +81,18 @@ class Scan:
         return ((piece, self.floors.keys) for piece in self._pieces)
 
     def _results(self) -> Iterator[tuple[int, PieceResult]]:
-        return self._executor.run(functools.partial(scan_piece, self._plan), self._jobs())
+        return self._scanned(self._plan)
+
+    def _scanned(self, plan: ScanPlan) -> Iterator[tuple[int, PieceResult]]:
+        return self.resources.run(self._executor, functools.partial(scan_piece, plan), self._jobs())
 
     @contextlib.contextmanager
     def _merging(self) -> Iterator[Callable[[int, PieceResult], int]]:
         """Yield the reducer. It takes a piece's number and its next result, and returns where the piece starts."""
-        positions = [0] * len(self._pieces)
 
         def merge(number: int, result: PieceResult) -> int:
             start = self.counts.population() - self._sizes[number]
-            self.pool.reading.repeat(result.warnings)
+            tell(number, result.news)
             for formats in result.formats:
                 self.formats.add(formats, to_write=self._has_all_records)
             self._sizes[number] += result.counts.population()
@@ -100,11 +100,9 @@ class Scan:
             self.floors.see(result)
             if self._kept:
                 self._kept.add(result.records, start)
-            advance(result.position - positions[number])
-            positions[number] = result.position
             return start
 
-        with progress("scoring", self.pool.size) as advance:
+        with telling(self.pool, "scoring", self.pool.size) as tell:
             yield merge
         self.counts.report(self.pool)
 
@@ -137,18 +135,18 @@ class Scan:
 
         if self._kept and self._kept.has(wanted):
             yield from Threads(self.resources.workers).map(derivation, matched(wanted, iter(self._kept), KEPT))
+            for format in self._kept.formats.values():  # whose readings are the workers'
+                self.pool.reading.repeat(format.reading.warnings)
         else:
             pieces = [self._pieces[number] for number in positions]
-            jobs = ((self._pieces[number], _Wanted(wanted, own), starts[number]) for number, own in positions.items())
-            results = self.resources.for_reading(self.pool, pieces).run(
-                functools.partial(_visit_piece, derivation), jobs
+            jobs = (
+                (self._pieces[number], _SomeBlocks(wanted, own), starts[number]) for number, own in positions.items()
             )
-            with progress(label, sum(piece.size or 0 for piece in pieces)) as advance:
-                for number, of_piece in itertools.groupby(results, lambda both: both[0]):
-                    for _, (result, warnings) in of_piece:
-                        self.pool.reading.repeat(warnings)
-                        yield result
-                    advance(pieces[number].size or 0)
+            executor, task = self.resources.for_reading(self.pool, pieces), functools.partial(_visit_piece, derivation)
+            with telling(self.pool, label, sum(piece.size or 0 for piece in pieces)) as tell:
+                for number, (result, news) in self.resources.run(executor, task, jobs):
+                    tell(number, news)
+                    yield result
         self.pool.check_unchanged()
 
 
@@ -162,7 +160,7 @@ class _Found(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Wanted:
+class _SomeBlocks:
     """Some blocks of a spool. Only they go to another process."""
 
     spool: Spool[Rows]
@@ -177,10 +175,10 @@ class _Wanted:
 
 def _visit_piece(
     derivation: Derivation, piece: Corpus, blocks: Iterable[Rows], start: int, map: Map
-) -> Iterator[tuple[Any, dict[str, str]]]:
-    piece = piece.quiet()
-    found = matched(blocks, piece.batches(None, whole_records=True), piece.name, start)
-    return ((result, piece.reading.warnings) for result in map(lambda both: derivation(*both), found))
+) -> Iterator[tuple[Any, News]]:
+    reader = PieceReader(piece)
+    found = matched(blocks, reader.batches(whole_records=True), piece.name, start)
+    return ((result, reader.news()) for result in map(lambda both: derivation(*both), found))
 
 
 class KeptRecords:
@@ -190,11 +188,11 @@ class KeptRecords:
     """
 
     def __init__(self, is_guess: bool) -> None:
-        self._room = shutil.disk_usage(tempfile.gettempdir()).free * SHARE_OF_SPACE if is_guess else np.inf
+        self._room = free_temporary_bytes() * SHARE_OF_SPACE if is_guess else np.inf
         self._latest: deque[Batch] = deque()  # which are often taken before more come
         self._earlier: Spool[tuple[Any, ...]] = Spool()
         self._indices: Spool[Rows] = Spool()
-        self._formats: dict[int, Format] = {}  # by their `id`. They stay in memory, as may the texts of one
+        self.formats: dict[int, Format] = {}  # by their `id`. They stay in memory, as may the texts of one
 
     def add(self, batches: list[Batch], start: int) -> None:
         """They come in pool order. `start` is the index of their piece's first record."""
@@ -208,7 +206,7 @@ class KeptRecords:
     def _store_latest(self) -> None:
         while self._latest:
             batch = self._latest.popleft()
-            self._formats |= {id(format): format for format in batch.formats}
+            self.formats |= {id(format): format for format in batch.formats}
             bare = [(id(chunk.format), chunk.records, chunk.lines) for chunk in batch.chunks]
             self._earlier.append((bare, batch.file, batch.indices))
             self._indices.append(Rows(index=batch.indices))
@@ -219,7 +217,7 @@ class KeptRecords:
 
     def __iter__(self) -> Iterator[Batch]:
         for bare, file, indices in self._earlier:
-            yield Batch(tuple(Chunk(self._formats[format], *rest) for format, *rest in bare), file, indices)
+            yield Batch(tuple(Chunk(self.formats[format], *rest) for format, *rest in bare), file, indices)
 
     def taken(self) -> Iterator[Batch]:
         """Yield each once, even while the scan goes on."""
@@ -248,7 +246,7 @@ class SavedScoresScan(Scan):
         waiting = np.empty(0, np.float32)
         records = scores = 0
         unsifted = replace(self._plan, budgets=(), guesses=(), lists_dropped=False)
-        for number, result in self._executor.run(functools.partial(scan_piece, unsifted), self._jobs()):
+        for number, result in self._scanned(unsifted):
             for block in result.rows:
                 records += len(block)
                 while scores < records and (more := next(numbers, None)) is not None:
@@ -259,9 +257,9 @@ class SavedScoresScan(Scan):
                 if records <= scores:
                     block = block.plus(score=np.where(block["score"] == -np.inf, block["score"], waiting[: len(block)]))
                     own = sifted(block, result.records, self._plan, self.floors.keys)
-                    yield number, replace(own, formats=result.formats, position=result.position)
+                    yield number, replace(own, formats=result.formats, news=result.news)
                 waiting = waiting[len(block) :]
-            self.pool.reading.repeat(result.warnings)
+            self.pool.reading.repeat(result.news.warnings)
         scores += sum(map(len, numbers))
         if scores != records:
             raise DataError(

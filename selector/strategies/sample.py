@@ -128,7 +128,7 @@ class Resample(Strategy):
 
     @property
     def contenders(self) -> Strategy:
-        return replace(self, warns=False)
+        return replace(self, max_epochs=1, warns=False)  # so that a budget counts the records to judge
 
     def check_budget(self, budget: Budget) -> None:
         if budget.k and not self.max_epochs:  # other budgets depend on what the scan finds
