@@ -121,6 +121,7 @@ def tempting(folder):
 
 
 @pytest.mark.parametrize("more", ["", "--dedup", "--dedup-near 0.9"])
+@pytest.mark.slow
 def test_covering_stays_with_the_wanted_records_while_some_remain(cli, tempting, tiny_blocks, more):
     for budget in ("-k 40", "-k 90", "--tokens 800"):
         lines = cli(f"{SELECT} --pool pool.txt --cover {budget} {more}").lines

@@ -14,6 +14,8 @@ from samples import NOTICE, SELECTOR
 from selector import kernel_cache
 from selector.native import empty, zeros
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parent.parent
 SELECT = "select --target target.txt --pool pool.txt --method ce-diff -k 20"
 KERNELS = """

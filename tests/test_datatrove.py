@@ -17,6 +17,8 @@ from servers import Site
 from selector import DataError, Selector, UsageError
 from selector.integrations import SelectorFilter
 
+pytestmark = pytest.mark.slow
+
 TEXTS = [*POOL, " \n", f"{POOL[0]}\r\n{POOL[1]}\n", "cre\u0300me", json.dumps([{"role": "user", "content": TARGET[0]}])]
 
 

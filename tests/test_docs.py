@@ -20,6 +20,8 @@ from translations import noisy, translations
 
 from selector.files.compression import zstd
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parent.parent
 PAGES = {path.name: path for path in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))}
 

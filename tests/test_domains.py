@@ -24,6 +24,8 @@ from selector.integrations import (
     wasserstein_loss,
 )
 
+pytestmark = pytest.mark.slow
+
 LOSSES = {"cmd": cmd_loss, "coral": coral_loss, "wasserstein": wasserstein_loss}
 LOSSES |= {f"mmd_{k}": functools.partial(mmd_loss, kernel=k) for k in ("gaussian", "laplacian", "rq", "energy")}
 INVARIANT = ["dann", "dsn", "mmd", "cmd", "coral", "wasserstein"]

@@ -146,6 +146,7 @@ def closest_copies(lines):
 
 @pytest.mark.parametrize("how", ["", "--order pool", "--order rank"])
 @pytest.mark.parametrize("output", ["out.txt", "out/"])
+@pytest.mark.slow
 def test_copies_are_spread_and_weights_and_scores_follow(cli, tiny_blocks, how, output):
     cli(f"{DRAW} --replace --fraction 200% {how} --scores s.txt --weights w.txt -o {output}")
     lines = read_lines("out/pool.txt" if Path("out").exists() else output)

@@ -162,6 +162,7 @@ def test_a_work_directory_keeps_the_models_and_scores(cli, tiny_blocks, monkeypa
     )
 
 
+@pytest.mark.slow
 def test_ray(cli, tiny_blocks):
     pytest.importorskip("ray")
     assert_subsets_are_those_of_runs_alone(cli, "--method classifier --pool pool.txt -k 20", "--ray local --workers 2")

@@ -28,6 +28,8 @@ from selector.encoders.pretrained import require_known_modules
 from selector.methods import neural_ce_diff
 from selector.text.text import Text
 
+pytestmark = pytest.mark.slow
+
 TEXTS = ["Fry the Onions.", "Ünïcode, 中文 and 3.14", "x", *POOL[:9]]
 SIZES = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 16}
 

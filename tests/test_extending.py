@@ -11,7 +11,7 @@ from samples import POOL, SELECTOR, read_lines, write_lines
 
 ROOT = Path(__file__).parent.parent
 PAGE = (ROOT / "docs/internals.md").read_text()
-pytestmark = pytest.mark.xdist_group("extending")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("extending")]
 
 
 def apply(section, root):

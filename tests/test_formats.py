@@ -107,6 +107,7 @@ SAVED["window.zst"] = SAVED["window.zst"].compress(jsonl()) + SAVED["window.zst"
 
 
 @pytest.mark.parametrize("name", SAVED)
+@pytest.mark.slow
 def test_scores_as_the_clean_text_and_the_subset_reads_back(folder, tiny_blocks, name):
     data, reading = SAVED[name] if isinstance(SAVED[name], tuple) else (SAVED[name], {})
     Path(name).write_bytes(data)

@@ -14,6 +14,8 @@ from selector import Corpus, DataError
 from selector.files.outputs import Outputs
 from selector.files.paths import find_sources
 
+pytestmark = pytest.mark.slow
+
 FIT = "--method ce-diff --target target.txt --pool"
 SET = "hf://datasets/org/set"
 GATED = (

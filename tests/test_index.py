@@ -21,6 +21,8 @@ from selector.indexes.scores import IndexScores
 from selector.indexes.store import Index
 from selector.text.text import Text
 
+pytestmark = pytest.mark.slow
+
 WIDTH = 24
 
 

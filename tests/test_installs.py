@@ -16,6 +16,8 @@ from selector import Selector, SelectorError
 from selector.native import kernel_sources
 from selector.scan.resources import Resources
 
+pytestmark = pytest.mark.slow
+
 PACKAGE = Path(selector.__file__).parent
 KERNEL = """
 from selector.helper import step

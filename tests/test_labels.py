@@ -60,6 +60,7 @@ def test_random_labels_are_not_reported_as_learned_although_texts_repeat(cli, fo
     "budget", ["-k 50", "--fraction 10%", "--tokens 500", "--threshold 3", "", "-k 50 --sample", "-k 50 --cover"]
 )
 @pytest.mark.parametrize("pool", ["", "--pool pool.txt"])
+@pytest.mark.slow
 def test_every_budget_works(cli, rated, budget, pool):
     cli(f"{FIT} {pool}")
     chosen = cli(f"select --model model --pool pool.txt --weights w.txt {budget}").lines
@@ -75,6 +76,7 @@ def test_select_takes_labels_too_and_a_work_directory_notices_new_ones(cli, rate
     assert "--labelled has changed" in cli(command, status=1).err
 
 
+@pytest.mark.slow
 def test_formats_workers_and_python_give_the_same_model(cli, rated):
     cli(f"{FIT} --workers 1")
     with open("rated.csv", "w", encoding="utf-8-sig", newline="") as file:
@@ -101,6 +103,7 @@ def test_true_and_false_are_labels(cli, folder):
 
 
 @pytest.mark.parametrize("label", ["good", None, "", "NaN", "1e999", [1, 2]])
+@pytest.mark.slow
 def test_a_bad_label_is_named_or_skipped_and_the_others_keep_their_texts(cli, rated, label, tiny_blocks):
     cli(FIT)
     expected = fresh_scores()

@@ -18,6 +18,8 @@ from selector.encoders.network import Network
 from selector.methods.bert_cosine import Neighbours
 from selector.text.text import Text
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = Path(__file__).parent.parent / "examples"
 RECIPES, MIXED = read_lines(EXAMPLES / "target.txt"), read_lines(EXAMPLES / "pool.txt")
 VERBS = (

@@ -153,6 +153,7 @@ class Characters:
 """
 
 
+@pytest.mark.slow
 def test_a_package_adds_a_method_to_the_command_line(folder):
     os.makedirs("site/plugin-1.dist-info")
     Path("site/plugin.py").write_text(PLUGIN)

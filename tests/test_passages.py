@@ -258,6 +258,7 @@ def test_a_long_text_is_known_by_its_start_and_its_stray_bytes_are_found(monkeyp
 
 @pytest.mark.parametrize("pool", ["a.jsonl", "a.txt", "a.csv", "a.tsv", "a.parquet", "a.json", "a.wet"])
 @pytest.mark.parametrize("more", [EVERY, "-k 20 --exclude test.txt --dedup-near 0.9", "-k 9 --keep documents"])
+@pytest.mark.slow
 def test_long_documents_give_what_short_ones_would(cli, monkeypatch, pool, more):
     rows = [{"id": n, "text": f'Crème "brûlée" \\ 味.\n{page(n)}', "note": "x" * 900 * (n == 4)} for n in range(24)]
     flat = [" ".join(row["text"].split()) for row in rows]
@@ -285,6 +286,7 @@ def test_long_documents_give_what_short_ones_would(cli, monkeypatch, pool, more)
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's count of peak memory")
 @pytest.mark.parametrize("keep", ["passages", "documents"])
+@pytest.mark.slow
 def test_a_long_document_takes_only_a_few_times_its_size_in_memory(folder, cli, keep):
     def peak(megabytes):
         text = "\n\n".join(each["text"] for each in PAGES) + " 😋"

@@ -15,6 +15,8 @@ from test_domains import ROWS, TARGET, classifier, descent, trained
 from selector import DataError, UsageError
 from selector.integrations import DomainTrainer, WeightedSFTTrainer, WeightedTrainer, domain_trainer
 
+pytestmark = pytest.mark.slow
+
 WEIGHTS = [3, 0.5, 1, 2]
 PROMPTS = {
     "prompt": lambda task: peft.PromptTuningConfig(task_type=task, num_virtual_tokens=3),

@@ -29,7 +29,7 @@ from selector.scan.resources import Resources
 from selector.scan.rows import Rows
 from selector.scan.scan import Scan
 
-pytestmark = pytest.mark.xdist_group("ray")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("ray")]
 BOTH = "--method ce-diff --target target.txt --pool"
 
 

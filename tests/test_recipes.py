@@ -13,6 +13,8 @@ from translations import noisy, translations
 
 from selector.files.compression import zstd
 
+pytestmark = pytest.mark.slow
+
 MIX, INSTRUCTIONS, TRANSLATION = (block.code for block in blocks("recipes.md"))
 WEATHER = "rain wind cloud storm sunny frost fog thunder breeze snow hail forecast".split()
 TESTS = sentences(KITCHEN, 50, seed=9)

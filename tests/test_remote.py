@@ -29,6 +29,8 @@ from selector.files.remote import FIRST_WAIT
 from selector.files.urls import without_secrets
 from selector.threads import Threads
 
+pytestmark = pytest.mark.slow
+
 FIT = "--method ce-diff --target target.txt --pool"
 TEXT = "".join(f"{line}\n" for line in POOL).encode()
 SIGNATURE = "?Scope=a%2fb%2F1&Sig=SECRET%2B%7E~+'x[1]%3D"

@@ -21,6 +21,8 @@ from selector.files.paths import find_remote, find_sources
 from selector.files.places import names_in
 from selector.scan.work_dir import WorkDir
 
+pytestmark = pytest.mark.slow
+
 FIT = "--method ce-diff --target target.txt --pool"
 
 

@@ -8,6 +8,8 @@ import pytest
 from samples import POOL, TARGET, write_lines
 from test_docs import PAGES, blocks, run_bash
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.skipif(not shutil.which("parallel"), reason="needs GNU parallel")
 def test_gnu_parallel_scores_every_shard(cli, folder, monkeypatch):

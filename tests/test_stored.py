@@ -91,6 +91,7 @@ def test_a_search_goes_on_from_its_stored_trials(stored):
     assert len(before) == 3 and json.loads(Path("tuning/trials.json").read_text())[:-1] == before
 
 
+@pytest.mark.slow
 def test_a_cache_spares_all_embedding(stored, monkeypatch):
     monkeypatch.setattr(Encoder, "_embed", None)
     scores = Selector.load("bert-cosine.model", cache="cache").score("pool.txt")

@@ -61,6 +61,7 @@ def test_a_teacher_that_learns_is_mixed_in_and_changes_the_ranking():
 
 
 @pytest.mark.parametrize("more", ["", "--method classifier", "--avoid court.txt", "--rerank js", "--each"])
+@pytest.mark.slow
 def test_the_model_is_an_ordinary_one_whatever_the_workers(cli, more):
     write_lines("court.txt", sentences(COURT, 30, 9))
     for workers in (1, 3):
@@ -70,6 +71,7 @@ def test_the_model_is_an_ordinary_one_whatever_the_workers(cli, more):
         assert np.isin(cli("select --model 1.model --pool pool.txt").lines, WANTED).mean() > 0.95
 
 
+@pytest.mark.slow
 def test_the_model_needs_no_pytorch(folder):
     files = {name: EXAMPLES / f"{name}.txt" for name in ("target", "pool")}
     selector.fit(**files, teacher="bert-classifier", output="model")

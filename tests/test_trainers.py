@@ -20,6 +20,8 @@ from selector.integrations import (
     weighted_loss,
 )
 
+pytestmark = pytest.mark.slow
+
 SIZE = {"vocab_size": 20, "hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
 
 

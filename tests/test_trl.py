@@ -15,6 +15,8 @@ from test_trainers import IN_ORDER, casting
 from selector import UsageError
 from selector.integrations import WeightedSFTTrainer
 
+pytestmark = pytest.mark.slow
+
 # Each record has words of its own, so a token tells whose weight it should have.
 WEIGHTS = [3, 0, 1, 2]
 QUESTIONS = [f"q{n} " * (2 + n % 2) for n in range(4)]
