@@ -47,12 +47,14 @@ class Counts:
 
     def add(self, block: Rows, fate: str) -> None:
         files = block["file"]
-        starts = np.flatnonzero(np.diff(files, prepend=-1))  # of the runs of one file
-        sizes = np.diff(starts, append=len(files))
-        tokens = np.add.reduceat(block["tokens"], starts, dtype=np.int64)
-        for file, size, amount in zip(files[starts].tolist(), sizes.tolist(), tokens.tolist()):
-            self.records[Entry(file, fate)] += size
-            self.tokens[Entry(file, fate)] += amount
+        if len(files) and (files == files[0]).all():  # as in most of a scan
+            self.records[Entry(int(files[0]), fate)] += len(files)
+            self.tokens[Entry(int(files[0]), fate)] += int(block["tokens"].sum())
+            return
+        sizes, tokens = (np.bincount(files, weights) for weights in (None, block["tokens"]))
+        for file in np.flatnonzero(sizes).tolist():
+            self.records[Entry(file, fate)] += int(sizes[file])
+            self.tokens[Entry(file, fate)] += int(tokens[file])
 
     def drop(self, block: Rows, mask: np.ndarray, cause: Cause) -> None:
         self.totals[cause.reason] += int(np.count_nonzero(mask))

@@ -116,6 +116,19 @@ class PieceResult:
     def nbytes(self) -> int:
         return sum(each.nbytes for each in itertools.chain(self.rows, self.records, self.counts.dropped.values()))
 
+    def above(self, plan: ScanPlan, floors: list[float]) -> "PieceResult":
+        """Leave out what the floors have passed since it was made, as most of a first piece from another process."""
+        if not (self.rows and plan.budgets):
+            return self
+        (rows,) = self.rows
+        is_likely = np.any([key >= np.float32(floor) for key, floor in zip(plan.keys(rows), floors)], axis=0)
+        if is_likely.all():
+            return self
+        records = _taken(
+            self.records, [is_likely[np.searchsorted(rows["index"], each.indices)] for each in self.records]
+        )
+        return replace(self, rows=[rows if plan.guesses else rows.where(is_likely)], records=records)
+
 
 class Floors:
     """For each target, the lowest key that its budget can still take."""
@@ -293,9 +306,12 @@ def sifted(rows: Rows, batches: list[Batch], plan: ScanPlan, floors: list[float]
     ]
     records = []
     if plan.keeps_records:
-        masks = np.split(is_likely, np.cumsum([len(batch) for batch in batches[:-1]], dtype=int))
-        records = [batch.take(np.flatnonzero(mask)) for batch, mask in zip(batches, masks) if mask.any()]
+        records = _taken(batches, np.split(is_likely, np.cumsum([len(batch) for batch in batches[:-1]], dtype=int)))
     return PieceResult([rows.where(is_left if plan.guesses else is_likely)], records, counts, [histograms], formats)
+
+
+def _taken(batches: list[Batch], masks: list[np.ndarray]) -> list[Batch]:
+    return [batch.take(np.flatnonzero(mask)) for batch, mask in zip(batches, masks) if mask.any()]
 
 
 def _passes_filters(rows: Rows, plan: ScanPlan, counts: Counts) -> np.ndarray:

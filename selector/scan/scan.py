@@ -67,6 +67,7 @@ class Scan:
         """Yield the rows that the plan wants, in pool order, as they come."""
         with self._merging() as merge:
             for number, result in self._results():
+                result = result.above(self._plan, self.floors.keys)
                 start = merge(number, result)
                 yield from (block.shifted(start) for block in result.rows)
 
