@@ -36,8 +36,9 @@ class HeldOut:
     def trusts(self) -> tuple[float, float, float, float]:
         """Return how far the pool speaks for `meaning` alone, for word counts, for `BY_WORDS`, and for `AS_TYPED`."""
         typed, words = (self._matches(name) for name in ("as_typed", "words"))
-        same_typing = np.interp(np.log(typed / words), np.log(MATCHES), [0, 1])
-        return self._remoteness(), self._commonness(), self._trust("words"), self._trust("as_typed") * same_typing
+        other_typing = np.interp(np.log(typed / words), np.log(MATCHES), [1, 0])
+        in_words = self._trust("words")  # or its matches are chance ones, as for a rare kind of text, and prove nothing
+        return self._remoteness(), self._commonness(), in_words, self._trust("as_typed") * (1 - in_words * other_typing)
 
     def _remoteness(self) -> float:
         """Where the pool has little or nothing on the subject, its nearest records would lead to their own."""
