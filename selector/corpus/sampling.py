@@ -10,6 +10,7 @@ from selector.formats.strings import CR, LF, Strings
 from selector.native import random_keys
 
 ALL = 2**62
+IS_BREAK = np.isin(np.arange(256), (CR, LF))
 
 
 @dataclass(frozen=True)
@@ -97,6 +98,6 @@ class Reservoir:
 def without_last_breaks(texts: Strings) -> Strings:
     """Line breaks at a text's end differ between a file and a list of the same texts, and must not sway a fit."""
     starts, ends, rows = texts.offsets[:-1], texts.offsets[1:] - 1, np.arange(len(texts))
-    while len(rows := rows[(ends[rows] > starts[rows]) & np.isin(texts.data[ends[rows] - 1], (CR, LF))]):
+    while len(rows := rows[(ends[rows] > starts[rows]) & IS_BREAK[texts.data[ends[rows] - 1]]]):
         ends[rows] -= 1
     return texts if np.array_equal(ends + 1, texts.offsets[1:]) else Strings.from_spans(texts.data, starts, ends)

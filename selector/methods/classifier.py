@@ -7,7 +7,7 @@ import numpy as np
 from numba import float32, uint64
 
 from selector.methods.base import MOST_BYTES, Method, Scorer, Split, SweepingScorer, shrunk_mean
-from selector.methods.examples import RARE, Examples, Layout
+from selector.methods.examples import RARE, Examples, Layout, prefetch_row
 from selector.native import adagrad_pair, inline, kernel, prefetch
 from selector.storage import require_array, storable
 from selector.text.features import AMOUNTS, SIZE, TEMPLATES, Features, feature_sweeper, record_weights
@@ -20,7 +20,6 @@ SHRINK = 1
 MIN_STEPS = 20_000  # small data gets more epochs
 WEIGHTS, SQUARES, RATES, STATE = 0, 2, 4, 6  # a feature's state in two regressions, as `adagrad_pair` takes it
 AHEAD = 8  # rows
-LINE = 16  # features' numbers in a line of the cache
 
 
 @storable
@@ -163,12 +162,12 @@ def _descend(
     bias = other_bias = -2.0
     for n in range(len(order)):
         if n + AHEAD < len(order):  # rows come in random order, so most of the time would go in waiting for memory
-            far, near, following = order[n + AHEAD], order[n + 2], order[n + 1]
+            far, near, following = order[n + AHEAD], order[n + 3], order[n + 1]
             prefetch(offsets, far)
             prefetch(labels, far)
             prefetch(importance, far)
-            for i in range(TEMPLATES * offsets[near], TEMPLATES * offsets[near + 1], LINE):
-                prefetch(indices, i)
+            prefetch(scales, far)
+            prefetch_row(indices, offsets, repeats, near)
             for i in range(TEMPLATES * offsets[following], TEMPLATES * offsets[following + 1]):
                 prefetch(state, STATE * indices[uint64(i)])
 

@@ -12,8 +12,8 @@ from numba import float32, uint64
 
 from selector.formats.strings import LF, Strings, as_array
 from selector.methods.base import Split
-from selector.native import chain_arrays, kernel, prefetch
-from selector.text.counting import Distinct, distinct, is_among, spread
+from selector.native import chain_arrays, inline, kernel, prefetch
+from selector.text.counting import LINE, Distinct, distinct, is_among, spread
 from selector.text.features import (
     AMOUNTS,
     BASES,
@@ -32,7 +32,7 @@ from selector.text.tokens import ALONE, DIGIT, Tokens, hash_words
 RARE = 0  # the number of all the features that are too rare to learn; it weighs nothing
 MIN_HELD_RECORDS, FEW_ROWS = 10, 50
 HELD_ROWS = 15_000
-AHEAD = 64  # features
+AHEAD, ROWS_AHEAD = 64, 2  # features, and rows
 
 MIN_RECORDS = 3  # that share a frame
 MOST = 0.8  # of the target's records; whatever so many start or end with is a frame
@@ -45,6 +45,7 @@ SPACE = 32
 # What may stand between the parts of a record: a tag and the role after it, a tag alone, or a label.
 _TAG = rb"(?:<[^<>\s]{1,30}>|\[[^\[\]\s]{1,30}\])"
 MARKERS = (_TAG + rb"\w+", _TAG, rb"(?:#+ ?|\*\*)?\b[A-Za-z]\w* ?:(?:\*\*)?(?=\s)")
+_MAY_HAVE_MARKER = re.compile(rb"[<\[:]")  # far quicker to search for
 
 
 @dataclass(frozen=True)
@@ -264,8 +265,12 @@ def _without_markers(strings: Strings, targets: int, pattern: bytes) -> np.ndarr
 
 def _common_matches(strings: Strings, pattern: bytes, share: float) -> set[bytes]:
     records = list(strings.thinned(SAMPLE_BYTES))
+    least = max(share * len(records), MIN_RECORDS)
+    records = list(filter(_MAY_HAVE_MARKER.search, records))
+    if len(records) < least:
+        return set()
     counts = Counter(match for record in records for match in set(re.findall(pattern, record)))
-    return {match for match, count in counts.items() if count >= max(share * len(records), MIN_RECORDS)}
+    return {match for match, count in counts.items() if count >= least}
 
 
 @kernel
@@ -284,12 +289,24 @@ def _renumber(indices: np.ndarray, kept_below: int) -> np.ndarray:
     return used[:count].copy()
 
 
+@inline
+def prefetch_row(indices: np.ndarray, offsets: np.ndarray, repeats: np.ndarray, row: int) -> None:
+    """A row is too short for the processor to see it coming."""
+    first, end = offsets[row], offsets[row + 1]
+    for i in range(TEMPLATES * first, TEMPLATES * end, LINE):
+        prefetch(indices, i)
+    prefetch(indices, TEMPLATES * end - 1)
+    prefetch(repeats, first)
+    prefetch(repeats, end - 1)
+
+
 @kernel
 def _sums(
     indices: np.ndarray, offsets: np.ndarray, repeats: np.ndarray, rows: np.ndarray, weights: np.ndarray
 ) -> np.ndarray:
     sums = np.empty(len(rows))
     for n in range(len(rows)):
+        prefetch_row(indices, offsets, repeats, rows[min(n + ROWS_AHEAD, len(rows) - 1)])
         total = 0.0
         for i in range(offsets[rows[n]], offsets[rows[n] + 1]):
             token = float32(0)
@@ -306,6 +323,7 @@ def _totals(
 ) -> np.ndarray:
     totals = np.zeros(size, np.float32)
     for n in range(len(rows)):
+        prefetch_row(indices, offsets, repeats, rows[min(n + ROWS_AHEAD, len(rows) - 1)])
         for i in range(offsets[rows[n]], offsets[rows[n] + 1]):
             amount = float32(amounts[n]) * AMOUNTS[repeats[uint64(i)]]
             for template in range(TEMPLATES):

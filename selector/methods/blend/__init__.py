@@ -14,7 +14,7 @@ from selector.methods.blend.subjects import names_of
 from selector.methods.classifier import in_steps, placed
 from selector.methods.examples import Examples, SplitRows
 from selector.methods.wanted import HALF_SURE, Wanted, estimate_wanted, rescaled
-from selector.native import release_freed
+from selector.native import empty, kernel, release_freed
 from selector.storage import require, require_array, storable
 from selector.text.counting import spread
 from selector.text.features import AMOUNTS, SIZE, WORD_SLOTS, Features, damped_sums, norms_of, repeats_of
@@ -169,7 +169,7 @@ class _Trained:
         target, pool = scores(part.held_target), scores(part.held_pool)
         means, spreads = pool.mean(axis=1, keepdims=True), pool.std(axis=1, keepdims=True)
         spreads[spreads < 1e-9] = np.inf
-        scaled = [(own / spread.T.astype(np.float32)).astype(np.float16) for own, spread in zip(experts, spreads.T)]
+        scaled = [_in_halves(own / spread.T.astype(np.float32)) for own, spread in zip(experts, spreads.T)]
         return cls(part, scaled, (target - means) / spreads, (pool - means) / spreads)
 
     def scorer(self, examples: Examples, shares: np.ndarray, rarities: np.ndarray, subjects: list[Subject]) -> Scorer:
@@ -180,6 +180,25 @@ class _Trained:
         means = scores.mean(axis=1)
         subjects = [subject.for_scores(own - mean) for subject, own, mean in zip(subjects, scores, means)]
         return DampedScorer(placed(examples, weights.T), steps, -means, rarities, subjects)
+
+
+def _in_halves(weights: np.ndarray) -> np.ndarray:
+    """As float16. NumPy's own cast is several times as slow, for the many weights that are tiny."""
+    flat = weights.ravel()
+    return (
+        _half_bits(flat.view(np.uint32), (np.abs(flat) + 0.5).view(np.uint32)).view(np.float16).reshape(weights.shape)
+    )
+
+
+@kernel
+def _half_bits(bits: np.ndarray, plus_half: np.ndarray) -> np.ndarray:
+    """To add a half to a tiny weight's size rounds it to whole steps of the least float16."""
+    halves = empty(len(bits), np.uint16)
+    for i in range(len(bits)):
+        size = bits[i] & 0x7FFFFFFF
+        usual = min((size - 0x38000000 + 0xFFF + (size >> 13 & 1)) >> 13, 0x7C00)  # a tie goes to the even one
+        halves[i] = (plus_half[i] - 0x3F000000 if size < 0x38800000 else usual) | bits[i] >> 16 & 0x8000
+    return halves
 
 
 def _train(trainer: ExpertTrainer, parts: list[SplitRows], seed: int, workers: int) -> list[_Trained]:

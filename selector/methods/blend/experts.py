@@ -11,8 +11,8 @@ from selector.methods.blend.subjects import find_subjects
 from selector.methods.blend.word_space import Meaning, Wording, WordSpace, nearness, pretrained_vectors
 from selector.methods.classifier import learn
 from selector.methods.examples import RARE, Examples, Layout, SplitRows
-from selector.native import random_keys, release_freed
-from selector.text.counting import Distinct, distinct, previous
+from selector.native import kernel, random_keys, release_freed, zeros
+from selector.text.counting import Distinct, distinct
 from selector.text.features import PAIR, PREFIX, SUFFIX, WORD
 from selector.text.text import Text
 from selector.text.tokens import END
@@ -117,6 +117,18 @@ def _by_features(layout: Layout, seed: int) -> tuple[Wording, np.ndarray, np.nda
 
 def _untyped(examples: Examples, is_symbol: np.ndarray) -> np.ndarray:
     """Words, their affixes and their pairs. Most of its tokens decide, since a stop may share a rare word's hash."""
-    indices, size = examples.features.indices, len(examples.used)
-    votes = np.bincount(indices[:, PAIR], 0.5 - (is_symbol | previous(is_symbol, True)), size)
-    return sum((np.bincount(indices[:, own], 0.5 - is_symbol, size) for own in (WORD, PREFIX, SUFFIX)), votes) > 0
+    return _votes(examples.features.indices, is_symbol, len(examples.used)) > 0
+
+
+@kernel
+def _votes(indices: np.ndarray, is_symbol: np.ndarray, size: int) -> np.ndarray:
+    """For each feature, its tokens without a symbol less those with one. Features of shape get none."""
+    votes, before = zeros(size, np.int32), -1
+    for i in range(len(indices)):
+        own = 1 - 2 * is_symbol[i]
+        votes[indices[i, WORD]] += own
+        votes[indices[i, PREFIX]] += own
+        votes[indices[i, SUFFIX]] += own
+        votes[indices[i, PAIR]] += min(own, before)
+        before = own
+    return votes

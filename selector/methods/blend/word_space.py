@@ -107,7 +107,7 @@ class WordSpace:
             counts, own, column = self.counts[rows[block]], vectors[block], 0
             np.outer(-counts.sum(axis=1), self.centre, own)
             for half in self.halves:
-                _add_product(counts @ half.parts, half.table, own, column)
+                add_rows(*_arrays_of(counts @ half.parts), half.table, own, column)
                 column += half.table.shape[1]
             own /= np.sqrt(np.einsum("ij,ij->i", own, own))[:, None] + np.float32(1e-9)
 
@@ -152,19 +152,24 @@ def main_axes(matrix: "csr_array", count: int, rounds: int, seed: int, workers: 
     """Roughly the first right singular vectors, each as long as its singular value. By subspace iteration."""
     size, transposed = matrix.shape[1], matrix.T.tocsr()
     basis = np.random.default_rng(seed).standard_normal((size, min(count, size)), np.float32)
+    room = np.empty(matrix.shape[0] * basis.shape[1], np.float32)  # used again, since fresh memory is slow to get
     for left in reversed(range(rounds)):
-        basis = _orthogonal(times(transposed, times(matrix, basis, workers), workers), int(not left), workers)
+        columns = times(transposed, times(matrix, basis, workers, room), workers, basis.ravel())
+        basis = _orthogonal(columns, int(not left), workers)
     return basis
 
 
 def _orthogonal(columns: np.ndarray, power: int, workers: int) -> np.ndarray:
-    """Orthogonal columns that span the same space, of length 1 if `power` is 0. It is several times as fast as QR."""
+    """Orthogonal columns that span the same space, of length 1 if `power` is 0. They may overwrite those given.
+
+    It is several times as fast as QR.
+    """
     products = _by_blocks(lambda rows: columns[rows].T @ columns[rows], len(columns), workers)
     values, vectors = np.linalg.eigh(sum(products, np.zeros((columns.shape[1],) * 2)))
     kept = values > 1e-7 * values.max(initial=0)
     turn = (vectors[:, kept] / values[kept] ** (0.5 - power / 4)).astype(np.float32)
-    turned = np.empty((len(columns), turn.shape[1]), np.float32)
-    _by_blocks(lambda rows: np.matmul(columns[rows], turn, out=turned[rows]), len(columns), workers)
+    turned = columns if kept.all() else np.empty((len(columns), turn.shape[1]), np.float32)
+    _by_blocks(lambda rows: np.copyto(turned[rows], columns[rows] @ turn), len(columns), workers)
     return turned
 
 
@@ -173,17 +178,27 @@ def _by_blocks(function: Callable[[slice], Any], rows: int, workers: int) -> lis
     return list(ordered_map(function, blocks, min(workers, len(blocks)) or 1))
 
 
-def times(matrix: "csr_array", table: np.ndarray, workers: int = 1) -> np.ndarray:
-    """matrix @ table, in float32."""
-    product = np.zeros((matrix.shape[0], table.shape[1]), np.float32)
-    _by_blocks(lambda rows: _add_product(matrix[rows], table, product[rows], 0), len(product), workers)
+def times(matrix: "csr_array", table: np.ndarray, workers: int = 1, room: np.ndarray | None = None) -> np.ndarray:
+    """matrix @ table, in float32, and in the start of `room` if that is given."""
+    product = _shaped(room, matrix.shape[0], table.shape[1])
+    starts, columns, amounts = _arrays_of(matrix)
+
+    def fill(rows: slice) -> None:
+        product[rows] = 0
+        add_rows(starts[rows.start :], columns, amounts, table, product[rows], 0)
+
+    _by_blocks(fill, len(product), workers)
     return product
 
 
-def _add_product(matrix: "csr_array", table: np.ndarray, out: np.ndarray, column: int) -> None:
-    """Add matrix @ table to `out`, from that column on. SciPy's own product is not built for wide vector units."""
-    starts, rows = (numbers.astype(np.int32, copy=False) for numbers in (matrix.indptr, matrix.indices))
-    add_rows(starts, rows, matrix.data.astype(np.float32, copy=False), table, out, column)
+def _shaped(room: np.ndarray | None, rows: int, columns: int) -> np.ndarray:
+    return np.empty((rows, columns), np.float32) if room is None else room[: rows * columns].reshape(rows, columns)
+
+
+def _arrays_of(matrix: "csr_array") -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """As `add_rows` takes them. SciPy's own product is not built for wide vector units."""
+    starts, columns = (numbers.astype(np.int32, copy=False) for numbers in (matrix.indptr, matrix.indices))
+    return starts, columns, matrix.data.astype(np.float32, copy=False)
 
 
 @dataclass(frozen=True)
