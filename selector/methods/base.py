@@ -109,7 +109,7 @@ def _groups(text: Text) -> np.ndarray:
     is_first = repeats_of(text.words) == 0
     records = np.bincount(words.ids[is_first], minlength=len(words.keys))
     tokens = np.flatnonzero(is_first & (records[words.ids] > 1))
-    shared, columns = np.unique(words.ids[tokens], return_inverse=True)
+    shared, columns = np.flatnonzero(records > 1), (np.cumsum(records > 1) - 1)[words.ids[tokens]]
     starts = np.searchsorted(tokens, text.words.offsets)
     rows, idf = np.repeat(np.arange(size), np.diff(starts)), np.log(size / records[words.ids[tokens]])
     values = idf / (np.sqrt(np.bincount(rows, idf**2, size))[rows] + 1e-9)

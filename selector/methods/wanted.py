@@ -186,6 +186,7 @@ def rising_logistic(inputs: np.ndarray, hits: np.ndarray, misses: np.ndarray, ri
         return log_loss(x @ w, hits, misses) + penalty @ w**2 / 2
 
     w = np.zeros(x.shape[1])
+    now = loss(w)
     for _ in range(100):
         p = (1 + np.tanh(x @ w / 2)) / 2
         gradient = x.T @ ((hits + misses) * p - hits) + penalty * w
@@ -193,9 +194,11 @@ def rising_logistic(inputs: np.ndarray, hits: np.ndarray, misses: np.ndarray, ri
         free = (w > floor) | (gradient < 0)
         step = np.zeros_like(w)
         step[free] = np.linalg.solve(hessian[np.ix_(free, free)], gradient[free])
-        now = loss(w)
         tries = (np.maximum(w - step / 2**halvings, floor) for halvings in range(20))
-        if (better := next((trial for trial in tries if loss(trial) < now - 1e-7), None)) is None:
+        for trial in tries:
+            if (after := loss(trial)) < now - 1e-7:
+                w, now = trial, after
+                break
+        else:
             break
-        w = better
     return w

@@ -13,6 +13,7 @@ Glue is the pool's commonest words, which prose cannot do without. A sign counts
 held-out records show, so a target of lists still finds lists.
 """
 
+import threading
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
@@ -65,6 +66,14 @@ class SignCounts(NamedTuple):
         """For each pair, one of eight bits that its record's text picks."""
         return np.repeat((1 << text.identities % 8).astype(np.uint8), np.diff(self.offsets))
 
+    def odd_pairs(self, text: Text, met: np.ndarray) -> np.ndarray:
+        """A record's own group does not count, or one that was sampled would vouch for itself."""
+        is_odd = met.take(self.pairs.view(np.int64) & len(met) - 1) & ~self.groups(text) == 0
+        return np.diff(np.searchsorted(np.flatnonzero(is_odd), self.offsets))
+
+    def odd_share(self, text: Text, met: np.ndarray) -> float:
+        return float(self.odd_pairs(text, met).sum() / max(len(self.pairs), 1))
+
 
 @dataclass(frozen=True)
 class PoolWords:
@@ -75,13 +84,15 @@ class PoolWords:
     repeated: np.ndarray  # the words that it has more than once
     chances: Table  # scaled so that the product of two words' is how often chance would put them together
     met: np.ndarray
+    odd_share: float
 
     @classmethod
     def of(cls, pool: Text) -> "PoolWords":
         """Worked out once for all the targets that are fitted to this text."""
-        if pool not in _POOL_WORDS:
-            _POOL_WORDS[pool] = cls._learned(pool)
-        return _POOL_WORDS[pool]
+        with _LEARNING:
+            if pool not in _POOL_WORDS:
+                _POOL_WORDS[pool] = cls._learned(pool)
+            return _POOL_WORDS[pool]
 
     @classmethod
     def _learned(cls, pool: Text) -> "PoolWords":
@@ -94,7 +105,7 @@ class PoolWords:
         pairs = distinct(found.pairs)
         is_usual = 2 * pairs.counts[pairs.ids] > found.expected
         met = _cells(len(pairs.keys))
-        np.bitwise_or.at(met, found.pairs[is_usual] % len(met), found.groups(pool)[is_usual])
+        np.bitwise_or.at(met, found.pairs[is_usual].view(np.int64) & len(met) - 1, found.groups(pool)[is_usual])
 
         # Other languages and code have glue of their own. Without it they would all be suspect, and slow the scan.
         glue, symbols = words[:GLUE_WORDS], keys[~is_word][:KEYWORDS]
@@ -103,10 +114,11 @@ class PoolWords:
         theirs = np.bincount(in_suspects, minlength=len(tokens.keys))[order]
         is_minor = (theirs > MINOR_GLUE_SHARE * len(tokens.ids)) & (theirs > counts - theirs)
         screen = _marked(screen, (keys[is_minor & is_word], GLUE_MARK))
-        return cls(glue, screen, words, Table.of_weights(words, chances), met)
+        return cls(glue, screen, words, Table.of_weights(words, chances), met, found.odd_share(pool, met))
 
 
 _POOL_WORDS: WeakKeyDictionary[Text, PoolWords] = WeakKeyDictionary()
+_LEARNING = threading.Lock()
 
 
 @storable
@@ -140,7 +152,7 @@ class Detector:
 
         is_word = target.spans.is_word
         whole = learned(is_word)
-        whole = replace(whole, odd_share=max(map(whole.odd_share_of, (target, pool))))
+        whole = replace(whole, odd_share=max(whole.odd_share_of(target), in_pool.odd_share))
         held = np.unique(target.identities)[3::4]  # by their text, so that the target's order plays no part
         if not len(held):
             return whole
@@ -178,7 +190,7 @@ class Detector:
                 found.keywords / (found.words + SHRINK),
                 (2 * found.unknown - found.words) / (found.words + SHRINK + 1),
                 1 / np.maximum(found.words, 1),
-                (self._odd_pairs(text, found) - usual) / deviation / DISORDER_UNIT,
+                (found.odd_pairs(text, self.met) - usual) / deviation / DISORDER_UNIT,
             ]
         )
 
@@ -191,14 +203,8 @@ class Detector:
         sound = np.flatnonzero(self.junkiness(text) < 1)
         return text.take(sound) if 0 < len(sound) < len(text) else text
 
-    def _odd_pairs(self, text: Text, found: SignCounts) -> np.ndarray:
-        """A record's own group does not count, or one that was sampled would vouch for itself."""
-        is_odd = self.met.take(found.pairs.view(np.int64) & len(self.met) - 1) & ~found.groups(text) == 0
-        return np.diff(np.searchsorted(np.flatnonzero(is_odd), found.offsets))
-
     def odd_share_of(self, text: Text) -> float:
-        found = SignCounts.of(text, self.known, self.chances, self.keywords, self.phrases)
-        return float(self._odd_pairs(text, found).sum() / max(len(found.pairs), 1))
+        return SignCounts.of(text, self.known, self.chances, self.keywords, self.phrases).odd_share(text, self.met)
 
 
 @storable
