@@ -1,5 +1,6 @@
 """What work is spread over, and the one way in which threads share it. Kernels release the GIL."""
 
+import contextlib
 import functools
 import threading
 from abc import ABC, abstractmethod
@@ -102,6 +103,30 @@ def ordered_map(function: Callable[[Item], Result], items: Iterable[Item], worke
 def side_by_side(jobs: Iterable[Callable[[], Any]], workers: int) -> list[Any]:
     """Return the results of independent jobs, which start in the order given."""
     return list(ordered_map(lambda job: job(), jobs, workers))
+
+
+def once(job: Callable[[], Result]) -> Callable[[], Result]:
+    """The first thread that asks for the result works it out, and the others wait for it."""
+    lock, cached = threading.Lock(), functools.cache(job)
+
+    def result() -> Result:
+        with lock:
+            return cached()
+
+    return result
+
+
+def started(job: Callable[[], Result], workers: int) -> Callable[[], Result]:
+    """Return what gives the job's result. If there is a second worker, it starts on that now."""
+    result = once(job)
+
+    def try_it() -> None:
+        with contextlib.suppress(Exception):  # whoever asks for the result runs the job again, and gets the error
+            result()
+
+    if workers > 1:
+        threading.Thread(target=try_it, daemon=True).start()
+    return result
 
 
 @dataclass

@@ -16,6 +16,7 @@ from selector.text.counting import highest_first, is_among, previous
 from selector.text.features import PAIR, PREFIX, SUFFIX, TEMPLATES, WORD
 from selector.text.text import Text
 from selector.text.tokens import hash_words
+from selector.threads import started
 
 SMALL = st.lists(st.integers(0, 9), max_size=30)
 LARGE = [f"{TARGET[n % len(TARGET)]} {n}" for n in range(1000)]
@@ -78,13 +79,22 @@ def test_votes_are_plain_counts():
     assert experts._votes(indices, is_symbol, 40).tolist() == votes.tolist()
 
 
-def test_remembered_pieces_are_the_tokenisers():
+@pytest.mark.parametrize("is_marked", [False, True])
+def test_remembered_pieces_are_the_tokenisers(is_marked):
     shared = load_static_model(DEFAULT_VECTORS)
-    model = StaticModel(shared.tokenizer, shared.table)
-    for words in (["the", "xylophones", "猫"], ["unheardof", "猫", "a", "xylophones"], [], ["the"]):
+    model = StaticModel(shared.tokenizer, shared.table, shared.word_mark * is_marked)
+    for words in (["the", "xylophones", "猫"], ["unheardof", "猫", "a", "xylophones"], [], ["the", "▁", "<", "🙂"]):
         owners, rows = model.pieces(hash_words(words), lambda some, words=words: [words[n] for n in some])
         alone = [model.tokenizer.encode(word, add_special_tokens=False).ids for word in words]
         assert list(zip(owners, rows)) == [(n, row) for n, own in enumerate(alone) for row in own]
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_started_job_runs_once_and_its_error_reaches_the_caller(workers):
+    result = started(object, workers)
+    assert result() is result()
+    with pytest.raises(ZeroDivisionError):
+        started(lambda: 1 / 0, workers)()
 
 
 def test_blend_is_the_same_on_any_number_of_threads(monkeypatch):

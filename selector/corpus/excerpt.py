@@ -140,6 +140,8 @@ def _suits_windows(corpus: Corpus) -> bool:
 
 def _from_windows(corpus: Corpus, reservoir: Reservoir, label: str, executor: Executor) -> Reservoir | None:
     """Widen the windows until they fill the sample, as they may not at first where records are long."""
+    if executor.shares_memory and len(corpus.sources) == 1:  # another thread would only keep the memory that it frees
+        executor = Threads()
     size, on_workers = corpus.size or 0, functools.partial(corpus.map, executor)
 
     def draw(parts: list[Corpus], rates: dict[int, float]) -> tuple[Reservoir, dict[int, np.ndarray]]:

@@ -3,14 +3,16 @@
 import functools
 import importlib.metadata
 import os
+import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from selector.errors import DataError, UsageError
+from selector.threads import once
 
 DEFAULT_VECTORS = "wordllama"
 # Read as files, since importing that package configures the root logger.
@@ -22,7 +24,7 @@ MODEL_FILES = ("model.safetensors", "tokenizer.json")
 MODEL_FOLDERS = ("", "0_StaticEmbedding/")  # as Model2Vec and sentence-transformers save them
 TABLE_NAMES = ("embeddings", "embedding.weight")
 MAX_SPELLINGS = 40_000
-WORDS_PER_CALL = 500
+WORDS_PER_CALL = 100
 REMEDY = "give a Model2Vec or sentence-transformers static model, as a folder or a Hugging Face name"
 
 
@@ -40,6 +42,7 @@ class StaticModel:
 
     tokenizer: Any
     table: np.ndarray
+    word_mark: str = ""  # if all that the tokeniser does to a word before cutting it is to put this in front
     _last: list[_Cut] = field(default_factory=lambda: [_Cut(np.empty(0, np.uint64), *np.empty((2, 0), np.int32))])
 
     def pieces(self, hashes: np.ndarray, spell: Callable[[np.ndarray], list[str]]) -> tuple[np.ndarray, np.ndarray]:
@@ -65,9 +68,15 @@ class StaticModel:
         # The tokeniser's batch calls would start threads of their own, after which it warns at every fork.
         for first in range(0, len(words), WORDS_PER_CALL):
             some = words[first : first + WORDS_PER_CALL]
-            encoded = self.tokenizer.encode(some, is_pretokenized=True, add_special_tokens=False)
-            owners += [first + number for number in encoded.word_ids]
-            rows += encoded.ids
+            if self.word_mark:  # twice as fast
+                cuts = list(map(self.tokenizer.model.tokenize, [self.word_mark + word for word in some]))
+                owners += [number for number, cut in enumerate(cuts, first) for _ in cut]
+                rows += [piece.id for cut in cuts for piece in cut]
+            else:
+                encoded = self.tokenizer.encode(some, is_pretokenized=True, add_special_tokens=False)
+                owners += [first + number for number in encoded.word_ids]
+                rows += encoded.ids
+            time.sleep(0)  # or another thread would wait 5 ms for the GIL after each of its steps
         return np.array(owners, np.int32), np.array(rows, np.int32)
 
     @functools.cached_property
@@ -94,9 +103,9 @@ def find_static_model(name: str | os.PathLike[str]) -> tuple[Path, Path]:
     raise DataError(f"{name} has no {' and '.join(MODEL_FILES)} for --word-vectors; {REMEDY}")
 
 
-@functools.cache
+@once
 def _wordllama() -> StaticModel:
-    return _read(*find_static_model(DEFAULT_VECTORS), DEFAULT_VECTORS)
+    return replace(_read(*find_static_model(DEFAULT_VECTORS), DEFAULT_VECTORS), word_mark="▁")
 
 
 def _download(name: str) -> Path:

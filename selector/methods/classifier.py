@@ -18,7 +18,7 @@ EPOCHS = 3
 RATE = 0.05
 SHRINK = 1
 MIN_STEPS = 20_000  # small data gets more epochs
-WEIGHTS, SQUARES, RATES, STATE = 0, 2, 4, 6  # a feature's state in two regressions, as `adagrad_pair` takes it
+WEIGHTS, RATES, STATE = 0, 4, 6  # a feature's state in two regressions, as `adagrad_pair` takes it
 AHEAD = 8  # rows
 
 
@@ -109,20 +109,26 @@ class Learned(NamedTuple):
 
 
 def learn(
-    examples: Examples, wanted: np.ndarray, others: np.ndarray, seed: int, allowed: np.ndarray | None = None
+    examples: Examples,
+    wanted: np.ndarray,
+    others: np.ndarray,
+    seed: int,
+    allowed: np.ndarray | None = None,
+    in_others: np.ndarray | None = None,
 ) -> Learned:
     """Tell the `wanted` rows from the `others` by logistic regression, and by naive Bayes.
 
     Each feature's steps grow with its naive Bayes weight, which trusts telling features sooner (after Wang &
-    Manning 2012). The two regressions are trained together, for about the price of one.
+    Manning 2012). The two regressions are trained together, for about the price of one. `in_others` are the
+    features' totals in those rows, if they are at hand.
     """
     indices, offsets = examples.features.indices, examples.features.offsets
     rows, labels, importance = np.append(wanted, others), np.zeros(len(offsets) - 1), np.ones(len(offsets) - 1)
     labels[wanted] = 1
     importance[wanted] = np.clip(len(others) / max(3 * len(wanted), 1), 1, 100)  # together, a third of the others
-    ratios, rates = _log_ratios(*(examples.totals(side, np.ones(len(side))) for side in (wanted, others)))
-    state = np.zeros((len(rates), STATE), np.float32)
-    state[:, SQUARES:RATES] = 1
+    in_others = examples.totals(others, np.ones(len(others))) if in_others is None else in_others
+    ratios, rates = _log_ratios(examples.totals(wanted, np.ones(len(wanted))), in_others)
+    state = np.tile(np.array([0, 0, 1, 1, 0, 0], np.float32), (len(rates), 1))
     state[:, RATES], state[:, RATES + 1] = rates, rates if allowed is None else rates * allowed
     rng, epochs = np.random.default_rng(seed), int(np.clip(MIN_STEPS // len(rows), EPOCHS, 20))
     order = np.concatenate([rng.permutation(rows) for _ in range(epochs)])

@@ -22,7 +22,7 @@ from selector.text.counting import distinct, highest_first, is_among, spread
 from selector.text.sweeping import Sweeper
 from selector.text.table import UNKNOWN, Table
 from selector.text.text import Text
-from selector.threads import side_by_side
+from selector.threads import side_by_side, started
 
 HELD_POOL_RECORDS = 15_000
 SHARED_WITH_GENERAL = 0.001  # a smaller share of the pool is stock phrases that any two corpora have in common
@@ -197,8 +197,9 @@ def _in_two_steps(method: Method, full: Any, split: Split, held_scores: np.ndarr
 
 
 def _detector(method: Method, target: Text, pool: Text, workers: int) -> Detector:
-    dictionary, _ = side_by_side([method.dictionary, partial(PoolWords.of, pool)], workers)
-    return Detector.of(target, pool, dictionary)
+    dictionary = started(method.dictionary, workers)
+    PoolWords.of(pool)
+    return Detector.of(target, pool, dictionary())
 
 
 def _halves(text: Text, seed: int) -> tuple[Text, Text]:

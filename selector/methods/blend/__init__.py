@@ -24,6 +24,8 @@ from selector.threads import one_blas_thread, ordered_map
 DEPTHS = np.geomspace(1e-4, 1, 200)  # the shares of the pool that reach each point of a curve
 
 FOLD_POOL = 4000  # records, which are enough to scale a fold's experts
+# Each float16 by its bits. To look them up is ten times as fast as NumPy's cast.
+HALVES = np.nan_to_num(np.arange(1 << 16, dtype=np.uint16).view(np.float16)).astype(np.float32)
 
 
 @storable
@@ -120,6 +122,7 @@ class Blend(Method):
     def train_all(self, splits: list[Split], workers: int) -> list[Scorer]:
         seed, pretrained = splits[0].seed, load_static_model(self.word_vectors)
         trainer = ExpertTrainer.of(self._target, self._sample, pretrained, seed, workers)
+        release_freed()
         examples, rarities, labels = trainer.examples, trainer.rarities, trainer.labels
         parts = list(ordered_map(examples.part, splits, workers))
         trained = _train(trainer, parts, seed, workers)
@@ -173,7 +176,7 @@ class _Trained:
         return cls(part, scaled, (target - means) / spreads, (pool - means) / spreads)
 
     def scorer(self, examples: Examples, shares: np.ndarray, rarities: np.ndarray, subjects: list[Subject]) -> Scorer:
-        used = (share * own.astype(np.float32) for share, own in zip(shares.tolist(), self.experts) if share)
+        used = (share * HALVES.take(own.view(np.uint16)) for share, own in zip(shares.tolist(), self.experts) if share)
         mixed = sum(used, np.zeros(self.experts[0].shape, np.float32))
         weights, steps = map(np.array, zip(*map(in_steps, mixed)))
         scores = np.array([examples.scores(self.part.held_pool, row) for row in weights]) * steps[:, None]
@@ -205,7 +208,9 @@ def _train(trainer: ExpertTrainer, parts: list[SplitRows], seed: int, workers: i
     """The parts with the whole target come first."""
 
     def train(part: SplitRows, pool_style: np.ndarray | None = None) -> _Trained:
-        return _Trained.of(trainer.examples, part, trainer.experts(part, seed, pool_style))
+        trained = _Trained.of(trainer.examples, part, trainer.experts(part, seed, pool_style))
+        release_freed()
+        return trained
 
     whole = list(ordered_map(train, [part for part in parts if not len(part.held_target)], workers))
     style = Experts(*whole[0].experts).pool_style.astype(np.float32)

@@ -1,7 +1,8 @@
 """The linear models that `blend` mixes. Each looks at the text in its own way."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
+from importlib import import_module
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from selector.text.counting import Distinct, distinct
 from selector.text.features import PAIR, PREFIX, SUFFIX, WORD
 from selector.text.text import Text
 from selector.text.tokens import END
-from selector.threads import side_by_side
+from selector.threads import started
 
 LENGTH_CHARGE = 0.75  # a long record's word vectors add up to more than its tf-idf norm allows for
 MARKUP = 3  # times the pool's rate
@@ -46,27 +47,25 @@ class ExpertTrainer:
     word_shares: np.ndarray
     meaning: Meaning
     labels: np.ndarray  # each target record's part
+    _pools: dict[bytes, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)  # see `_summed`
 
     @classmethod
     def of(cls, target: Text, pool: Text, pretrained: StaticModel, seed: int, workers: int) -> "ExpertTrainer":
-        import scipy.sparse  # noqa: F401 - here, since threads that import it at once may see it half made
-
+        imported = started(partial(import_module, "scipy.sparse"), workers)
         layout = Layout.of(target, pool, pretrained.spellings)  # which the sample may lack
         words = distinct(layout.text.words.hashes)
-
-        jobs = partial(pretrained_vectors, pretrained, layout.text, words), partial(_by_features, layout, seed)
-        half, (wording, rarities, is_untyped) = side_by_side(jobs, workers)
-        examples = wording.examples
-        word_features, word_shares = examples.features_of(words)
         is_telling = ~_is_markup(layout, words)
-        layout.text.forget_spans()  # the next steps are the peak of memory
+        imported()  # by now, since threads that import it at once may see it half made
+
+        half = started(partial(pretrained_vectors, pretrained, layout.text, words), workers)
+        space = WordSpace.of(layout.text.words, words, is_telling, layout.pool_rows, half, seed, workers)
         release_freed()
-        space = WordSpace.of(layout.text.words, words, is_telling, examples.pool_rows, half, seed, workers)
-        del layout, words, jobs
-        release_freed()
-        meaning = Meaning.of(space, examples.target_rows, examples.pool_rows, workers)
-        labels = find_subjects(space, meaning, wording, random_keys(target.identities, seed, b"subject"))
-        return cls(wording, rarities, is_untyped, space, word_features, word_shares, meaning, labels)
+        by_features = started(partial(_by_features, layout, seed), workers)
+        meaning = Meaning.of(space, layout.target_rows, layout.pool_rows, max(workers - 1, 1))
+        keys = random_keys(target.identities, seed, b"subject")
+        labels = find_subjects(space, meaning, lambda: by_features()[0], keys)  # which seldom needs that soon
+        wording, rarities, is_untyped = by_features()
+        return cls(wording, rarities, is_untyped, space, *wording.examples.features_of(words), meaning, labels)
 
     @property
     def examples(self) -> Examples:
@@ -80,13 +79,19 @@ class ExpertTrainer:
         centroids = meaning.centroids(groups)
         directions = np.vstack([meaning.steadied(centroids), meaning.toward(centroids)])
         subject, plain = np.split(self._of_directions(directions, part.held_pool), 2)
-        usual = self.wording.centroid(part.pool)
+        usual, in_pool = self._summed(part.pool)
         if pool_style is None:
             pool_style = np.array([self._style(part.pool, weights, usual) for weights in subject])
         wording = np.array([self.wording.toward(self.wording.centroid(rows) - usual) for rows in groups])
-        learned = (learn(self.examples, rows, part.pool, seed, self.is_untyped) for rows in groups)
+        learned = (learn(self.examples, rows, part.pool, seed, self.is_untyped, in_pool) for rows in groups)
         as_typed, bayes, words = map(np.array, zip(*learned))
         return Experts(subject, plain, pool_style, wording, bayes, as_typed, words)
+
+    def _summed(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the centroid and the features' totals of these rows of the pool, which most splits share."""
+        if (key := rows.tobytes()) not in self._pools:
+            self._pools[key] = self.wording.centroid(rows), self.examples.totals(rows, np.ones(len(rows)))
+        return self._pools[key]
 
     def _of_directions(self, directions: np.ndarray, pool_rows: np.ndarray) -> np.ndarray:
         by_word = np.vstack([self.space.along(directions).T, np.ones(len(self.word_shares))]) * self.word_shares
@@ -112,17 +117,15 @@ def _is_markup(layout: Layout, words: Distinct) -> np.ndarray:
 
 def _by_features(layout: Layout, seed: int) -> tuple[Wording, np.ndarray, np.ndarray]:
     examples, idf, rarities = Examples.of(layout).damped(layout.text.words)
-    return Wording.of(examples, idf, seed), rarities, _untyped(examples, layout.text.spans.is_symbol)
-
-
-def _untyped(examples: Examples, is_symbol: np.ndarray) -> np.ndarray:
-    """Words, their affixes and their pairs. Most of its tokens decide, since a stop may share a rare word's hash."""
-    return _votes(examples.features.indices, is_symbol, len(examples.used)) > 0
+    # Most of a feature's tokens decide, since a stop may share a rare word's hash.
+    is_untyped = _votes(examples.features.indices, layout.text.spans.is_symbol, len(examples.used)) > 0
+    layout.text.forget_spans()
+    return Wording.of(examples, idf, seed), rarities, is_untyped
 
 
 @kernel
 def _votes(indices: np.ndarray, is_symbol: np.ndarray, size: int) -> np.ndarray:
-    """For each feature, its tokens without a symbol less those with one. Features of shape get none."""
+    """For each word, affix and pair, its tokens without a symbol less those with one."""
     votes, before = zeros(size, np.int32), -1
     for i in range(len(indices)):
         own = 1 - 2 * is_symbol[i]

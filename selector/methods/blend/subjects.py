@@ -5,7 +5,7 @@ their kind of text. What is left counts only if each group's records are like on
 """
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -28,7 +28,7 @@ LEAST_EVIDENCE = (-0.02, MOST_ALIKE), (11, 40)  # by the parts' mean correlation
 NAME_WORDS = 4
 
 
-def find_subjects(space: WordSpace, meaning: Meaning, wording: Wording, keys: np.ndarray) -> np.ndarray:
+def find_subjects(space: WordSpace, meaning: Meaning, wording: Callable[[], Wording], keys: np.ndarray) -> np.ndarray:
     """Number each target record's part, the largest first. `keys` puts the records in a random order."""
     rows, whole = np.argsort(keys)[:CLUSTERED], np.zeros(len(keys), np.intp)
     if len(rows) < 2 * FEWEST:
@@ -48,7 +48,7 @@ def find_subjects(space: WordSpace, meaning: Meaning, wording: Wording, keys: np
                 labels[labels == joined] = excess[joined].argmax()
                 break
         else:
-            if not _are_subjects(meaning, wording, groups, directions):
+            if not _are_subjects(meaning, wording(), groups, directions):
                 return whole
             nearest = (meaning.target @ directions[np.argsort(-sizes, kind="stable")].T).argmax(axis=1)
             return np.unique(nearest, return_inverse=True)[1]
@@ -74,11 +74,11 @@ def names_of(target: Text, labels: np.ndarray, rarities: np.ndarray) -> list[lis
 
 
 def _excesses(
-    space: WordSpace, meaning: Meaning, wording: Wording, groups: list[np.ndarray], directions: np.ndarray
+    space: WordSpace, meaning: Meaning, wording: Callable[[], Wording], groups: list[np.ndarray], directions: np.ndarray
 ) -> Iterator[np.ndarray]:
     """Yield for each test how much more alike each two groups are than parts may be. The cheapest test comes first."""
     yield meaning.covariances(directions) - MOST_ALIKE
-    yield _alike_as_written(meaning, wording, groups) - np.interp(sum(map(len, groups)), *WRITTEN_ALIKE)
+    yield _alike_as_written(meaning, wording(), groups) - np.interp(sum(map(len, groups)), *WRITTEN_ALIKE)
     yield LEAST_AGREEMENT - _agreements(space, groups, directions)
 
 

@@ -73,7 +73,7 @@ class WordSpace:
         words: Distinct,
         is_telling: np.ndarray,
         pool_rows: np.ndarray,
-        pretrained: WordVectors,
+        pretrained: Callable[[], WordVectors],
         seed: int,
         workers: int,
     ) -> "WordSpace":
@@ -95,7 +95,7 @@ class WordSpace:
         # Words that have no learned vector stand at the others' mean, or they would all be alike for lacking one.
         amounts = some.sum(axis=0) @ learned.parts
         learned.table[:] -= amounts @ learned.table / np.float32(amounts.sum() or 1)
-        halves = pretrained.scaled(some, 1), learned.scaled(some, LEARNED_SHARE)
+        halves = pretrained().scaled(some, 1), learned.scaled(some, LEARNED_SHARE)
         centre = np.hstack([half.sums(some).sum(axis=0) for half in halves]) / np.float32(some.sum() or 1)
         return cls(counts, emphasis, halves, centre)
 
