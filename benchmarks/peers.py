@@ -5,7 +5,10 @@ import re
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from types import ModuleType
+from typing import Any
 
 import numpy as np
 from common import read_lines
@@ -43,16 +46,28 @@ def kenlm_pipeline(corpora: Path) -> float:
     return rate(work, lines)
 
 
-def fasttext(corpora: Path) -> float:
-    """`predict`, by a classifier of word bigrams."""
-    import fasttext
-
+def _trained(package: ModuleType, corpora: Path) -> tuple[Any, list[str]]:
+    """Return a classifier of word bigrams, and the lines to give it."""
     target, pool = (read_lines(corpora / "haystack" / name) for name in ("target/tweets.txt", "pool.txt"))
     with tempfile.NamedTemporaryFile("w", encoding="utf-8") as file:
         file.writelines(f"__label__{n} {line}\n" for n, lines in enumerate((pool[:10_000], target)) for line in lines)
         file.flush()
-        model = fasttext.train_supervised(file.name, wordNgrams=2, thread=1, verbose=0)
-    return rate(lambda lines: model.predict(lines), pool)
+        return package.train_supervised(file.name, wordNgrams=2, thread=1, verbose=0), pool
+
+
+def fasttext(corpora: Path) -> float:
+    import fasttext
+
+    model, pool = _trained(fasttext, corpora)
+    return rate(model.predict, pool)
+
+
+def fasttext_new(corpora: Path) -> float:
+    """fastText rewritten in Rust."""
+    import fasttext_new
+
+    model, pool = _trained(fasttext_new, corpora)
+    return rate(partial(model.predict_batch, threads=1), pool)
 
 
 def dsir(corpora: Path) -> float:

@@ -1,5 +1,8 @@
 """Whole runs of the command line, start-up and fitting included, beside peers in the same run."""
 
+import itertools
+import json
+import random
 import tempfile
 import time
 from argparse import Namespace
@@ -14,8 +17,12 @@ from common import SELECTOR, Haystack, arguments, grow, measure, read_lines, tab
 
 from selector import Selector
 from selector.encoders.encoder import DEFAULT_ENCODER, Encoder
+from selector.files.compression import zstd
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
+PEERS = {"DSIR": peers.dsir, "fastText": peers.fasttext, "fasttext-new": peers.fasttext_new}
+PAGE_SETS = ("web_topics", "web_formats", "core_en", "ftd_en", "algorithms_python", "planetmath", "ar_news", "tr_news")
+SHARDS = 64
 
 
 def selecting(options: Namespace, pool: Path, *more: object) -> list[object]:
@@ -24,28 +31,54 @@ def selecting(options: Namespace, pool: Path, *more: object) -> list[object]:
         "select",
         "-q",
         "--target",
-        options.corpora / "haystack/target/tweets.txt",
+        options.corpora.absolute() / "haystack/target/tweets.txt",
         "--pool",
         pool,
         *more,
     ]
 
 
+def write_pages(corpora: Path, megabytes: int, folder: Path) -> Path:
+    """Shards of real pages, with other fields as a crawl has. A page ends in its number, to make it distinct."""
+    files = [*sorted(corpora.glob("docs/*.jsonl")), *(corpora / f"third/{name}.jsonl" for name in PAGE_SETS)]
+    texts = [json.loads(line)["text"] for file in files for line in read_lines(file)]
+    random.Random(0).shuffle(texts)
+    numbered = enumerate(itertools.cycle(texts))
+    count = round(megabytes * 1e6 / SHARDS / np.mean([len(text.encode()) for text in texts]))
+    folder.mkdir()
+    for shard in range(SHARDS):
+        pages = (
+            {"id": number, "text": f"{text} {number}", "url": f"https://example.org/{number}", "meta": {"shard": shard}}
+            for number, text in itertools.islice(numbered, count)
+        )
+        lines = "".join(json.dumps(page, ensure_ascii=False) + "\n" for page in pages)
+        (folder / f"{shard:02}.jsonl.zst").write_bytes(zstd.compress(lines.encode()))
+    return folder
+
+
 def whole_run(options: Namespace) -> None:
-    """`select -k 100k` over 2 GB. A shared machine's speed drifts, so KenLM runs again beside each measurement."""
+    """`select -k 100k` over 2 GB. A shared machine's speed drifts, so KenLM runs again beside each measurement.
+
+    With `--baseline`, the checkout in that folder takes turns with this one.
+    """
+
+    def speed_of(pool: Path, *command: object) -> float:
+        warm(pool)
+        return options.megabytes / measure(command).seconds
+
     with tempfile.TemporaryDirectory() as folder:
-        pool = grow(options.corpora / "haystack/pool.txt", 2000, Path(folder, "pool.txt"))
-
-        def speed_of(*command: object) -> float:
-            warm(pool)
-            return pool.stat().st_size / 1e6 / measure(command).seconds
-
-        runs = {"DSIR": partial(peers.dsir, options.corpora), "fastText": partial(peers.fasttext, options.corpora)}
-        runs = {name: run for name, run in runs.items() if name in options.peers}
-        runs |= {f"`wc {flag}`": partial(speed_of, "wc", flag, pool) for flag in ("-w", "-l")}
-        once, select = list(runs), selecting(options, pool, "-k", "100k", "--method")
-        for method in ("ce-diff", "blend"):
-            runs[f"`{method}`"] = partial(speed_of, *select, method)
+        lines = grow(options.corpora / "haystack/pool.txt", options.megabytes, Path(folder, "pool.txt"))
+        pages = write_pages(options.corpora, options.megabytes, Path(folder, "pages"))
+        runs = {name: partial(PEERS[name], options.corpora) for name in options.peers}
+        runs |= {f"`wc {flag}`": partial(speed_of, lines, "wc", flag, lines) for flag in ("-w", "-l")}
+        unpacking = f"find {pages} -type f | xargs -P 2 -n 8 zstd -dc"
+        runs["`zstd -d`, pages"] = partial(speed_of, pages, "sh", "-c", unpacking)
+        once = list(runs)
+        for method, kind, pool in [("ce-diff", "lines", lines), ("blend", "lines", lines), ("blend", "pages", pages)]:
+            select, name = selecting(options, pool, "-k", "100k", "--method", method), f"`{method}`, {kind}"
+            runs[name] = partial(speed_of, pool, *select)
+            if options.baseline:  # `python -m` looks in the working folder first
+                runs[f"{name}, baseline"] = partial(speed_of, pool, "env", "-C", options.baseline, *select)
         kenlm, results = [peers.kenlm_pipeline(options.corpora)], defaultdict(list)
         for name in once + 3 * [name for name in runs if name not in once]:
             speed = runs[name]()
@@ -110,4 +143,4 @@ def start_up(options: Namespace) -> None:
 
 
 if __name__ == "__main__":
-    arguments(__doc__, whole_run, methods, embedding, start_up, peers=["DSIR", "fastText"])
+    arguments(__doc__, whole_run, methods, embedding, start_up, peers=list(PEERS), megabytes=2000, baseline="")
