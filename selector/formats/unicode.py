@@ -4,7 +4,6 @@ import codecs
 import functools
 import io
 import json
-import re
 import unicodedata
 from collections.abc import Callable
 from pathlib import Path
@@ -14,13 +13,13 @@ import numpy as np
 from numba import int64, uint8, uint64
 
 from selector.errors import DataError
-from selector.formats.strings import Strings
-from selector.native import BLOCK, inline, kernel, lowest_bit, match, zeros
+from selector.formats.strings import LF, Strings
+from selector.native import BLOCK, empty, inline, kernel, lowest_bit, match, zeros
 
 MAY_CHANGE = 255  # in the "nfc" table; other values are combining classes
 NOT_NFC, NOT_UTF8 = 1, 2
-MENDED_BYTES = 1 << 16  # about so much of a long text is decoded at once
-INERT = re.compile(rb"[ \n]")  # no character combines with these
+MENDED_BYTES = 256  # about so much is decoded around a fault, which spares the rest of a long text
+SPACE = 32
 
 # As in browsers, the five bytes that Windows-1252 leaves out stand for themselves.
 _WINDOWS_1252 = [bytes([byte]).decode("cp1252", "ignore") or chr(byte) for byte in range(256)]
@@ -73,20 +72,28 @@ def _mended(strings: Strings, least_fault: int, mend: Callable[[bytes], str]) ->
     faults = _find_faults(strings.data, strings.offsets, nfc_table())
     if faults.max(initial=0) < least_fault:
         return strings, np.empty(0, np.int64)
-    pieces = _in_pieces(strings)
-    of_pieces = faults if pieces is strings else _find_faults(pieces.data, pieces.offsets, nfc_table())
-    rows = np.flatnonzero(of_pieces >= least_fault)
+    pieces = Strings(strings.data, _cut_up(strings.data, strings.offsets, MENDED_BYTES))
+    rows = np.flatnonzero(_find_faults(pieces.data, pieces.offsets, nfc_table()) >= least_fault)
     mended = pieces.replace(rows, Strings.from_bytes([mend(piece).encode() for piece in pieces.take(rows)]))
     offsets = mended.offsets[np.searchsorted(pieces.offsets, strings.offsets)]
     return Strings(mended.data, offsets), np.flatnonzero(faults >= NOT_UTF8)
 
 
-def _in_pieces(strings: Strings) -> Strings:
-    """Cut up long strings, since a `str` may take four times the memory."""
-    starts = range(MENDED_BYTES, strings.offsets[-1] - MENDED_BYTES, MENDED_BYTES)
-    found = (INERT.search(strings.data.data, start, start + MENDED_BYTES) for start in starts)
-    ends = [each.end() for each in found if each]
-    return Strings(strings.data, np.union1d(strings.offsets, ends)) if ends else strings
+@kernel
+def _cut_up(data: np.ndarray, offsets: np.ndarray, size: int) -> np.ndarray:
+    """Add offsets, at least `size` apart, after spaces and line ends. No character combines with those."""
+    cuts, count = empty(len(offsets) + offsets[-1] // size, np.int64), 1
+    cuts[0] = 0
+    for row in range(1, len(offsets)):
+        at = offsets[row - 1] + size
+        while at < offsets[row]:
+            if data[at - 1] == SPACE or data[at - 1] == LF:
+                cuts[count], count = at, count + 1
+                at += size
+            else:
+                at += 1
+        cuts[count], count = offsets[row], count + 1
+    return cuts[:count]
 
 
 @inline

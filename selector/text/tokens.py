@@ -16,7 +16,7 @@ import numpy as np
 from numba import int64, uint8, uint64
 
 from selector.formats.strings import LF, Strings, offsets_of
-from selector.formats.unicode import character_table, nfc_table, normalize, read_character
+from selector.formats.unicode import MAY_CHANGE, character_table, nfc_table, normalize, read_character
 from selector.native import (
     BLOCK,
     GOLDEN,
@@ -40,6 +40,7 @@ JOINS, ALONE, TRAILS, UPPER, LOWER, DIGIT, IDEOGRAPH, UNSPACED = 1, 2, 4, 8, 16,
 FEW_ROWS = 200  # up to which mended rows are patched in, and the rest not classified again
 IDENTITY_TOKENS = 2048  # at the start of a record, by which it is known again
 ALL_BITS = np.uint64(2**64 - 1)
+KEPT = np.array([2 ** (8 * min(size, 8)) - 1 for size in range(17)], np.uint64)  # of eight bytes, by a token's size
 
 SCRIPTS = (range(0x0E00, 0x0F00), range(0x1000, 0x10A0), range(0x1780, 0x1800))  # Thai and Lao, Burmese, Khmer
 ZERO_WIDTH_SPACE = 0x200B  # some writers put it between words
@@ -248,7 +249,8 @@ def classify(
         folded[i] = byte | (fold if is_upper else uint8(0))
 
     is_doubtful = zeros(len(offsets) - 1, np.bool_)
-    row = strays = 0  # bytes that continue no character
+    row = marks_end = last_combining = 0
+    strays = 0  # bytes that continue no character
     for block in range(0, size, BLOCK):
         leads = match(data, block, uint8(0xC0), uint8(0xC0))
         strays += count_bits(match(data, block, uint8(0xC0), uint8(0x80)))
@@ -257,11 +259,13 @@ def classify(
             leads &= leads - ONE
             code, width = read_character(data, at)
             strays -= width - 1
-            if code < 0 or nfc[uint64(code)]:
-                while offsets[row + 1] <= at:
-                    row += 1
-                is_doubtful[row] = True
-                code = max(code, 0)
+            if code < 0 or nfc[uint64(code)]:  # as in `_find_faults`
+                combining = MAY_CHANGE if code < 0 else int64(nfc[uint64(code)])
+                if combining == MAY_CHANGE or (at == marks_end and combining < last_combining):
+                    while offsets[row + 1] <= at:
+                        row += 1
+                    is_doubtful[row] = True
+                code, marks_end, last_combining = max(code, 0), at + width, combining
             kind = kind_of[uint64(code)]
             seen |= kind
             trail = uint8(kind ^ (ALONE | TRAILS)) if kind & ALONE else kind
@@ -348,13 +352,16 @@ def _mixed(head: np.uint64, tail: np.uint64, size: int) -> np.uint64:
 def hash_spans(data: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
     hashes = empty(len(starts), np.uint64)
     for i in range(len(starts)):
-        low, high = int64(starts[i]), int64(ends[i])
-        kept = ALL_BITS >> uint64(64 - 8 * min(high - low, 8))
-        head = (load_word(data, low) & kept) * GOLDEN
-        if high - low > 16:
-            for at in range(low + 8, high - 8, 8):
+        low = uint64(starts[i])  # unsigned, so that Numba does not test for a negative index
+        size = uint64(ends[i]) - low
+        last = low + max(size, uint64(8)) - uint64(8)
+        if size <= uint64(16):
+            hashes[i] = _mixed((load_word(data, low) & KEPT[size]) * GOLDEN, load_word(data, last) & KEPT[size], size)
+        else:
+            head = load_word(data, low) * GOLDEN
+            for at in range(int64(low) + 8, int64(last), 8):
                 head = chain(head, load_word(data, at))
-        hashes[i] = _mixed(head, load_word(data, max(high - 8, low)) & kept, high - low)
+            hashes[i] = _mixed(head, load_word(data, last), size)
     return hashes
 
 
