@@ -1,4 +1,5 @@
 import unicodedata
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from hypothesis import strategies as st
 from selector.formats.strings import Strings
 from selector.formats.unicode import normalize
 from selector.text.counting import distinct
+from selector.text.sweeping import WORD_CELLS, sum_cells
 from selector.text.table import Table
 from selector.text.text import Text
 from selector.text.tokens import CHARACTERS, END, WHITESPACE, WORDS, Rules, hash_words
@@ -120,6 +122,21 @@ def test_normalising_matches_python(lines):
     strings, not_utf8 = normalize(Strings.from_bytes([line + b"\n" for line in lines]))
     assert list(strings) == [plain(line) for line in lines]
     assert not_utf8.tolist() == [n for n, line in enumerate(lines) if line.decode(errors="ignore").encode() != line]
+
+
+@given(st.lists(st.text("a é\n\u0301\u0323\u0316\u0305\u064e\u0651\u1100\u1161", max_size=30), min_size=1, max_size=4))
+def test_marks_in_any_order_are_normalised_while_splitting_and_in_pieces(lines):
+    with mock.patch("selector.formats.unicode.MENDED_BYTES", 3):
+        strings, _, _ = WORDS.split_stored(Strings.from_texts(lines))
+    assert strings.texts() == [unicodedata.normalize("NFC", line) for line in lines]
+
+
+@given(texts)
+def test_summing_cells_matches_python(lines):
+    cells, words = np.random.default_rng(0).integers(-(2**15), 2**15, WORD_CELLS, np.int16), Text.of(lines).words
+    runs = (words.hashes[start:end].tolist() for start, end in zip(words.offsets, words.offsets[1:]))
+    expected = [sum(int(cells[token % WORD_CELLS]) for token in run) for run in runs]
+    assert sum_cells(words.hashes, words.offsets, cells).tolist() == expected
 
 
 @pytest.mark.parametrize("size", [0, 1, 2, 77, 5000, 200_000])

@@ -63,6 +63,14 @@ def test_a_target_that_was_steadied_by_unrelated_records_is_not_taken_for_their_
     assert estimate_wanted(target @ mix, pool @ mix).finding == "nothing"
 
 
+def test_a_rare_kind_of_text_is_trusted_though_chance_gives_its_words_more_matches():
+    rng = np.random.default_rng(1)
+    heights = Experts(subject=1, meaning=1, pool_style=0, wording=1, bayes=1, as_typed=5, words=2.2)
+    kind = rng.normal(heights, 1.2, (550, 7))
+    *_, in_words, as_typed = HeldOut(kind[:500], np.vstack([kind[500:], rng.normal(size=(15_000, 7))])).trusts()
+    assert (in_words, as_typed) == (0, 1)
+
+
 def test_scores_near_the_limit_of_32_bits_are_cut_as_small_ones_are():
     pool = np.append(BACKGROUND, HELD)
     huge = estimate_wanted(*((scores * 1e30).astype(np.float32) for scores in (HELD, pool)))

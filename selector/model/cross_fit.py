@@ -17,10 +17,10 @@ from selector.methods.blend import Subject
 from selector.methods.blend.junk import Detector, Guard, PoolWords
 from selector.methods.wanted import rescaled, wanted_by_parts
 from selector.native import random_keys, release_freed
-from selector.storage import require, storable, within
+from selector.storage import require, require_array, storable, within
 from selector.text.counting import distinct, highest_first, is_among, spread
-from selector.text.sweeping import Sweeper
-from selector.text.table import UNKNOWN, Table
+from selector.text.sweeping import WORD_CELLS, Sweeper, sum_cells
+from selector.text.table import Table
 from selector.text.text import Text
 from selector.threads import side_by_side, started
 
@@ -49,7 +49,7 @@ class TwoStep(SweepingScorer):
     """
 
     full: Explainable
-    table: Table
+    table: np.ndarray  # of weights, by the low bits of words' hashes
     threshold: float
     slope: float
     intercept: float
@@ -69,9 +69,12 @@ class TwoStep(SweepingScorer):
         slope = float((own[high] - own[low]) / (below[high] - below[low]))
         return cls(full, table, threshold, slope, float(own[high] - slope * below[high]))
 
+    def check_stored(self) -> None:
+        require_array(self.table, "the first step's table", np.int16, WORD_CELLS)
+
     @property
     def sweeper(self) -> Sweeper:
-        return Sweeper.of_table(self.table, 1)
+        return Sweeper.of_cells(self.table)
 
     def token_weights(self, text: Text) -> np.ndarray:
         return self.full.token_weights(text)
@@ -84,17 +87,21 @@ class TwoStep(SweepingScorer):
         return scores
 
 
-def _rough_scores(table: Table, text: Text) -> np.ndarray:
+def _rough_scores(table: np.ndarray, text: Text) -> np.ndarray:
     sums = text.swept_sums(table)
-    return (table.sum_ngrams(text.words, 1) if sums is None else sums) / np.sqrt(text.counts + 1)
+    return (sum_cells(text.words.hashes, text.words.offsets, table) if sums is None else sums) / np.sqrt(
+        text.counts + 1
+    )
 
 
-def _mean_weights(full: Explainable, text: Text) -> Table:
-    """Each word gets what its tokens add on average, with their pairs and shapes. Unknown ones get the rarest's."""
-    words, lengths = distinct(text.words.hashes), text.counts + 1
-    means = np.bincount(words.ids, full.token_weights(text) * np.repeat(np.sqrt(lengths), lengths)) / words.counts
-    unknown = np.median(means[words.counts == words.counts.min()])
-    return Table.of_weights(np.append(words.keys, UNKNOWN), np.append(means, unknown))
+def _mean_weights(full: Explainable, text: Text) -> np.ndarray:
+    """Each cell gets what its tokens add on average, with their pairs and shapes. Empty ones get the rarest words'."""
+    cells, lengths = (text.words.hashes % np.uint64(WORD_CELLS)).view(np.int64), text.counts + 1
+    counts = np.bincount(cells, minlength=WORD_CELLS)
+    sums = np.bincount(cells, full.token_weights(text) * np.repeat(np.sqrt(lengths), lengths), WORD_CELLS)
+    means = sums / np.maximum(counts, 1)
+    means[counts == 0] = np.median(means[counts == counts[counts > 0].min()])
+    return np.round(means * np.iinfo(np.int16).max / (np.abs(means).max() or 1)).astype(np.int16)
 
 
 @storable

@@ -32,6 +32,8 @@ SCREEN_CELLS = 1 << 16  # few enough to stay in the cache
 ECHO_BITS = 8  # a run is remembered until another takes its slot, which is after about 2**8 tokens
 RUN_SHIFT = np.uint64(22)  # three such shifts push a token out of a run's key
 
+WORD_CELLS = 1 << 18  # of two bytes, which stay in the cache too
+
 BLOCK_BYTES = 96 << 10
 LEAST_BYTES = 1 << 20  # a smaller batch stays in the cache as it is, and a first run is spared the compiling
 
@@ -62,6 +64,20 @@ def screen_runs(
         echoes[row], marks[row] = echoed, marked
 
 
+@kernel
+def sum_cells(hashes: np.ndarray, offsets: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    """For each record, the sum of its tokens' cells. One running total spares a branch at each record's end."""
+    totals, total = empty(len(hashes) + 1, np.int64), 0
+    totals[0] = 0
+    for i in range(len(hashes)):
+        total += cells[hashes[i] % uint64(WORD_CELLS)]
+        totals[i + 1] = total
+    sums = empty(len(offsets) - 1, np.float64)
+    for row in range(len(sums)):
+        sums[row] = totals[uint64(offsets[row + 1])] - totals[uint64(offsets[row])]
+    return sums
+
+
 class Swept(NamedTuple):
     """A row for each record."""
 
@@ -85,6 +101,10 @@ class Sweeper(NamedTuple):
     @classmethod
     def of_table(cls, table: Table, order: int) -> "Sweeper":
         return cls(_sweep_ngrams, table, lambda: (table.pilots, table.cells, *working_room(order)))
+
+    @classmethod
+    def of_cells(cls, cells: np.ndarray) -> "Sweeper":
+        return cls(_sweep_cells, cells, lambda: (cells,))
 
     def sweep(self, stored: Strings, rules: Rules) -> tuple[Strings, Swept, np.ndarray]:
         """Return the strings as UTF-8 in NFC, what they sum to, and the rows that were not UTF-8."""
@@ -166,6 +186,17 @@ def _sweep_ngrams(
     while first < len(sums):
         end, _, _, _, _, hashes, token_offsets = next_block(data, offsets, first, cutting, swept)
         own = sum_runs(weights_of_tokens(pilots, cells, hashes, grams, found, weights), token_offsets)
+        for row in range(len(own)):
+            sums[first + row] = own[row]
+        first = end
+
+
+@kernel
+def _sweep_cells(data: np.ndarray, offsets: np.ndarray, cutting: Any, swept: Any, cells: np.ndarray) -> None:
+    first, sums = int64(0), swept[-1]
+    while first < len(sums):
+        end, _, _, _, _, hashes, token_offsets = next_block(data, offsets, first, cutting, swept)
+        own = sum_cells(hashes, token_offsets, cells)
         for row in range(len(own)):
             sums[first + row] = own[row]
         first = end
