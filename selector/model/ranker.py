@@ -238,7 +238,8 @@ class BestPassage(Composite):
         cuts = cut(sides[0].strings, self.passage_tokens)
         scored, counts = [], []
         for run in cuts.runs(BYTES_AT_ONCE):
-            passages = Text(Strings.from_spans(sides[0].strings.data, cuts.starts[run], cuts.ends[run]), self.rules)
+            stored = Strings.from_spans(sides[0].strings.data, cuts.starts[run], cuts.ends[run])
+            passages, _ = Text.of_stored(stored, self.rules, self.ranking.sweeper(0))
             scored.append(score(passages))
             counts.append(passages.counts)
         return [_best(runs, np.concatenate(counts), cuts) for runs in zip(*scored)]
