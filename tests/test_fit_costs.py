@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 from selector import Selector
 from selector.corpus.excerpt import Excerpt
 from selector.encoders.static import DEFAULT_VECTORS, StaticModel, load_static_model
-from selector.methods import blend, classifier
+from selector.methods import classifier
 from selector.methods.blend import experts, word_space
 from selector.text.counting import highest_first, is_among, previous
 from selector.text.features import PAIR, PREFIX, SUFFIX, TEMPLATES, WORD
@@ -60,15 +60,6 @@ def test_sparse_product_is_the_dense_one(width, monkeypatch):
     rng = np.random.default_rng(0)
     matrix, table = rng.random((50, 20)) * (rng.random((50, 20)) < 0.1), rng.random((20, width), np.float32)
     np.testing.assert_allclose(word_space.times(csr_array(matrix), table, 3), matrix @ table, atol=1e-5)
-
-
-def test_halves_are_numpys():
-    exact = np.arange(0x7C00, dtype=np.uint16).view(np.float16).astype(np.float32)
-    ties = np.append((exact[1:] + exact[:-1]) / 2, np.float32([65520, 1e9, 1e-40]))
-    sizes = np.concatenate([exact, ties, np.nextafter(ties, 0), np.nextafter(ties, np.inf)])
-    weights = np.array([sizes, -sizes])
-    with np.errstate(over="ignore"):
-        assert blend._in_halves(weights).tobytes() == weights.astype(np.float16).tobytes()
 
 
 def test_votes_are_plain_counts():

@@ -41,7 +41,8 @@ class FitSettings:
     def asked(cls, options: Options) -> "FitSettings":
         given = {name: read_count(value) if name in COUNTS else value for name, value in pick(options, cls).items()}
         has_index = "index" in options
-        settings = cls(pick(options, MethodOptions), **({"method": "bert-cosine"} if has_index else {}) | given)
+        defaults: dict[str, Any] = {"method": "bert-cosine"} if has_index else {}
+        settings = cls(pick(options, MethodOptions), **defaults | given)
         check_range("shortlist", settings.shortlist, 1)
         check_range("seed", settings.seed, 0, 2**32 - 1)
         check_range("sample_size", settings.sample_size, 2)

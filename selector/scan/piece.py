@@ -13,6 +13,7 @@ import numpy as np
 from selector.corpus.batch import Batch
 from selector.corpus.corpus import Corpus
 from selector.errors import DataError
+from selector.files.spool import Spool
 from selector.formats import lines
 from selector.formats.chunk import Chunk, Format
 from selector.formats.strings import Strings
@@ -114,7 +115,8 @@ class PieceResult:
 
     @property
     def nbytes(self) -> int:
-        return sum(each.nbytes for each in itertools.chain(self.rows, self.records, self.counts.dropped.values()))
+        held: list[Rows | Batch | Spool[Rows]] = [*self.rows, *self.records, *self.counts.dropped.values()]
+        return sum(each.nbytes for each in held)
 
     def above(self, plan: ScanPlan, floors: list[float]) -> "PieceResult":
         """Leave out what the floors have passed since it was made, as most of a first piece from another process."""

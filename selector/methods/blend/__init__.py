@@ -14,7 +14,7 @@ from selector.methods.blend.subjects import names_of
 from selector.methods.classifier import in_steps, placed
 from selector.methods.examples import Examples, SplitRows
 from selector.methods.wanted import HALF_SURE, Wanted, estimate_wanted, rescaled
-from selector.native import empty, kernel, release_freed
+from selector.native import release_freed
 from selector.storage import require, require_array, storable
 from selector.text.counting import spread
 from selector.text.features import AMOUNTS, SIZE, WORD_SLOTS, Features, damped_sums, norms_of, repeats_of
@@ -24,8 +24,6 @@ from selector.threads import one_blas_thread, ordered_map
 DEPTHS = np.geomspace(1e-4, 1, 200)  # the shares of the pool that reach each point of a curve
 
 FOLD_POOL = 4000  # records, which are enough to scale a fold's experts
-# Each float16 by its bits. To look them up is ten times as fast as NumPy's cast.
-HALVES = np.nan_to_num(np.arange(1 << 16, dtype=np.uint16).view(np.float16)).astype(np.float32)
 
 
 @storable
@@ -172,36 +170,17 @@ class _Trained:
         target, pool = scores(part.held_target), scores(part.held_pool)
         means, spreads = pool.mean(axis=1, keepdims=True), pool.std(axis=1, keepdims=True)
         spreads[spreads < 1e-9] = np.inf
-        scaled = [_in_halves(own / spread.T.astype(np.float32)) for own, spread in zip(experts, spreads.T)]
+        scaled = [(own / spread.T.astype(np.float32)).astype(np.float16) for own, spread in zip(experts, spreads.T)]
         return cls(part, scaled, (target - means) / spreads, (pool - means) / spreads)
 
     def scorer(self, examples: Examples, shares: np.ndarray, rarities: np.ndarray, subjects: list[Subject]) -> Scorer:
-        used = (share * HALVES.take(own.view(np.uint16)) for share, own in zip(shares.tolist(), self.experts) if share)
+        used = (share * own.astype(np.float32) for share, own in zip(shares.tolist(), self.experts) if share)
         mixed = sum(used, np.zeros(self.experts[0].shape, np.float32))
         weights, steps = map(np.array, zip(*map(in_steps, mixed)))
         scores = np.array([examples.scores(self.part.held_pool, row) for row in weights]) * steps[:, None]
         means = scores.mean(axis=1)
         subjects = [subject.for_scores(own - mean) for subject, own, mean in zip(subjects, scores, means)]
         return DampedScorer(placed(examples, weights.T), steps, -means, rarities, subjects)
-
-
-def _in_halves(weights: np.ndarray) -> np.ndarray:
-    """As float16. NumPy's own cast is several times as slow, for the many weights that are tiny."""
-    flat = weights.ravel()
-    return (
-        _half_bits(flat.view(np.uint32), (np.abs(flat) + 0.5).view(np.uint32)).view(np.float16).reshape(weights.shape)
-    )
-
-
-@kernel
-def _half_bits(bits: np.ndarray, plus_half: np.ndarray) -> np.ndarray:
-    """To add a half to a tiny weight's size rounds it to whole steps of the least float16."""
-    halves = empty(len(bits), np.uint16)
-    for i in range(len(bits)):
-        size = bits[i] & 0x7FFFFFFF
-        usual = min((size - 0x38000000 + 0xFFF + (size >> 13 & 1)) >> 13, 0x7C00)  # a tie goes to the even one
-        halves[i] = (plus_half[i] - 0x3F000000 if size < 0x38800000 else usual) | bits[i] >> 16 & 0x8000
-    return halves
 
 
 def _train(trainer: ExpertTrainer, parts: list[SplitRows], seed: int, workers: int) -> list[_Trained]:
