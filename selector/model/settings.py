@@ -39,10 +39,12 @@ class FitSettings:
 
     @classmethod
     def asked(cls, options: Options) -> "FitSettings":
-        given = {name: read_count(value) if name in COUNTS else value for name, value in pick(options, cls).items()}
+        given = pick(options, cls)
+        given |= {name: read_count(given[name]) for name in COUNTS if name in given}
         has_index = "index" in options
-        defaults: dict[str, Any] = {"method": "bert-cosine"} if has_index else {}
-        settings = cls(pick(options, MethodOptions), **defaults | given)
+        if has_index:
+            given.setdefault("method", "bert-cosine")
+        settings = cls(pick(options, MethodOptions), **given)
         check_range("shortlist", settings.shortlist, 1)
         check_range("seed", settings.seed, 0, 2**32 - 1)
         check_range("sample_size", settings.sample_size, 2)
