@@ -142,10 +142,11 @@ def test_what_cannot_be_pickled_runs_on_threads():
 @pytest.mark.parametrize("how", ["Ctrl-C", "kill -9"])
 def test_no_process_or_file_outlives_the_run(folder, how):
     program = """if True:
-        import os, time
+        import signal, time
         from selector.scan.processes import Processes
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it
         try:
-            list(Processes(2).map(lambda name: open(name, "w").close() or time.sleep(600), zip("ab")))
+            list(Processes(2).map(lambda name: open(name, "w").close() or time.sleep(90), zip("ab")))
         except KeyboardInterrupt:
             pass
     """
