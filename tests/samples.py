@@ -66,11 +66,22 @@ def read_objects(name):
     return [json.loads(line) for line in read_lines(name)]
 
 
+# A Gloo thread that frees its last tensor while the interpreter shuts down aborts the process, so a rank skips that.
+ONE_RANK = """
+import os, runpy, sys, torch
+sys.path.insert(0, os.path.dirname(sys.argv[1]))
+runpy.run_path(sys.argv[1], run_name="__main__")
+torch.distributed.barrier()
+os._exit(0)
+"""
+
+
 def run_as_two_ranks(script):
     """Run it in two processes that torch.distributed joins over loopback."""
     environment = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(20000 + os.getpid() % 10000), "WORLD_SIZE": "2"}
     environment |= os.environ | {"GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1", "LOCAL_WORLD_SIZE": "2"}
-    ranks = [subprocess.Popen([sys.executable, script], env=environment | {"RANK": n, "LOCAL_RANK": n}) for n in "01"]
+    command = [sys.executable, "-c", ONE_RANK, script]
+    ranks = [subprocess.Popen(command, env=environment | {"RANK": n, "LOCAL_RANK": n}) for n in "01"]
     try:
         assert [rank.wait(240) for rank in ranks] == [0, 0]
     finally:
