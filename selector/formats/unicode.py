@@ -4,10 +4,11 @@ import codecs
 import functools
 import io
 import json
+import operator
 import unicodedata
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import int64, uint8, uint64
@@ -60,23 +61,40 @@ def unless_utf8(encoding: str | None) -> str | None:
 
 def normalize(strings: Strings) -> tuple[Strings, np.ndarray]:
     """The strings as valid UTF-8 in NFC, and the rows that were not UTF-8."""
-    return _mended(strings, NOT_NFC, lambda data: unicodedata.normalize("NFC", decode(data)))
+    return _rewritten(strings, NOT_NFC, lambda data: unicodedata.normalize("NFC", decode(data)))
 
 
 def repaired(strings: Strings) -> tuple[Strings, np.ndarray]:
     """Do as `normalize` does, but leave the characters as they are."""
-    return _mended(strings, NOT_UTF8, decode)
+    return _rewritten(strings, NOT_UTF8, decode)
 
 
-def _mended(strings: Strings, least_fault: int, mend: Callable[[bytes], str]) -> tuple[Strings, np.ndarray]:
-    faults = _find_faults(strings.data, strings.offsets, nfc_table())
-    if faults.max(initial=0) < least_fault:
-        return strings, np.empty(0, np.int64)
+class Mended(NamedTuple):
+    rows: np.ndarray  # those that have changed, in order
+    strings: Strings  # one for each
+    not_utf8: np.ndarray
+
+
+def mend(strings: Strings, doubtful: np.ndarray) -> Mended:
+    """Normalise the doubtful rows. In some scripts most rows are, and few of them change."""
+    before = strings.take(doubtful)
+    after, not_utf8 = normalize(before) if len(doubtful) else (before, doubtful)
+    changed = np.flatnonzero([] if after is before else list(map(operator.ne, before, after)))
+    return Mended(doubtful[changed], after.take(changed), doubtful[not_utf8])
+
+
+def _rewritten(strings: Strings, least_fault: int, rewrite: Callable[[bytes], str]) -> tuple[Strings, np.ndarray]:
     pieces = Strings(strings.data, _cut_up(strings.data, strings.offsets, MENDED_BYTES))
-    rows = np.flatnonzero(_find_faults(pieces.data, pieces.offsets, nfc_table()) >= least_fault)
-    mended = pieces.replace(rows, Strings.from_bytes([mend(piece).encode() for piece in pieces.take(rows)]))
-    offsets = mended.offsets[np.searchsorted(pieces.offsets, strings.offsets)]
-    return Strings(mended.data, offsets), np.flatnonzero(faults >= NOT_UTF8)
+    faults = _find_faults(pieces.data, pieces.offsets, nfc_table())
+    rows = np.flatnonzero(faults >= least_fault)
+    if not len(rows):
+        return strings, rows
+    not_utf8 = np.unique(np.searchsorted(strings.offsets, pieces.offsets[:-1][faults >= NOT_UTF8], "right") - 1)
+    written = {row: new for row, old in zip(rows, pieces.take(rows)) if (new := rewrite(old).encode()) != old}
+    if not written:
+        return strings, not_utf8
+    whole = pieces.replace(np.array(list(written)), Strings.from_bytes(list(written.values())))
+    return Strings(whole.data, whole.offsets[np.searchsorted(pieces.offsets, strings.offsets)]), not_utf8
 
 
 @kernel

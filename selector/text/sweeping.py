@@ -11,8 +11,8 @@ import numpy as np
 from numba import int64, uint64
 
 from selector.formats.strings import Strings
-from selector.formats.unicode import nfc_table, normalize
-from selector.native import empty, kernel, zeros
+from selector.formats.unicode import Mended, mend, nfc_table
+from selector.native import GOLDEN, chain, empty, kernel, zeros
 from selector.text.table import Table, sum_runs, weights_of_tokens, working_room
 from selector.text.tokens import (
     ALONE,
@@ -23,9 +23,10 @@ from selector.text.tokens import (
     classify,
     find_spans,
     fingerprint_runs,
-    hash_spans,
+    hash_span,
     mark_clusters,
     roles,
+    rolled,
 )
 
 SCREEN_CELLS = 1 << 16  # few enough to stay in the cache
@@ -66,15 +67,13 @@ def screen_runs(
 
 @kernel
 def sum_cells(hashes: np.ndarray, offsets: np.ndarray, cells: np.ndarray) -> np.ndarray:
-    """For each record, the sum of its tokens' cells. One running total spares a branch at each record's end."""
-    totals, total = empty(len(hashes) + 1, np.int64), 0
-    totals[0] = 0
-    for i in range(len(hashes)):
-        total += cells[hashes[i] % uint64(WORD_CELLS)]
-        totals[i + 1] = total
+    """For each record, the sum of its tokens' cells. Their number is a power of 2."""
     sums = empty(len(offsets) - 1, np.float64)
     for row in range(len(sums)):
-        sums[row] = totals[uint64(offsets[row + 1])] - totals[uint64(offsets[row])]
+        total = 0
+        for i in range(offsets[row], offsets[row + 1]):
+            total += cells[hashes[uint64(i)] & uint64(len(cells) - 1)]
+        sums[row] = total
     return sums
 
 
@@ -95,7 +94,8 @@ class Sweeper(NamedTuple):
 
     fill: Callable[..., None]
     weights: object
-    arguments: Callable[[], tuple[Any, ...]]
+    arguments: Callable[[], tuple[Any, ...]] = tuple
+    cells: np.ndarray = np.zeros(1, np.int16)  # these are summed on the way, as by `sum_cells`
     screen: np.ndarray | None = None
 
     @classmethod
@@ -104,31 +104,22 @@ class Sweeper(NamedTuple):
 
     @classmethod
     def of_cells(cls, cells: np.ndarray) -> "Sweeper":
-        return cls(_sweep_cells, cells, lambda: (cells,))
+        return cls(_sweep, cells, cells=cells)
 
-    def sweep(self, stored: Strings, rules: Rules) -> tuple[Strings, Swept, np.ndarray]:
-        """Return the strings as UTF-8 in NFC, what they sum to, and the rows that were not UTF-8."""
+    def sweep(self, stored: Strings, rules: Rules) -> tuple[Swept, Mended]:
+        """Return what the strings sum to as UTF-8 in NFC, and those that had to be changed for it."""
         swept = self._as_they_are(stored, rules)
-        rows = np.flatnonzero(swept.is_doubtful)
-        if not len(rows):
-            return stored, swept, rows
-        doubtful = stored.take(rows)
-        mended, not_utf8 = normalize(doubtful)
-        if mended is doubtful:
-            return stored, swept, not_utf8
-        for column, values in zip(swept, self._as_they_are(mended, rules)):
-            column[rows] = values
-        return stored.replace(rows, mended), swept, rows[not_utf8]
+        mended = mend(stored, np.flatnonzero(swept.is_doubtful))
+        if len(mended.rows):
+            for column, values in zip(swept, self._as_they_are(mended.strings, rules)):
+                column[mended.rows] = values
+        return swept, mended
 
     def _as_they_are(self, strings: Strings, rules: Rules) -> Swept:
         kinds = np.int64, np.uint64, np.uint64, bool, np.int64, np.int64, float
         swept = Swept(*(np.empty(len(strings), kind) for kind in kinds))
-        tables = (
-            *character_tables(rules),
-            nfc_table(),
-            roles(),
-            np.empty(0, np.int8) if self.screen is None else self.screen,
-        )
+        screen = np.empty(0, np.int8) if self.screen is None else self.screen
+        tables = *character_tables(rules), nfc_table(), roles(), self.cells, screen
         cutting = rules.letters, rules.symbols, rules.lower_case, *tables
         self.fill(strings.data, strings.offsets, cutting, tuple(swept), *self.arguments())
         return swept
@@ -136,12 +127,12 @@ class Sweeper(NamedTuple):
 
 @kernel
 def next_block(data: np.ndarray, offsets: np.ndarray, first: int, cutting: Any, swept: Any) -> Any:
-    """Tokenise the records from `first` on, as many as make a block, and fill in all their columns but the sums.
+    """Tokenise the records from `first` on, as many as make a block, and fill in their columns.
 
     Return the row after the last, and their folded bytes, kinds, starts, ends, hashes and offsets of tokens.
     """
-    counts, identities, fingerprints, is_doubtful, echoes, marks, _ = swept
-    letter, symbol, lower_case, kind_of, shift_of, nfc, role_of, screen = cutting
+    counts, identities, fingerprints, is_doubtful, echoes, marks, sums = swept
+    letter, symbol, lower_case, kind_of, shift_of, nfc, role_of, cells, screen = cutting
     end = first + 1
     while end < len(counts) and offsets[end + 1] - offsets[first] < BLOCK_BYTES:
         end += 1
@@ -153,21 +144,30 @@ def next_block(data: np.ndarray, offsets: np.ndarray, first: int, cutting: Any, 
     if seen & UNSPACED:
         mark_clusters(own_data, kinds, role_of, int64(UNSPACED), int64(ALONE))
     starts, ends, token_offsets = find_spans(kinds, own_offsets)
-    hashes = hash_spans(folded, starts, ends)
+
+    # In one loop, the hashing hides the waits for the cells, and a record's end is mispredicted only once.
+    hashes, mask = empty(len(starts), np.uint64), uint64(len(cells) - 1)
+    for row in range(first, end):
+        low, high = token_offsets[row - first], token_offsets[row - first + 1]
+        rolling, total = uint64(0), 0
+        for i in range(low, high):
+            hashes[uint64(i)] = token = hash_span(folded, starts[uint64(i)], ends[uint64(i)])
+            rolling = rolled(rolling, token)
+            total += cells[token & mask]
+        counts[row], sums[row], is_doubtful[row] = high - low - 1, total, doubts[row - first]
+        identities[row] = fingerprints[row] = chain(rolling, GOLDEN)
+        if high - low > IDENTITY_TOKENS:
+            identities[row] = fingerprint_runs(hashes, token_offsets[row - first :][:2], int64(IDENTITY_TOKENS))[0]
     if len(screen):
         screen_runs(hashes, token_offsets, screen, echoes[first:end], marks[first:end])
-
-    of_starts = of_all = fingerprint_runs(hashes, token_offsets, int64(IDENTITY_TOKENS))
-    longest = 0
-    for row in range(end - first):
-        counts[first + row] = token_offsets[row + 1] - token_offsets[row] - 1
-        longest = max(longest, counts[first + row])
-    if longest >= IDENTITY_TOKENS:
-        of_all = fingerprint_runs(hashes, token_offsets, longest + 1)
-    for row in range(end - first):
-        identities[first + row], fingerprints[first + row] = of_starts[row], of_all[row]
-        is_doubtful[first + row] = doubts[row]
     return end, folded, kinds, starts, ends, hashes, token_offsets
+
+
+@kernel
+def _sweep(data: np.ndarray, offsets: np.ndarray, cutting: Any, swept: Any) -> None:
+    first = int64(0)
+    while first < len(offsets) - 1:
+        first = next_block(data, offsets, first, cutting, swept)[0]
 
 
 @kernel
@@ -186,17 +186,6 @@ def _sweep_ngrams(
     while first < len(sums):
         end, _, _, _, _, hashes, token_offsets = next_block(data, offsets, first, cutting, swept)
         own = sum_runs(weights_of_tokens(pilots, cells, hashes, grams, found, weights), token_offsets)
-        for row in range(len(own)):
-            sums[first + row] = own[row]
-        first = end
-
-
-@kernel
-def _sweep_cells(data: np.ndarray, offsets: np.ndarray, cutting: Any, swept: Any, cells: np.ndarray) -> None:
-    first, sums = int64(0), swept[-1]
-    while first < len(sums):
-        end, _, _, _, _, hashes, token_offsets = next_block(data, offsets, first, cutting, swept)
-        own = sum_cells(hashes, token_offsets, cells)
         for row in range(len(own)):
             sums[first + row] = own[row]
         first = end

@@ -7,10 +7,10 @@ from typing import Any, TypeVar
 import numpy as np
 
 from selector.formats.strings import Strings
-from selector.formats.unicode import normalize
+from selector.formats.unicode import Mended, normalize
 from selector.text import sweeping
 from selector.text.cutting import has_long_text, summarize
-from selector.text.sweeping import screen_runs
+from selector.text.sweeping import Sweeper, Swept, screen_runs
 from selector.text.tokens import IDENTITY_TOKENS, WORDS, Rules, Spans, Tokens
 
 Derived = TypeVar("Derived")
@@ -19,10 +19,9 @@ Derived = TypeVar("Derived")
 class Text:
     def __init__(self, strings: Strings, rules: Rules = WORDS) -> None:
         """`strings` are UTF-8 in NFC, and `rules` say what their words are."""
-        self.strings, self.rules = strings, rules
+        self._strings, self.rules = strings, rules
         self._derived: dict[Any, Any] = {}
         self._spans: Spans | None = None
-        self._swept: tuple[sweeping.Sweeper, sweeping.Swept] | None = None
 
     @classmethod
     def of(cls, texts: Iterable[str]) -> "Text":
@@ -30,18 +29,15 @@ class Text:
 
     @classmethod
     def of_stored(
-        cls, stored: Strings, rules: Rules, sweeper: sweeping.Sweeper | None = None
+        cls, stored: Strings, rules: Rules, sweeper: Sweeper | None = None
     ) -> tuple["Text", np.ndarray]:
         """Check any bytes while splitting them. Return also the rows that were not UTF-8.
 
         Give a `sweeper` if its sums are all that will be asked of most records' tokens.
         """
         if sweeper and len(stored.data) >= sweeping.LEAST_BYTES:
-            strings, swept, not_utf8 = sweeper.sweep(stored, rules)
-            text = cls(strings, rules)
-            text._swept = sweeper, swept
-            text._derived = {_counts: swept.counts, _identities: swept.identities, _fingerprints: swept.fingerprints}
-            return text, not_utf8
+            swept, mended = sweeper.sweep(stored, rules)
+            return _SweptText(stored, rules, sweeper, swept, mended), mended.not_utf8
         if has_long_text(stored):
             strings, not_utf8 = normalize(stored)
             text = cls(strings, rules)
@@ -53,7 +49,14 @@ class Text:
         return text, not_utf8
 
     def __len__(self) -> int:
-        return len(self.strings)
+        return len(self._strings)
+
+    @property
+    def strings(self) -> Strings:
+        return self._strings
+
+    def _strings_of(self, rows: np.ndarray) -> Strings:
+        return self._strings.take(rows)
 
     def under(self, rules: Rules) -> "Text":
         """The same records, with their words found by these rules."""
@@ -75,18 +78,17 @@ class Text:
         self._derived[function] = value
 
     def take(self, rows: np.ndarray) -> "Text":
-        taken = Text(self.strings.take(rows), self.rules)
+        taken = Text(self._strings_of(rows), self.rules)
         for function, value in list(self._derived.items()):
             taken._derived[function] = value[rows] if isinstance(value, np.ndarray) else value.take(rows)
         return taken
 
     def swept_sums(self, weights: object) -> np.ndarray | None:
-        return self._swept[1].sums if self._swept and self._swept[0].weights is weights else None
+        """Return each record's sum of these weights, if that was made while it was tokenised."""
+        return None
 
     def screened(self, screen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return each record's echoes and marks, as `screen_runs` has them."""
-        if self._swept and self._swept[0].screen is screen:
-            return self._swept[1].echoes, self._swept[1].marks
         echoes, marks = np.empty((2, len(self)), np.int64)
         screen_runs(self.words.hashes, self.words.offsets, screen, echoes, marks)
         return echoes, marks
@@ -122,6 +124,34 @@ class Text:
     def fingerprints(self) -> np.ndarray:
         """A hash of all the tokens."""
         return self.derive(_fingerprints)
+
+
+class _SweptText(Text):
+    """Few of its records are looked at again, so the mended ones are put in place only among those."""
+
+    def __init__(self, stored: Strings, rules: Rules, sweeper: Sweeper, swept: Swept, mended: Mended) -> None:
+        super().__init__(stored, rules)
+        self._sweeper, self._swept, self._mended = sweeper, swept, mended
+        self._derived = {_counts: swept.counts, _identities: swept.identities, _fingerprints: swept.fingerprints}
+
+    @property
+    def strings(self) -> Strings:
+        if len(self._mended.rows):
+            self._strings = self._strings.replace(self._mended.rows, self._mended.strings)
+            self._mended = self._mended._replace(rows=np.empty(0, np.int64))
+        return self._strings
+
+    def _strings_of(self, rows: np.ndarray) -> Strings:
+        taken, places = self._strings.take(rows), np.flatnonzero(np.isin(rows, self._mended.rows))
+        if not len(places):
+            return taken
+        return taken.replace(places, self._mended.strings.take(np.searchsorted(self._mended.rows, rows[places])))
+
+    def swept_sums(self, weights: object) -> np.ndarray | None:
+        return self._swept.sums if weights is self._sweeper.weights else None
+
+    def screened(self, screen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return (self._swept.echoes, self._swept.marks) if screen is self._sweeper.screen else super().screened(screen)
 
 
 def has_tokens(sides: list[Text]) -> np.ndarray:

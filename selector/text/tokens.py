@@ -16,7 +16,7 @@ import numpy as np
 from numba import int64, uint8, uint64
 
 from selector.formats.strings import LF, Strings, offsets_of
-from selector.formats.unicode import MAY_CHANGE, character_table, nfc_table, normalize, read_character
+from selector.formats.unicode import MAY_CHANGE, character_table, mend, nfc_table, read_character
 from selector.native import (
     BLOCK,
     GOLDEN,
@@ -149,16 +149,12 @@ class Rules:
         Classifying decodes every character anyway, so only the rows that it has doubts about are looked at again.
         """
         classes = self._classified(stored)
-        rows = np.flatnonzero(classes.is_doubtful)
+        rows, mended, not_utf8 = mend(stored, np.flatnonzero(classes.is_doubtful))
         if not len(rows):
-            return stored, self._spans(stored, classes), rows
-        doubtful = stored.take(rows)
-        mended, not_utf8 = normalize(doubtful)
-        if mended is doubtful:
             return stored, self._spans(stored, classes), not_utf8
         if len(rows) > FEW_ROWS:
             strings = mended if len(rows) == len(stored) else stored.replace(rows, mended)
-            return strings, self.split(strings), rows[not_utf8]
+            return strings, self.split(strings), not_utf8
 
         def patched(old: np.ndarray, new: np.ndarray) -> np.ndarray:
             return Strings(old, stored.offsets).replace(rows, Strings(new, mended.offsets)).data
@@ -166,7 +162,7 @@ class Rules:
         own, strings = self._classified(mended), stored.replace(rows, mended)
         folded, kinds = patched(classes.folded, own.folded), patched(classes.kinds, own.kinds)
         classes = _Classes(folded, kinds, classes.seen | own.seen, classes.is_doubtful)
-        return strings, self._spans(strings, classes), rows[not_utf8]
+        return strings, self._spans(strings, classes), not_utf8
 
     def _classified(self, strings: Strings) -> "_Classes":
         rules = self.letters, self.symbols, self.lower_case
@@ -348,21 +344,31 @@ def _mixed(head: np.uint64, tail: np.uint64, size: int) -> np.uint64:
     return chain((head ^ head >> uint64(32)) + uint64(size), tail)
 
 
+@inline
+def hash_span(data: np.ndarray, start: int, end: int) -> np.uint64:
+    low = uint64(start)  # unsigned, so that Numba does not test for a negative index
+    size = uint64(end) - low
+    last = low + max(size, uint64(8)) - uint64(8)
+    if size <= uint64(16):
+        return _mixed((load_word(data, low) & KEPT[size]) * GOLDEN, load_word(data, last) & KEPT[size], size)
+    head = load_word(data, low) * GOLDEN
+    for at in range(int64(low) + 8, int64(last), 8):
+        head = chain(head, load_word(data, at))
+    return _mixed(head, load_word(data, last), size)
+
+
 @kernel
 def hash_spans(data: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
     hashes = empty(len(starts), np.uint64)
     for i in range(len(starts)):
-        low = uint64(starts[i])  # unsigned, so that Numba does not test for a negative index
-        size = uint64(ends[i]) - low
-        last = low + max(size, uint64(8)) - uint64(8)
-        if size <= uint64(16):
-            hashes[i] = _mixed((load_word(data, low) & KEPT[size]) * GOLDEN, load_word(data, last) & KEPT[size], size)
-        else:
-            head = load_word(data, low) * GOLDEN
-            for at in range(int64(low) + 8, int64(last), 8):
-                head = chain(head, load_word(data, at))
-            hashes[i] = _mixed(head, load_word(data, last), size)
+        hashes[i] = hash_span(data, starts[i], ends[i])
     return hashes
+
+
+@inline
+def rolled(total: np.uint64, token: np.uint64) -> np.uint64:
+    """A step toward a record's fingerprint."""
+    return (total << uint64(7) | total >> uint64(57)) + token
 
 
 @kernel
@@ -371,7 +377,7 @@ def fingerprint_runs(hashes: np.ndarray, offsets: np.ndarray, limit: int) -> np.
     for row in range(len(out)):
         total = uint64(0)
         for i in range(offsets[row], min(offsets[row + 1], offsets[row] + limit)):
-            total = (total << uint64(7) | total >> uint64(57)) + hashes[uint64(i)]
+            total = rolled(total, hashes[uint64(i)])
         out[row] = chain(total, GOLDEN)
     return out
 
