@@ -13,7 +13,7 @@ from selector.evaluation.explanation import TOP, Explanation, explain_model
 from selector.evaluation.report import open_report
 from selector.evaluation.sizes import sizes_asked, wants_sizes
 from selector.files.spool import temporary_file
-from selector.formats.score_files import open_numbers, write_numbers
+from selector.formats.score_files import open_numbers, speller_for, write_numbers, write_spelled
 from selector.indexes.build import make_index
 from selector.keywords import checked, pick
 from selector.model.inputs import about
@@ -87,7 +87,10 @@ def score(*, output: Output, **options: Unpack[ScoreCommand]) -> Summary:
     with Invocation(options) as call:
         pool, file = call.pool, open_numbers(output, call)
         run = PoolRun(call.state(), pool, SelectionPlan())
-        write_numbers(map(run.scores_in, run.every_record()), file, call.each or "score")
+        if spell := speller_for(file, call.each or "score"):
+            write_spelled(run.spelled_scores(spell), file)
+        else:
+            write_numbers(map(run.scores_in, run.every_record()), file, call.each or "score")
         return call.finish(run.facts([{}] * len(run.targets)))
 
 

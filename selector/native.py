@@ -174,10 +174,11 @@ def match_block(typing: Any, data: Any, at: Any, bits: Any, value: Any) -> Any:
 
 @intrinsic
 def add_lanes(typing: Any, data: Any, starts: Any, sums: Any, at: Any) -> Any:
-    """sums[at : at + 16] += data[start : start + 16] for each of a tuple of starts. They are int32 and int8."""
+    """sums[at : at + 16] += data[start : start + 16] for each of a tuple of starts. Their sum must fit in 16 bits."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        narrow, middle, wide = (ir.VectorType(ir.IntType(bits), LANES) for bits in (8, 16, 32))
+        widths = data.dtype.bitwidth, 16, sums.dtype.bitwidth
+        narrow, middle, wide = (ir.VectorType(ir.IntType(bits), LANES) for bits in widths)
         total, first = middle(None), types.void(data, starts.dtype)
         for start in cgutils.unpack_tuple(builder, args[1]):
             row = builder.load(_pointer(context, builder, first, (args[0], start), narrow, LANES), align=1)

@@ -104,7 +104,7 @@ class Lines(Format):
 
     def read_size(self, waiting: int) -> int:
         """Return how much to read after so many bytes of an unfinished record. The buffer doubles within a long one."""
-        return max(CHUNK_BYTES, waiting)
+        return max(CHUNK_BYTES * self.reading.stride, waiting)
 
     def chunks(self, stream: Any) -> Iterator[Chunk]:
         rest, line, is_last = np.empty(0, np.uint8), self.first_line, False
@@ -115,7 +115,7 @@ class Lines(Format):
             data, is_last = data[: len(rest) + count], not count
             if not len(data):
                 return
-            data = data.copy() if len(data) < CHUNK_BYTES // 16 else data  # or a small file would hold a whole buffer
+            data = data.copy() if len(data) < self.read_size(0) // 16 else data  # or small files would hold buffers
             chunk, used, lines = self.split(data, line, is_last)
             rest, line = data[used:], line + lines
             is_too_long = chunk.records.sizes > self.reading.max_record_size + 1

@@ -23,6 +23,7 @@ class Reading:
     max_record_size: int = 64 << 20
     for_target: bool = False  # then a telling name outranks `format`
     needs_fields: bool = False  # a field was named for this corpus alone, so plain text would ignore it
+    stride: int = dataclasses.field(default=1, compare=False)  # times the usual amount is read at once
     # The warnings so far, by their kind. In a reading that is `quiet`, they are in front of those of the corpus.
     warned: ChainMap[str, str] = dataclasses.field(default_factory=ChainMap, compare=False)
 

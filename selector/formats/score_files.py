@@ -9,7 +9,8 @@ import json
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import IO, Any
 
 import numpy as np
@@ -25,7 +26,7 @@ from selector.formats.chunk import Chunk
 from selector.formats.detect import COLUMNAR, format_class, read_chunks
 from selector.formats.fields import as_json
 from selector.formats.reading import Reading
-from selector.formats.strings import as_cells, format_numbers
+from selector.formats.strings import Strings, format_numbers
 
 BLOCK = 1 << 18
 LARGEST = np.finfo(np.float32).max
@@ -45,18 +46,33 @@ def open_numbers(destination: Destination, outputs: Outputs) -> IO[bytes]:
 
 def write_numbers(blocks: Iterable[np.ndarray], file: IO[bytes], columns: str | Sequence[str]) -> None:
     """`columns` names the numbers, for the formats that have fields. With a list, the blocks have two dimensions."""
-    kind, names = format_named(name_of(file)), [columns] if isinstance(columns, str) else list(columns)
+    if spell := speller_for(file, columns):
+        write_spelled(map(spell, blocks), file)
+        return
+    kind, names = format_named(name_of(file)), _names(columns)
     tables = (block.astype("<f4", copy=False).reshape(-1, len(names)) for block in blocks)
-    if kind == "npy":
-        _write_npy(tables, file, () if isinstance(columns, str) else (len(names),))
-    elif kind and kind in COLUMNAR:
+    if kind and kind in COLUMNAR:
         _write_columns(tables, file, names, kind)
     else:
-        for table in tables:
-            file.write(
-                _as_objects(table, names) if kind == "jsonl" else _as_lines(table, "," if kind == "csv" else "\t")
-            )
-            file.flush()
+        _write_npy(tables, file, () if isinstance(columns, str) else (len(names),))
+
+
+def speller_for(file: IO[bytes], columns: str | Sequence[str]) -> Callable[[np.ndarray], Strings] | None:
+    """Return what turns numbers into the lines of this file, unless it is binary."""
+    kind, names = format_named(name_of(file)), _names(columns)
+    if kind == "npy" or kind in COLUMNAR:
+        return None
+    return partial(_as_objects, names) if kind == "jsonl" else partial(_as_lines, names, "," if kind == "csv" else "\t")
+
+
+def write_spelled(blocks: Iterable[Strings], file: IO[bytes]) -> None:
+    for lines in blocks:
+        file.write(lines.data.data)
+        file.flush()
+
+
+def _names(columns: str | Sequence[str]) -> list[str]:
+    return [columns] if isinstance(columns, str) else list(columns)
 
 
 def _write_npy(tables: Iterable[np.ndarray], file: IO[bytes], width: tuple[int, ...]) -> None:
@@ -74,20 +90,23 @@ def _write_columns(tables: Iterable[np.ndarray], file: IO[bytes], names: list[st
     format.write((pa.table(list(table.T), schema=schema) for table in tables), file)
 
 
-def _as_lines(table: np.ndarray, separator: str) -> memoryview:
-    lines = format_numbers(table.ravel())
-    lines.data[lines.offsets[1:].reshape(table.shape)[:, :-1] - 1] = ord(separator)
-    return lines.data.data
+def _as_lines(names: list[str], separator: str, numbers: np.ndarray) -> Strings:
+    cells = format_numbers(numbers.ravel())
+    cells.data[cells.offsets[1:].reshape(-1, len(names))[:, :-1] - 1] = ord(separator)
+    return Strings(cells.data, cells.offsets[:: len(names)].copy())
 
 
-def _as_objects(table: np.ndarray, names: list[str]) -> bytes:
+def _as_objects(names: list[str], numbers: np.ndarray) -> Strings:
     """JSON has no infinity, so that is null."""
+    table = numbers.astype(np.float32).reshape(-1, len(names))
     keys = [as_json(name).encode(errors="backslashreplace") + b": " for name in names]
-    fields = (
-        [key + (cell if cell[-1:].isdigit() else b"null") for cell in as_cells(column, str.encode)]
-        for key, column in zip(keys, table.T)
-    )
-    return b"".join(b"{%b}\n" % b", ".join(row) for row in zip(*fields))
+    fixed = [b"{" + keys[0], *(b", " + key for key in keys[1:]), b"}\n", b"null"]
+    parts = Strings.concat([Strings.from_bytes([each + b"\n" for each in fixed]), format_numbers(table.ravel())])
+    rows = np.empty((len(table), 2 * len(names) + 1), np.int64)
+    rows[:, ::2] = np.arange(len(names) + 1)
+    null = len(fixed) - 1
+    rows[:, 1::2] = np.where(np.isfinite(table), null + 1 + np.arange(table.size).reshape(table.shape), null)
+    return parts.joined(rows)
 
 
 def read_numbers(path: str | os.PathLike[str], field: str = "score") -> Iterator[np.ndarray]:

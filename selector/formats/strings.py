@@ -74,6 +74,12 @@ class Strings:
         offsets = offsets_of(ends - starts)
         return Strings(_gather(self.data, starts, ends, offsets), offsets)
 
+    def joined(self, rows: np.ndarray) -> "Strings":
+        """For each row of this matrix, the strings that it lists run together, without their line ends."""
+        starts, ends = self.offsets[rows.ravel()], self.offsets[rows.ravel() + 1] - 1
+        offsets = offsets_of(ends - starts)
+        return Strings(_gather(self.data, starts, ends, offsets), offsets[:: rows.shape[1]].copy())
+
     def replace(self, rows: np.ndarray, others: "Strings") -> "Strings":
         """Put the others in place of these distinct rows. Any bytes after the last string stay there."""
         order = np.argsort(rows)

@@ -30,6 +30,7 @@ from selector.model.reranking import Reranker, Tuned
 from selector.model.weights import EXPONENTS, Basis, Evidence, Flattening, Scale, Standing, Trial
 from selector.progress import log
 from selector.storage import require, require_array, storable, within
+from selector.text.sweeping import Sweeper
 from selector.text.table import Table
 from selector.text.text import Text
 from selector.text.tokenizers import PieceTokenizer
@@ -270,10 +271,13 @@ class Mixture(Composite):
     def inner(self) -> list[Ranking]:
         return [model.ranker for model in self.models if model.ranker]
 
+    def sweeper(self, language: int, least_exact: float = -np.inf) -> Sweeper | None:
+        return self._joint.sweeper(language)
+
     def columns(self, sides: list[Text]) -> dict[str, np.ndarray]:
         each = self._joint.of_each(sides, [-np.inf] * len(self.models))
         own = {f"score{number}": columns["score"] for number, columns in enumerate(each)}
-        return own | {"score": np.logaddexp.reduce(self._log_shares(own, sides[0].words.counts)).astype(np.float32)}
+        return own | {"score": np.logaddexp.reduce(self._log_shares(own, sides[0].counts)).astype(np.float32)}
 
     def wanting(self, columns: Mapping[str, np.ndarray], tokens: np.ndarray) -> np.ndarray:
         """Return the target that gives each record most of its β, from 1; 0 where none would weigh it up."""

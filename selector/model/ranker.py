@@ -18,7 +18,7 @@ from selector.model.cross_fit import CrossFitted
 from selector.storage import require, require_array, storable, within
 from selector.text.cutting import Cuts, cut
 from selector.text.features import joint_matrix, joint_record_weights
-from selector.text.sweeping import Sweeper
+from selector.text.sweeping import JointCells, Sweeper
 from selector.text.table import Table
 from selector.text.text import Text, has_tokens
 from selector.text.tokens import Rules
@@ -259,7 +259,7 @@ def _best(runs: tuple[Columns, ...], counts: np.ndarray, cuts: Cuts) -> Columns:
 class Joint(Composite):
     """Scores the same records for several targets. Each gets exactly the scores that it would get alone.
 
-    All rankings share the tokens. Linear ones also share the features, and one look-up of their weights.
+    All rankings share the tokens. Those with two steps share one look-up for the first, and linear ones their only one.
     """
 
     rankings: list[Ranking]
@@ -273,6 +273,17 @@ class Joint(Composite):
 
     def columns(self, sides: list[Text]) -> Columns:
         return self.columns_above(sides, [-np.inf] * len(self.rankings))
+
+    def sweeper(self, language: int, least_exact: float = -np.inf) -> Sweeper | None:
+        return self.sweeper_above(language, [least_exact] * len(self.rankings))
+
+    def sweeper_above(self, language: int, least_exact: Sequence[float]) -> Sweeper | None:
+        with _MAKING_MATRICES:
+            cells = self._cells
+        if language >= len(cells):
+            return None
+        each = (ranking.sweeper(language, least) for ranking, least in zip(self.rankings, least_exact))
+        return cells[language].sweeper(with_screens=any(own and own.screen is not None for own in each))
 
     def columns_above(self, sides: list[Text], least_exact: Sequence[float]) -> Columns:
         """`score0`, `score1` and so on, and the highest of them as `score`."""
@@ -302,12 +313,24 @@ class Joint(Composite):
     def _rankers(self) -> list[Ranker]:
         return [each for each in self.rankings if isinstance(each, Ranker)]
 
+    @property
+    def _are_alike(self) -> bool:
+        return all((each.languages, each.rules) == (self.languages, self.rules) for each in self.rankings)
+
+    @functools.cached_property
+    def _cells(self) -> list[JointCells]:
+        """One for each language, if all the scorers have two steps."""
+        sweepers = [[each.sweeper(language) for each in self._rankers] for language in range(self.languages)]
+        of_cells = [[each for each in own if each and each.is_of_cells] for own in sweepers]
+        is_all = self._are_alike and all(len(own) == len(self.rankings) for own in of_cells)
+        return list(map(JointCells, of_cells)) if is_all else []
+
     @functools.cached_property
     def _linear(self) -> list["_Linear"]:
         """One for each language, if all the scorers are linear."""
         cross_fitted = [[each for each in ranker.scorers if _is_linear(each)] for ranker in self._rankers]
-        are_alike = all((each.languages, each.rules) == (self.languages, self.rules) for each in self.rankings)
-        if len(cross_fitted) < 2 or not are_alike or sum(map(len, cross_fitted)) < len(self.rankings) * self.languages:
+        are_linear = sum(map(len, cross_fitted)) == len(self.rankings) * self.languages
+        if len(cross_fitted) < 2 or not (self._are_alike and are_linear):
             return []
         return [_Linear(language) for language in zip(*cross_fitted)]
 

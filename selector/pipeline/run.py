@@ -12,6 +12,7 @@ from selector.corpus.corpus import Corpus
 from selector.corpus.excerpt import Excerpt, Limits
 from selector.errors import DataError, UsageError
 from selector.files.spool import Spool
+from selector.formats.strings import Strings
 from selector.indexes.scores import IndexScan, IndexScores
 from selector.indexes.store import IndexedPool
 from selector.model.evidence import Cutoff
@@ -117,6 +118,13 @@ class PoolRun:
 
     def every_record(self) -> Iterator[Rows]:
         return self.start_scan(self.scan_plan([])).rows()
+
+    def spelled_scores(self, spell: Callable[[np.ndarray], Strings]) -> Iterator[Strings]:
+        """Yield a line for every record. The workers spell them, which would keep one thread busy for a dozen."""
+        plan = self.scan_plan([])
+        columns = [f"score{number}" for number in range(len(self.state.each or ()))] or ["score"]
+        rows = self.start_scan(replace(plan, finish=functools.partial(_spelled, spell, columns))).rows()
+        return (block["line"] for block in rows)
 
     def own_columns(self, block: Rows, number: int) -> dict[str, np.ndarray]:
         """With --each, return one target's columns, under the names that they have in a run alone."""
@@ -248,6 +256,10 @@ def _hashes_of(model: Model) -> Table:
     """Return those of its targets' records, to count their copies by."""
     hashes = [part.target_words.fingerprints()[part.target_words.counts >= MIN_COPY_TOKENS] for part in model.parts]
     return Table.of_rows(distinct(np.concatenate(hashes)).keys)
+
+
+def _spelled(spell: Callable[[np.ndarray], Strings], columns: list[str], block: Rows) -> Rows:
+    return block.only("index").plus(line=spell(np.column_stack([block[name] for name in columns])))
 
 
 def _with_words(rules: Rules, block: Rows, batch: Batch) -> Rows:

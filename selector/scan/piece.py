@@ -33,6 +33,7 @@ from selector.text.tokens import WORDS, Rules
 from selector.threads import Map
 
 BUNDLED_BATCHES = 256
+SWEPT_STRIDE, FEW_SUMS = 3, 32
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,7 @@ class ScanPlan:
     guesses: Sequence[Budget] = ()  # at those records, to set the floors by where the budgets cannot rule out any row
     store: RowStore | None = None  # of the ranker's rows
     start: tuple[int, int] = (0, 0)  # of the first piece; see `Corpus.start`
+    finish: Callable[[Rows], Rows] | None = None  # of rows without a budget, so that the workers do it
     result_bytes: int = 0  # results are joined to this size
 
     def keys(self, rows: Rows) -> list[np.ndarray]:
@@ -56,6 +58,19 @@ class ScanPlan:
         if isinstance(self.ranker, Joint):
             return [rows[f"score{number}"] for number in range(len(self.budgets))]
         return [rows["key"]]
+
+    def sweeper(self, language: int, least_exact: list[float]) -> Sweeper | None:
+        if not self.ranker or self.needs.words:
+            return None
+        if isinstance(self.ranker, Joint):
+            return self.ranker.sweeper_above(language, least_exact)
+        return self.ranker.sweeper(language, least_exact[0])
+
+    @property
+    def stride(self) -> int:
+        """A swept batch takes little memory, and each costs some milliseconds with the GIL held, so they are larger."""
+        sweeper = self.sweeper(0, self.least_exact([]))
+        return SWEPT_STRIDE if sweeper and len(sweeper.weights) <= FEW_SUMS and not self.needs.columns else 1
 
     def least_exact(self, floors: list[float]) -> list[float]:
         """Nobody looks at a score below its floor, unless it is saved or listed as that of a dropped record."""
@@ -151,6 +166,8 @@ def scan_piece(plan: ScanPlan, piece: Corpus, floors: list[float], map: Map = ma
 
     The `floors` are those of the pieces before it. Its own rows may raise them further.
     """
+    if piece.is_files and not piece.passages:
+        piece = piece.replaced(reading=replace(piece.reading, stride=plan.stride))
     reader, own_floors = PieceReader(piece), Floors(plan)
     checkpoint = Checkpoint(plan.store, reader.piece) if plan.store else None
 
@@ -201,7 +218,8 @@ def _steps(plan: ScanPlan, reader: PieceReader, checkpoint: Checkpoint | None) -
         batches = checkpoint.unsaved(batches)
     elif plan.ranker and piece.start == plan.start:
         batches = _with_first_checked(batches, piece, plan.ranker)
-    yield from map(_Step, _bundled(batches) if piece.is_files else ([batch] for batch in batches))
+    least = lines.CHUNK_BYTES * piece.reading.stride // 2 if piece.is_files else 0
+    yield from map(_Step, _bundled(batches, least))
 
 
 def _with_first_checked(batches: Iterator[Batch], piece: Corpus, ranker: Ranking) -> Iterator[Batch]:
@@ -215,7 +233,7 @@ def _with_first_checked(batches: Iterator[Batch], piece: Corpus, ranker: Ranking
     yield from batches
 
 
-def _bundled(batches: Iterable[Batch]) -> Iterator[list[Batch]]:
+def _bundled(batches: Iterable[Batch], least_bytes: int) -> Iterator[list[Batch]]:
     """Put the batches of small files together, since scoring has a fixed cost for each call."""
     bundle, nbytes = list[Batch](), 0
     for batch in batches:
@@ -224,7 +242,7 @@ def _bundled(batches: Iterable[Batch]) -> Iterator[list[Batch]]:
             bundle, nbytes = [], 0
         bundle.append(batch)
         nbytes += batch.nbytes
-        if nbytes >= lines.CHUNK_BYTES // 2 or len(bundle) == BUNDLED_BATCHES:
+        if nbytes >= least_bytes or len(bundle) == BUNDLED_BATCHES:
             yield bundle
             bundle, nbytes = [], 0
     if bundle:
@@ -248,11 +266,7 @@ def _done(step: _Step, plan: ScanPlan, floors: list[float]) -> _Done:
 def _scored(batches: list[Batch], plan: ScanPlan, rules: Rules, least_exact: list[float]) -> tuple[Rows, list[Text]]:
     """Score batches that are laid out alike as one. Scores below `least_exact` may come out too high, up to it."""
     ranker, languages = plan.ranker, zip(*(batch.languages() for batch in batches))
-    sides = []
-    for language, parts in enumerate(languages):
-        sweeper = ranker.sweeper(language, least_exact[0]) if ranker and not plan.needs.words else None
-        sides.append(_joined_text(parts, rules, sweeper))
-
+    sides = [_joined_text(parts, rules, plan.sweeper(number, least_exact)) for number, parts in enumerate(languages)]
     if isinstance(ranker, Joint):
         scores = ranker.columns_above(sides, least_exact)
     elif ranker:
@@ -293,6 +307,7 @@ def sifted(rows: Rows, batches: list[Batch], plan: ScanPlan, floors: list[float]
     counts, formats = Counts(plan.lists_dropped), [batch.formats for batch in batches]
     counts.read(rows)
     if not plan.budgets:
+        rows = plan.finish(rows) if plan.finish else rows
         return PieceResult([rows], batches if plan.keeps_records else [], counts, formats=formats)
 
     is_left = _passes_filters(rows, plan, counts)

@@ -7,12 +7,23 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from numba import int64, uint64
+from numba import int64
 
 from selector.formats.strings import CR, LF, Strings
 from selector.formats.unicode import read_character
 from selector.native import GOLDEN, chain_arrays, inline, kernel
-from selector.text.tokens import DIGIT, IDENTITY_TOKENS, IDEOGRAPH, LOWER, UPPER, WORDS, Rules, Spans, hash_spans
+from selector.text.tokens import (
+    DIGIT,
+    IDENTITY_TOKENS,
+    IDEOGRAPH,
+    LOWER,
+    UPPER,
+    WORDS,
+    Rules,
+    Spans,
+    hash_spans,
+    rolled,
+)
 
 LONG_BYTES = 4 << 20  # of one text
 WINDOW_BYTES = 1 << 20
@@ -83,7 +94,7 @@ def _roll_in(
     """Do as `fingerprint_runs` does, from where the last window left off."""
     for token in range(len(hashes)):
         row = owners[token]
-        totals[row] = (totals[row] << uint64(7) | totals[row] >> uint64(57)) + hashes[token]
+        totals[row] = rolled(totals[row], hashes[token])
         counts[row] += 1
         if counts[row] <= IDENTITY_TOKENS:
             identities[row] = totals[row]

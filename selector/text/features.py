@@ -12,7 +12,7 @@ import numpy as np
 from numba import float32, int64, uint64
 
 from selector.native import GOLDEN, LANES, SCRAMBLE, STAGE, add_lanes, empty, inline, kernel, load_word, prefetch, zeros
-from selector.text.sweeping import Sweeper, next_block
+from selector.text.sweeping import AHEAD, Sweeper, next_block
 from selector.text.text import Text
 from selector.text.tokens import ALL_BITS, ALONE, END, Tokens
 
@@ -21,7 +21,6 @@ BITS = np.array([18, 18, 20, 16, 16, 15])
 BASES = np.concatenate([[0], np.cumsum(1 << BITS)])
 WORD, SHAPED_WORD, PAIR, PREFIX, SUFFIX, SHAPE_PAIR = range(len(BITS))
 TEMPLATES, SIZE = len(BITS), int(BASES[-1])
-AHEAD = 32  # tokens, whose rows of a joint matrix are on their way into the cache
 BYTE = np.uint64(0xFF)
 
 WORD_SLOTS = 1 << int(BITS[WORD])
@@ -61,7 +60,7 @@ def record_weights(text: Text, weights: np.ndarray) -> np.ndarray:
 
 
 def feature_sweeper(weights: np.ndarray) -> Sweeper:
-    return Sweeper(_sweep_features, weights, lambda: (weights,))
+    return Sweeper(_sweep_features, [weights], lambda: (weights,))
 
 
 def joint_matrix(weights: list[np.ndarray]) -> np.ndarray:
@@ -101,6 +100,12 @@ def damped_sums(text: Text, repeats: np.ndarray, weights: np.ndarray) -> np.ndar
     spans, sums = text.spans, np.zeros((len(text), weights.shape[1]))
     _add(spans.folded, spans.kinds, spans.starts, spans.ends, text.words.hashes, spans.offsets, repeats, weights, sums)
     return sums
+
+
+def token_steps(text: Text, weights: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """For each token, the sum of its features' weights in that one of their columns."""
+    spans = text.spans
+    return _token_steps(spans.folded, spans.kinds, spans.starts, spans.ends, text.words.hashes, weights, columns)
 
 
 @inline
@@ -214,7 +219,7 @@ def sum_features(
 
 @kernel
 def _sweep_features(data: np.ndarray, offsets: np.ndarray, cutting: Any, swept: Any, weights: np.ndarray) -> None:
-    first, sums = int64(0), swept[-1]
+    first, sums = int64(0), swept[-1][0]
     while first < len(sums):
         end, folded, kinds, starts, ends, hashes, token_offsets = next_block(data, offsets, first, cutting, swept)
         own = sum_features(folded, kinds, starts, ends, hashes, token_offsets, weights)
@@ -293,6 +298,25 @@ def _norms(hashes: np.ndarray, offsets: np.ndarray, repeats: np.ndarray, raritie
             total += rarity * rarity * SQUARES[repeats[uint64(i)]]
         norms[row] = np.sqrt(total)
     return norms
+
+
+@kernel
+def _token_steps(
+    folded: np.ndarray,
+    kinds: np.ndarray,
+    starts: np.ndarray,
+    ends: np.ndarray,
+    hashes: np.ndarray,
+    weights: np.ndarray,
+    columns: np.ndarray,
+) -> np.ndarray:
+    work, stage = np.empty((4, STAGE + 1), np.uint64), np.empty((TEMPLATES, STAGE), np.uint32)
+    steps = zeros(len(hashes), np.int16)
+    for first in range(0, len(hashes), STAGE):
+        for i in range(fill_stage(folded, kinds, starts, ends, hashes, first, work, stage)):
+            for template in range(TEMPLATES):
+                steps[uint64(first + i)] += weights[stage[template, i], columns[uint64(first + i)]]
+    return steps
 
 
 @kernel

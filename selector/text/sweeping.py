@@ -4,7 +4,7 @@ The tokens of a whole batch take eight times its size, and would leave the cache
 the same kernels run on a few records at a time.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ from numba import int64, uint64
 
 from selector.formats.strings import Strings
 from selector.formats.unicode import Mended, mend, nfc_table
-from selector.native import GOLDEN, chain, empty, kernel, zeros
+from selector.native import GOLDEN, LANES, add_lanes, chain, empty, inline, kernel, prefetch, zeros
 from selector.text.table import Table, sum_runs, weights_of_tokens, working_room
 from selector.text.tokens import (
     ALONE,
@@ -34,6 +34,8 @@ ECHO_BITS = 8  # a run is remembered until another takes its slot, which is afte
 RUN_SHIFT = np.uint64(22)  # three such shifts push a token out of a run's key
 
 WORD_CELLS = 1 << 18  # of two bytes, which stay in the cache too
+
+AHEAD = 32  # tokens, whose rows of a joint table are on their way into the cache
 
 BLOCK_BYTES = 96 << 10
 LEAST_BYTES = 1 << 20  # a smaller batch stays in the cache as it is, and a first run is spared the compiling
@@ -86,25 +88,29 @@ class Swept(NamedTuple):
     is_doubtful: np.ndarray  # whether it may be other than UTF-8 in NFC
     echoes: np.ndarray  # these two are those of `screen_runs`, and are filled in only if there is a screen
     marks: np.ndarray
-    sums: np.ndarray
+    sums: np.ndarray  # a column for each, and a row for each of the sweeper's weights
 
 
 class Sweeper(NamedTuple):
     """A kernel that fills in a `Swept`, the weights that it sums, and a function that gives its last arguments."""
 
     fill: Callable[..., None]
-    weights: object
+    weights: Sequence[object]
     arguments: Callable[[], tuple[Any, ...]] = tuple
     cells: np.ndarray = np.zeros(1, np.int16)  # these are summed on the way, as by `sum_cells`
     screen: np.ndarray | None = None
 
     @classmethod
     def of_table(cls, table: Table, order: int) -> "Sweeper":
-        return cls(_sweep_ngrams, table, lambda: (table.pilots, table.cells, *working_room(order)))
+        return cls(_sweep_ngrams, [table], lambda: (table.pilots, table.cells, *working_room(order)))
 
     @classmethod
     def of_cells(cls, cells: np.ndarray) -> "Sweeper":
-        return cls(_sweep, cells, cells=cells)
+        return cls(_sweep, [cells], cells=cells)
+
+    @property
+    def is_of_cells(self) -> bool:
+        return self.fill is _sweep
 
     def sweep(self, stored: Strings, rules: Rules) -> tuple[Swept, Mended]:
         """Return what the strings sum to as UTF-8 in NFC, and those that had to be changed for it."""
@@ -112,17 +118,35 @@ class Sweeper(NamedTuple):
         mended = mend(stored, np.flatnonzero(swept.is_doubtful))
         if len(mended.rows):
             for column, values in zip(swept, self._as_they_are(mended.strings, rules)):
-                column[mended.rows] = values
+                column[..., mended.rows] = values
         return swept, mended
 
     def _as_they_are(self, strings: Strings, rules: Rules) -> Swept:
-        kinds = np.int64, np.uint64, np.uint64, bool, np.int64, np.int64, float
-        swept = Swept(*(np.empty(len(strings), kind) for kind in kinds))
+        kinds = np.int64, np.uint64, np.uint64, bool, np.int64, np.int64
+        sums = np.empty((len(self.weights), len(strings)))
+        swept = Swept._make([*(np.empty(len(strings), kind) for kind in kinds), sums])
         screen = np.empty(0, np.int8) if self.screen is None else self.screen
         tables = *character_tables(rules), nfc_table(), roles(), self.cells, screen
         cutting = rules.letters, rules.symbols, rules.lower_case, *tables
         self.fill(strings.data, strings.offsets, cutting, tuple(swept), *self.arguments())
         return swept
+
+
+class JointCells:
+    """Several sweepers' cells, and their screens', side by side in groups that one look-up fetches."""
+
+    def __init__(self, sweepers: Sequence[Sweeper]) -> None:
+        self._cells = [each.cells for each in sweepers]
+        self._screens = [each.screen for each in sweepers if each.screen is not None]
+        tables = self._cells + self._screens
+        self._groups = np.zeros((-(-len(tables) // LANES), WORD_CELLS, LANES), np.int16)
+        for number, table in enumerate(tables):
+            self._groups[number // LANES, :, number % LANES] = np.resize(table, WORD_CELLS)
+
+    def sweeper(self, with_screens: bool) -> Sweeper:
+        screens = self._screens if with_screens else []
+        screen = screens[0] if screens else None  # for the echoes, which are the same with any
+        return Sweeper(_sweep_jointly, self._cells + screens, lambda: (self._groups,), screen=screen)
 
 
 @kernel
@@ -154,7 +178,7 @@ def next_block(data: np.ndarray, offsets: np.ndarray, first: int, cutting: Any, 
             hashes[uint64(i)] = token = hash_span(folded, starts[uint64(i)], ends[uint64(i)])
             rolling = rolled(rolling, token)
             total += cells[token & mask]
-        counts[row], sums[row], is_doubtful[row] = high - low - 1, total, doubts[row - first]
+        counts[row], sums[0, row], is_doubtful[row] = high - low - 1, total, doubts[row - first]
         identities[row] = fingerprints[row] = chain(rolling, GOLDEN)
         if high - low > IDENTITY_TOKENS:
             identities[row] = fingerprint_runs(hashes, token_offsets[row - first :][:2], int64(IDENTITY_TOKENS))[0]
@@ -182,10 +206,33 @@ def _sweep_ngrams(
     found: np.ndarray,
     weights: np.ndarray,
 ) -> None:
-    first, sums = int64(0), swept[-1]
+    first, sums = int64(0), swept[-1][0]
     while first < len(sums):
         end, _, _, _, _, hashes, token_offsets = next_block(data, offsets, first, cutting, swept)
         own = sum_runs(weights_of_tokens(pilots, cells, hashes, grams, found, weights), token_offsets)
         for row in range(len(own)):
             sums[first + row] = own[row]
         first = end
+
+
+@kernel
+def _sweep_jointly(data: np.ndarray, offsets: np.ndarray, cutting: Any, swept: Any, groups: np.ndarray) -> None:
+    first, sums, totals = int64(0), swept[-1], empty(LANES, np.int64)
+    while first < sums.shape[1]:
+        end, _, _, _, _, hashes, token_offsets = next_block(data, offsets, first, cutting, swept)
+        for top in range(0, len(sums), LANES):
+            cells = groups[top // LANES].ravel()
+            for row in range(end - first):
+                for lane in range(LANES):
+                    totals[lane] = 0
+                for i in range(token_offsets[row], token_offsets[row + 1]):
+                    prefetch(cells, _lanes_of(hashes[uint64(min(i + AHEAD, len(hashes) - 1))]))
+                    add_lanes(cells, (_lanes_of(hashes[uint64(i)]),), totals, 0)
+                for lane in range(min(LANES, len(sums) - top)):
+                    sums[top + lane, first + row] = totals[lane]
+        first = end
+
+
+@inline
+def _lanes_of(token: np.uint64) -> np.uint64:
+    return token % uint64(WORD_CELLS) * uint64(LANES)

@@ -10,8 +10,8 @@ from selector.formats.strings import Strings
 from selector.formats.unicode import Mended, normalize
 from selector.text import sweeping
 from selector.text.cutting import has_long_text, summarize
-from selector.text.sweeping import Sweeper, Swept, screen_runs
-from selector.text.tokens import IDENTITY_TOKENS, WORDS, Rules, Spans, Tokens
+from selector.text.sweeping import Sweeper, Swept, cells_of, screen_runs
+from selector.text.tokens import END, IDENTITY_TOKENS, WORDS, Rules, Spans, Tokens
 
 Derived = TypeVar("Derived")
 
@@ -28,9 +28,7 @@ class Text:
         return cls(normalize(Strings.from_texts(texts))[0])
 
     @classmethod
-    def of_stored(
-        cls, stored: Strings, rules: Rules, sweeper: Sweeper | None = None
-    ) -> tuple["Text", np.ndarray]:
+    def of_stored(cls, stored: Strings, rules: Rules, sweeper: Sweeper | None = None) -> tuple["Text", np.ndarray]:
         """Check any bytes while splitting them. Return also the rows that were not UTF-8.
 
         Give a `sweeper` if its sums are all that will be asked of most records' tokens.
@@ -148,10 +146,14 @@ class _SweptText(Text):
         return taken.replace(places, self._mended.strings.take(np.searchsorted(self._mended.rows, rows[places])))
 
     def swept_sums(self, weights: object) -> np.ndarray | None:
-        return self._swept.sums if weights is self._sweeper.weights else None
+        return next((sums for own, sums in zip(self._sweeper.weights, self._swept.sums) if own is weights), None)
 
     def screened(self, screen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return (self._swept.echoes, self._swept.marks) if screen is self._sweeper.screen else super().screened(screen)
+        if screen is self._sweeper.screen:
+            return self._swept.echoes, self._swept.marks
+        if (marks := self.swept_sums(screen)) is None:
+            return super().screened(screen)
+        return self._swept.echoes, marks - screen[cells_of(np.array(END))]
 
 
 def has_tokens(sides: list[Text]) -> np.ndarray:

@@ -17,7 +17,7 @@ from selector.methods.wanted import HALF_SURE, Wanted, estimate_wanted, rescaled
 from selector.native import release_freed
 from selector.storage import require, require_array, storable
 from selector.text.counting import spread
-from selector.text.features import AMOUNTS, SIZE, WORD_SLOTS, Features, damped_sums, norms_of, repeats_of
+from selector.text.features import AMOUNTS, SIZE, WORD_SLOTS, damped_sums, norms_of, repeats_of, token_steps
 from selector.text.text import Text
 from selector.threads import one_blas_thread, ordered_map
 
@@ -88,10 +88,9 @@ class DampedScorer:
         """What each token adds to its record's score."""
         repeats, lengths = repeats_of(text.words), text.counts + 1
         best = self.by_subject(text).argmax(axis=1) if self.subjects else np.zeros(len(text), np.intp)
-        places = Features.of(text).indices * np.uint32(len(self.steps))
-        places += np.repeat(best.astype(np.uint32), lengths)[:, None]
+        steps = token_steps(text, self.weights, np.repeat(best.astype(np.uint8), lengths))
         factors = np.repeat(self.steps[best] / norms_of(text.words, repeats, self.rarities), lengths)
-        return sum(self.weights.take(column).astype(np.int16) for column in places.T) * AMOUNTS[repeats] * factors
+        return steps * AMOUNTS[repeats] * factors
 
 
 @dataclass(frozen=True)
