@@ -75,6 +75,16 @@ def test_each_column_is_that_of_a_run_alone(cli, tiny_blocks, command):
     assert together == [cli(f"{command} --pool pool.txt --target {name}.txt").lines for name in TARGETS]
 
 
+def test_scores_as_json_lines_have_null_for_a_blank_record(cli, tiny_blocks):
+    Path("pool.txt").write_text(Path("pool.txt").read_text() + "\n")
+    cli(f"fit --method ce-diff {EACH} --pool pool.txt -o each.model")
+    cli("score --model each.model --pool pool.txt -o scores.npy")
+    cli("score --model each.model --pool pool.txt -o scores.jsonl --workers 2")
+    rows = [list(json.loads(line).values()) for line in Path("scores.jsonl").read_text().splitlines()]
+    assert np.array_equal(np.array(rows[:-1], np.float32), np.load("scores.npy")[:-1])
+    assert set(rows[-1]) == {None}
+
+
 def test_a_large_target_gets_its_own_larger_sample(cli, monkeypatch):
     monkeypatch.setattr("selector.methods.ce_diff.CrossEntropy.sample_size", 100)
     write_lines("court.txt", TARGETS["court"][:30])

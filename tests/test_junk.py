@@ -100,7 +100,7 @@ def test_junk_that_never_nears_the_top_stays_down_too(method):
     assert weights[len(POOL) :].max() <= np.quantile(weights[: len(POOL)], 0.1)
 
 
-@pytest.mark.parametrize("method", ["ce-diff", "classifier"])
+@pytest.mark.parametrize("method", ["ce-diff", "classifier", "blend"])
 def test_scores_are_the_same_swept_or_not_and_from_any_floor(method, monkeypatch):
     rng = random.Random(0)
     pool = POOL + [make(rng) for make in [*JUNK.values(), *DEEP_JUNK.values()] * 5]

@@ -3,13 +3,13 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from selector.formats.strings import Strings
 from selector.formats.unicode import normalize
 from selector.text.counting import distinct
-from selector.text.sweeping import WORD_CELLS, sum_cells
+from selector.text.sweeping import SCREEN_CELLS, WORD_CELLS, JointCells, Sweeper, sum_cells
 from selector.text.table import Table
 from selector.text.text import Text
 from selector.text.tokens import CHARACTERS, END, WHITESPACE, WORDS, Rules, hash_words
@@ -137,6 +137,31 @@ def test_summing_cells_matches_python(lines):
     runs = (words.hashes[start:end].tolist() for start, end in zip(words.offsets, words.offsets[1:]))
     expected = [sum(int(cells[token % WORD_CELLS]) for token in run) for run in runs]
     assert sum_cells(words.hashes, words.offsets, cells).tolist() == expected
+
+
+TABLES = list(np.random.default_rng(1).integers(-(2**15), 2**15, (9, WORD_CELLS), np.int16))
+SCREENS = list(np.random.default_rng(2).integers(-30, 8, (9, SCREEN_CELLS), np.int8))
+SWEEPERS = [Sweeper.of_cells(table)._replace(screen=screen) for table, screen in zip(TABLES, SCREENS)]
+JOINT = JointCells(SWEEPERS)
+LONG_LINES = st.sampled_from([b"a b " * 1023 + b"c", b"a b " * 1024, b"e\xcc\x81 " * 30_000])
+
+
+@settings(max_examples=40)
+@given(st.lists(st.binary(max_size=5) | st.text(ALPHABET).map(str.encode) | LONG_LINES, min_size=1, max_size=8))
+def test_a_sweep_gives_what_the_tokens_do(lines):
+    stored = Strings.from_bytes([line + b"\n" for line in lines])
+    strings, not_utf8 = normalize(stored)
+    plain, rows = Text(strings), np.arange(len(lines))[::-2]
+    for sweeper, count in (SWEEPERS[0], 1), (JOINT.sweeper(with_screens=True), 9):
+        with mock.patch("selector.text.sweeping.LEAST_BYTES", 0):
+            text, bad = Text.of_stored(stored, WORDS, sweeper)
+        for table, screen in zip(TABLES[:count], SCREENS):
+            assert np.array_equal(text.swept_sums(table), sum_cells(plain.words.hashes, plain.words.offsets, table))
+            assert np.array_equal(text.screened(screen), plain.screened(screen))
+        for name in "counts", "identities", "fingerprints":
+            assert np.array_equal(getattr(text, name), getattr(plain, name))
+        assert text._spans is None and np.array_equal(bad, not_utf8)
+        assert list(text.take(rows).strings) == list(strings.take(rows)) and list(text.strings) == list(strings)
 
 
 @pytest.mark.parametrize("size", [0, 1, 2, 77, 5000, 200_000])

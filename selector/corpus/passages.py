@@ -52,7 +52,7 @@ class Passages:
 
     def applied(self, stream: Chunks) -> Chunks:
         for file, (documents,) in stream:
-            if documents.nbytes > LONG_BYTES:
+            if documents.nbytes > 2 * LONG_BYTES:
                 release_freed()  # the buffers that a long record outgrew
             if self.keeps_documents:
                 yield file, (documents,)

@@ -156,13 +156,14 @@ def parsed(value: Any) -> Any:
 
 def rows_that_may_be_packed(cells: Strings) -> np.ndarray:
     """Rule out, without a look at each, the cells that do not start with a bracket after a little padding."""
-    starts = cells.offsets[:-1]
-    for _ in range(MAX_PADDING):
-        is_padding = IS_PADDING[cells.data[starts]]  # never a cell's last byte, which ends its line
-        if not is_padding.any():
+    firsts = cells.data.take(cells.offsets[:-1])
+    padded = np.flatnonzero(IS_PADDING.take(firsts))
+    for depth in range(1, MAX_PADDING + 1):
+        if not len(padded):
             break
-        starts = starts + is_padding
-    return np.flatnonzero(IS_BRACKET[cells.data[starts]])
+        firsts[padded] = cells.data[cells.offsets[padded] + depth]  # a cell's last byte, a line end, is no padding
+        padded = padded[IS_PADDING[firsts[padded]]]
+    return np.flatnonzero(IS_BRACKET.take(firsts))
 
 
 def unpacked(cell: str) -> Any:
