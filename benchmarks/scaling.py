@@ -227,15 +227,17 @@ def one_text(options: Namespace) -> None:
 
 
 def memory(options: Namespace) -> None:
-    """Peak MB of `ce-diff -k 100k`, over one file of 1 GB that is given several times."""
+    """Peak MB of `select -k 100k`, over one file of 1 GB that is given several times."""
     with tempfile.TemporaryDirectory() as name:
         pool = grow(Haystack(options.corpora / "haystack").pool, 1000, Path(name, "pool.txt"))
 
-        def row(gigabytes: int, workers: int) -> list[object]:
-            command = selecting(options, "ce-diff", "-k", "100k", "--workers", workers, "--pool", *[pool] * gigabytes)
-            return [gigabytes, workers, f"{measure([*SELECTOR, *command]).megabytes:.0f}"]
+        def peak(method: str, gigabytes: int, workers: int) -> str:
+            command = selecting(options, method, "-k", "100k", "--workers", workers, "--pool", *[pool] * gigabytes)
+            return f"{measure([*SELECTOR, *command]).megabytes:.0f}"
 
-        table(["pool, GB", "workers", "peak MB"], itertools.starmap(row, [(1, 2), (10, 2), (1, 10)]))
+        sizes = (1, 2), (10, 2), (1, 8)
+        rows = ([f"`{method}`", *(peak(method, *size) for size in sizes)] for method in options.methods)
+        table(["peak MB", *(f"{gigabytes} GB, {workers} threads" for gigabytes, workers in sizes)], rows)
 
 
 if __name__ == "__main__":

@@ -76,13 +76,12 @@ def test_each_column_is_that_of_a_run_alone(cli, tiny_blocks, command):
 
 
 def test_scores_as_json_lines_have_null_for_a_blank_record(cli, tiny_blocks):
-    Path("pool.txt").write_text(Path("pool.txt").read_text() + "\n")
     cli(f"fit --method ce-diff {EACH} --pool pool.txt -o each.model")
     cli("score --model each.model --pool pool.txt -o scores.npy")
     cli("score --model each.model --pool pool.txt -o scores.jsonl --workers 2")
     rows = [list(json.loads(line).values()) for line in Path("scores.jsonl").read_text().splitlines()]
-    assert np.array_equal(np.array(rows[:-1], np.float32), np.load("scores.npy")[:-1])
-    assert set(rows[-1]) == {None}
+    spelled = np.array([[-np.inf if score is None else score for score in row] for row in rows], np.float32)
+    assert np.array_equal(spelled, np.load("scores.npy")) and rows[POOL.index("")] == [None] * 3
 
 
 def test_a_large_target_gets_its_own_larger_sample(cli, monkeypatch):
