@@ -19,7 +19,7 @@ from quality import Task, document_task
 
 from selector import DataError, Selector
 from selector.methods import blend, wanted
-from selector.methods.blend import expert_mix, experts, subjects, word_space
+from selector.methods.blend import expert_mix, experts, spaces, subjects, word_space
 from selector.model import cross_fit
 from selector.text.text import Text
 
@@ -156,7 +156,7 @@ WITHOUT: dict[str, tuple[Any, dict[str, Any]]] = {
     "parts": (experts, {"find_subjects": lambda *given: np.zeros(len(given[-1]), int)}),
     "the check of the parts' kinship": (subjects, {"LEAST_EVIDENCE": ((0, 1), (11, 11))}),
     "steadying by the pool": (word_space, {"ROUNDS": 0}),
-    "the charge on length": (experts, {"LENGTH_CHARGE": 0}),
+    "the charge on length": (spaces, {"LENGTH_CHARGE": 0}),
 }
 CUT_WITHOUT: dict[str, dict[str, Any]] = {
     "nothing": {"GAP_WEIGHT": wanted.GAP_WEIGHT},

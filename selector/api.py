@@ -168,14 +168,16 @@ class Selector:
     ) -> Self:
         """Learn from the target and a sample of the pool, or from `general` in place of that sample.
 
-        With `labelled`, `target` is None, and the model learns to predict the records' `label_field`.
+        A `query` says in words what is wanted, and `labelled` records correct a target or a query. With neither of
+        those, the model learns to predict the records' `label_field`.
         With `share`, `target` and `target_pair` are lists with one entry per share, and the targets stay separate.
         With `each`, `target` is a folder, a list of targets or a dictionary of them by name. Scores and weights then
         have a column for each, in the order of `targets`, and `select_each` gives their subsets.
         """
         pools = self._pools.without_fit()
         corpus = None if pool is None and "index" not in options else pools.open_for_fit(pool, options)
-        self._state = self._state.fitted_to(Inputs.open({**pools.defaults, **options, "target": target}, corpus))
+        given = {"target": target, "judge": self._state.settings.judge}
+        self._state = self._state.fitted_to(Inputs.open({**pools.defaults, **options, **given}, corpus))
         self._pools = pools
         return self
 

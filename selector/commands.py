@@ -32,6 +32,7 @@ from selector.options import (
 )
 from selector.pipeline.invocation import Invocation
 from selector.pipeline.plan import SelectionPlan
+from selector.pipeline.precision import SubsetCheck
 from selector.pipeline.records import WriteChoices
 from selector.pipeline.run import PoolRun
 from selector.pipeline.select import select as select_rows
@@ -51,18 +52,20 @@ def select(*, output: Output, **options: Unpack[SelectCommand]) -> Summary:
             return call.finish(_select_each(call, plan, EachFiles(output, call.each, asked, call.pool, plan, call)))
         writer = SubsetWriter(output, asked, call.pool, plan, call)
         report = open_report(options, call)
-        state = call.state()
+        state = call.state(checks_subset=True)
         if wants_sizes(options) or plan.lists_dropped:
             call.pool.copy_pipes()
         run = PoolRun(state, call.pool, plan)
-        fetch = bool(report) or not writer.folder
+        fetch = bool(report or call.judging) or not writer.folder
         (rows,) = select_rows(run, fetch)
         if not fetch and run.plan.strategy.repeats_records:  # so that the summary counts every copy
             rows = run.plan.output_order.applied(rows)
-        subset = Subset(run.target, rows, fixed_scale=call.scale == "sample")
+        check = call.judging and SubsetCheck(call.judging, run)
+        subset = Subset(run.target, check.watching(rows) if check else rows, fixed_scale=call.scale == "sample")
         writer.write(subset.finish() if report else subset)
         sizes = sizes_asked(subset, options)
         facts = subset.summary(writer.writes_weights or bool(report)) | ({"sizes": sizes.rows} if sizes else {})
+        facts |= check.facts() if check else {}
         if report:
             report.write(subset, call.summary(facts), sizes)
         summary = call.finish(facts)

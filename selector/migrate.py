@@ -11,7 +11,7 @@ import numpy as np
 
 Fields = dict[str, Any]
 
-STORED_NAMES = {"CrossFitted": "Routed"}
+STORED_NAMES = {"CrossFitted": "Routed", "Mix": "WithImitation"}
 CLASS_NAMES = {stored: name for name, stored in STORED_NAMES.items()}
 
 # By stored name, the fields that a class gained after its first release, in their stored order. Each has the value that
@@ -27,7 +27,8 @@ LATER_FIELDS: dict[str, Fields] = {
     "Network": {"as_defined": False, "prompt": "", "batch_size": None},
     "Ranker": {"clusters": False, "avoider": None},
     "Reranker": {"target_tokens": None, "sample_tokens": None, "sample_parts": None},
-    "Routed": {"guard": None},
+    "Routed": {"guard": None, "verdicts": None},
+    "WithImitation": {"own_factor": 1.0},
 }
 ALWAYS_STORED = {"Evidence": ("reached", "same_source")}
 RETIRED = ("reached", "same_source")  # no class has these now; a loaded object holds them only to be stored again
@@ -40,6 +41,8 @@ def upgraded(name: str, stored: Fields, build: Callable[[str, Fields], Any]) -> 
     retired = {key: fields.pop(key) for key in RETIRED if key in fields}
     if name == "JunkGuard":  # format 2's has no screen, and so looks at nothing below `checked`
         return build("Guard", fields | {"least": fields["checked"]})
+    if name == "WithImitation":
+        fields["other"] = fields.pop("imitation")
     if name == "Model":
         fields["evidence"] = fields.pop("stored_evidence")
         if not fields["evidence"]:  # format 1 calibrates the scores as they are
@@ -55,6 +58,8 @@ def as_stored(item: Any, fields: Fields) -> tuple[str, Fields]:
     name, fields = STORED_NAMES.get(type(item).__name__, type(item).__name__), dict(fields)
     if name == "Guard" and type(item.detector).__name__ == "JunkDetector":
         return "JunkGuard", {key: value for key, value in fields.items() if key != "least"}
+    if name == "WithImitation":
+        fields = {"imitation" if key == "other" else key: value for key, value in fields.items()}
     if name == "Model":
         evidence = fields.pop("evidence")
         fields["stored_evidence"] = None if _has_only_scores(item) else evidence

@@ -63,6 +63,7 @@ class Writable(Protocol):
 COMMAND = Kind("a shell command or a function", (str, Callable), "COMMAND")  # type: ignore[arg-type]
 METHOD = Kind("a method's name, a function or an object with `fit`", (object,), "NAME")
 FIELDS = Kind("a field's name or number, or a list of them", (SupportsIndex, Iterable), "NAME", repeats=True)
+QUERIES = Kind("a text, or a list of them", (Iterable,), "TEXT", repeats=True)
 SHARES = Kind("a list of numbers", (Iterable,), "W", read_fraction, repeats=True)
 AMOUNT = Kind("a count such as 500 or '10k'", (SupportsFloat, str), "N")
 YES_OR_NO = Kind("True or False", (bool, SupportsFloat, str), "yes|no")
@@ -74,6 +75,7 @@ SCORES = Kind("a path or an array", (*PATH, Sized), "FILE")
 # Sections of --help that gather flags from several groups.
 BUDGET = "Budget (one at most; with none, the automatic cut-off)"
 PAIRS, TARGETS, SCORED = "Sentence pairs", "Several targets", "Scores from elsewhere"
+GUIDING = "Guiding it with labels or a judge"
 
 AnyMethod = str | ScoringFunction | OwnMethod
 Texts = Annotated[Union[str, os.PathLike[str], Iterable[Any], "Corpus", None], CORPUS]  # noqa: UP007
@@ -132,20 +134,29 @@ class PairOptions(ScannedPoolOptions, TargetReadingOptions, total=False):
     target_pair: Annotated[Texts, Flag("The target's other language, line by line.", section=PAIRS)]
 
 
-@section("Method")
-class FitOptions(PairOptions, PoolOptions, total=False):
+@section(GUIDING)
+class GuidanceOptions(TypedDict, total=False):
+    query: Annotated[
+        str | Sequence[str] | None,
+        QUERIES,
+        Flag("What you want, in words: in place of a target, or beside one. One for each subject.", section="Input"),
+    ]
     labelled: Annotated[
-        Texts, Flag("In place of a target: records with your own scores or grades, to learn from.", section=SCORED)
+        Texts, Flag("Records with yes or no, or grades: to correct a target or query, or to learn alone.")
     ]
-    label_field: Annotated[
-        FieldName, Flag("With --labelled: the field with the label. [default: label]", section=SCORED)
-    ]
+    label_field: Annotated[FieldName, Flag("With --labelled: the field with the label. [default: label]")]
+
+
+@section("Method")
+class FitOptions(PairOptions, PoolOptions, GuidanceOptions, total=False):
     share: Annotated[
         Sequence[float] | None,
         SHARES,
         Flag("One per --target: they stay separate, and split the budget.", section=TARGETS),
     ]
-    avoid: Annotated[Texts, Flag("Examples of what you do not want, however like the target it looks.")]
+    avoid: Annotated[
+        Texts, Flag("Examples of what you do not want, however like the target it looks.", section=GUIDING)
+    ]
     general: Annotated[Texts, Flag("Train on this text in place of the pool sample.")]
     general_pair: Annotated[Texts, Flag("The other language of --general.", section=PAIRS)]
 
@@ -243,9 +254,21 @@ class RecipeOptions(TuningOptions, ShortlistOptions, total=False):
         AnyMethod | None, METHOD, Flag("Score the best records again with a slower method, and mix the two scores.")
     ]
     teacher: Annotated[
-        AnyMethod | None, METHOD, Flag("Have a slower method score a sample, and teach the fast one from that.")
+        AnyMethod | None,
+        METHOD,
+        Flag("Have a slower method score a sample, and teach the fast one from that.", section=GUIDING),
     ]
-    teacher_budget: Annotated[Count, Flag("How many records the teacher scores. [default: 10k]")]
+    teacher_budget: Annotated[
+        Count, Flag("The most records to ask the teacher or the judge about. [default: 10k; 1k]", section=GUIDING)
+    ]
+
+
+@section(GUIDING)
+class JudgeOptions(TypedDict, total=False):
+    judge: Annotated[
+        Name, Flag("Grades records: a command that reads JSON Lines, or an OpenAI-compatible server.", "COMMAND|URL")
+    ]
+    judge_model: Annotated[Name, Flag("With --judge URL: the model, which grades against the --query.")]
 
 
 @section("Weights")
@@ -359,7 +382,7 @@ class WriteOptions(ReportOptions, total=False):
     weight_field: Annotated[Name, Flag("With --annotate: the weight's name. [default: weight]")]
 
 
-class SelectorOptions(RecipeOptions, ReadingOptions, PassageOptions, FlatteningOptions, ScalingOptions):
+class SelectorOptions(RecipeOptions, JudgeOptions, ReadingOptions, PassageOptions, FlatteningOptions, ScalingOptions):
     """Of `Selector(...)`."""
 
 
@@ -390,7 +413,7 @@ class MethodChoice(RecipeOptions, total=False):
 
 
 @section("Input")
-class JobOptions(MethodChoice, FitOptions, ScalingOptions, total=False):
+class JobOptions(MethodChoice, JudgeOptions, FitOptions, ScalingOptions, total=False):
     target: Annotated[Texts, Flag("A sample of the text you want: files, folders, globs or URLs.")]
     pool: Annotated[Texts, Flag("The text to choose from. '-' is standard input, the default when that is a pipe.")]
     summary: Annotated[OptionalOutput, Flag("Write the run's summary as JSON.", section="Running")]
@@ -420,6 +443,12 @@ class ScheduleCommand(ModelJobOptions, ScheduleOptions):
 @section("Output")
 class FitCommand(JobOptions, EachOptions, FlatteningOptions, total=False):
     arpa: Annotated[File, Flag("Also write the language models of ce-diff or ce to this folder.", "DIR")]
+
+
+@section("Input")
+class ReviewCommand(GuidanceOptions, TargetReadingOptions, PassageOptions, RunningOptions, total=False):
+    target: Annotated[Texts, Flag("A sample of the text you want: files, folders, globs or URLs.")]
+    pool: Annotated[Texts, Flag("The text to choose from. '-' is standard input, the default when that is a pipe.")]
 
 
 @section("Output")

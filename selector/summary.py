@@ -89,6 +89,23 @@ def _describe(summary: Summary) -> Iterator[str]:
         yield from (f"{own['target']}: {line}" for line in _results(Summary.of(own, summary.fixed_scale)))
 
 
+def _corrections(found: dict[str, Any]) -> Iterator[str]:
+    yield f"Corrected by {found['records']:,} graded records, of which {found['wanted']:,} are wanted."
+    if found["auc"] is not None:
+        yield (
+            f"Held out, a wanted one outscores an unwanted one {found['auc']:.0%} of the time; "
+            f"without the corrections, {found['auc_before']:.0%}."
+        )
+
+
+def _precision(found: dict[str, Any]) -> str:
+    low, high = found["interval"]
+    return (
+        f"Precision by the judge: {found['wanted'] / found['records']:.0%} (95% interval {low:.0%} to {high:.0%}), "
+        f"from {found['records']:,} selected records drawn at random."
+    )
+
+
 def _agreement(found: dict[str, Any]) -> Iterator[str]:
     overall = "unknown" if found["rank_correlation"] is None else f"{found['rank_correlation']:.2f}"
     records, held = found["records"], found["held_out"]
@@ -129,8 +146,13 @@ def _roughly(number: float) -> str:
 
 
 def _results(summary: Summary) -> Iterator[str]:
-    if "agreement" in summary:
-        yield from _agreement(summary["agreement"])
+    if stand_ins := summary.get("settings", {}).get("stand_ins"):
+        yield f"The {stand_ins:,} sampled records that are nearest to the description count as target records."
+    if judge := summary.get("judge"):
+        failed = f", and gave no grade for {judge['failed']:,}" if judge["failed"] else ""
+        yield f"The judge was asked about {judge['asked']:,} records{failed}. Its answers are in {judge['answers']}."
+    if found := summary.get("agreement"):
+        yield from (_corrections if found["with"] == "corrections" else _agreement)(found)
     if (pool := summary.get("pool")) and (reasons := _passed_over(pool)):
         yield f"Passed over: {', '.join(reasons)}."
     if (fit := summary.get("fit")) and fit["auc"] is not None:
@@ -141,6 +163,8 @@ def _results(summary: Summary) -> Iterator[str]:
         share = selected["records"] / max(pool["records"], 1)
         lowest = f", lowest score {selected['lowest_score']:.4g}" if selected["records"] else ""
         yield f"Selected {selected['records']:,} records ({share:.1%}), {selected['tokens']:,} tokens{lowest}."
+    if "precision" in summary:
+        yield _precision(summary["precision"])
     for part in summary.get("parts", ()):
         got = f": {part['selected']:,} records" if "selected" in part else ""
         yield f"Part of the target ({part['target_share']:.0%}; {', '.join(part['words'])}){got}."

@@ -11,7 +11,7 @@ from selector import Selector
 from selector.corpus.excerpt import Excerpt
 from selector.encoders.static import DEFAULT_VECTORS, StaticModel, load_static_model
 from selector.methods import classifier
-from selector.methods.blend import experts, word_space
+from selector.methods.blend import spaces, word_space
 from selector.text.counting import highest_first, is_among, previous
 from selector.text.features import PAIR, PREFIX, SUFFIX, TEMPLATES, WORD
 from selector.text.text import Text
@@ -67,7 +67,7 @@ def test_votes_are_plain_counts():
     indices, is_symbol = rng.integers(0, 40, (200, TEMPLATES), np.uint32), rng.random(200) < 0.4
     votes = np.bincount(indices[:, PAIR], 1 - 2 * (is_symbol | previous(is_symbol, True)), 40)
     votes += sum(np.bincount(indices[:, own], 1 - 2 * is_symbol, 40) for own in (WORD, PREFIX, SUFFIX))
-    assert experts._votes(indices, is_symbol, 40).tolist() == votes.tolist()
+    assert spaces._votes(indices, is_symbol, 40).tolist() == votes.tolist()
 
 
 @pytest.mark.parametrize("is_marked", [False, True])

@@ -14,6 +14,7 @@ from selector.cli.adapting import adapt, tune
 from selector.cli.evaluating import compare, evaluate, explain
 from selector.cli.measuring import cluster, divergence, mix, predict_drop
 from selector.cli.printing import guard_standard_streams
+from selector.cli.reviewing import review
 from selector.cli.selecting import fit, index, schedule, score, select, weights
 from selector.errors import SelectorError, UsageError
 from selector.files.urls import without_secrets
@@ -39,7 +40,7 @@ def commands() -> None:
     """
 
 
-for command in (select, score, weights, fit, schedule, index):
+for command in (select, score, weights, fit, review, schedule, index):
     commands.add_command(command)
 for command in (evaluate, compare, explain, tune, adapt, divergence, mix, predict_drop, cluster):
     commands.add_command(command)

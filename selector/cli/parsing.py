@@ -20,8 +20,8 @@ from selector.progress import log
 JOINER = "\0"  # the one character that no argument can hold
 # By their first words, in the order of --help: what most runs need comes first.
 SECTIONS = """
-    Input Objective Budget Schedule Output Search Heuristics Measures Clustering Method Cleaning Choosing Reading
-    Weights Several Sentence Long Scores Language Neural Other Running
+    Input Objective Budget Schedule Output Search Heuristics Measures Clustering Guiding Method Cleaning Choosing
+    Reading Weights Several Sentence Long Scores Language Neural Other Running
 """.split()
 MEASURE_NAMES = (
     "Over words: js, kl, renyi, bhattacharyya, tvo, wvv, perplexity, pad. Over vectors: cosine, euclidean, manhattan, "
@@ -30,9 +30,9 @@ MEASURE_NAMES = (
 METHOD_NAMES = ", ".join(METHODS)
 # These come first in their sections of --help, in this order.
 LEADING = """
-    target pool model each target_pair pool_pair output_pair weights scores report annotate method avoid rerank
-    shortlist teacher teacher_budget dedup dedup_near exclude exclude_ngram cover have sample replace max_epochs
-    min_ess max_weight labelled label_field use_scores field target_field format target_format encoding
+    target query pool model each target_pair pool_pair output_pair weights scores report annotate method rerank
+    shortlist labelled label_field avoid judge judge_model teacher teacher_budget dedup dedup_near exclude exclude_ngram
+    cover have sample replace max_epochs min_ess max_weight use_scores field target_field format target_format encoding
     target_encoding encoder workers
 """.split()
 SHORT = {"top_k": ["-k"], "output": ["-o"]}

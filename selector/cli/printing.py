@@ -23,11 +23,16 @@ def show(text: str, output: str | None = None) -> None:
         outputs.open(STDOUT).write(text.encode(errors="backslashreplace") + b"\n")
 
 
-def command_line() -> str:
-    """This run's command, quoted for a shell and without the secrets of its URLs."""
+def arguments() -> list[str]:
+    """This run's, without the secrets of its URLs."""
     from selector.files.urls import without_secrets
 
-    return shlex.join(["selector", *map(without_secrets, click.get_current_context().find_root().obj)])
+    return list(map(without_secrets, click.get_current_context().find_root().obj))
+
+
+def command_line() -> str:
+    """This run's command, quoted for a shell."""
+    return shlex.join(["selector", *arguments()])
 
 
 def guard_standard_streams() -> None:

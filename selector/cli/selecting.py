@@ -23,6 +23,7 @@ def select(output: str = "-", **options: Any) -> None:
     Examples:
       selector select --target tweets.txt --pool cc.txt --method ce-diff
       cat cc.txt | selector select --target tweets.txt -k 100k --weights w.txt > subset.txt
+      selector select --query "lessons in mathematics" --pool cc.txt --fraction 2% -o maths.txt
       selector select --target domains/*.txt --each --pool cc.txt -k 100k -o subsets
       selector select --target in.de --target-pair in.en --pool all.de --pool-pair all.en \\
           --fraction 5% -o best.de --output-pair best.en

@@ -232,11 +232,7 @@ def _budget_tokens(rows: Iterable[Rows]) -> np.ndarray:
 
 
 def _cutoff_of(model: Model) -> float | None:
-    try:
-        cutoff = model.cutoff()
-    except DataError:
-        return None
-    return None if cutoff.finding == "nothing" else cutoff.threshold
+    return model.cutoff().threshold if model.has_cutoff() else None
 
 
 def _unranked_row(subset: Subset) -> dict[str, Any]:

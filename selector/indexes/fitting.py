@@ -58,8 +58,8 @@ def _method_for_index(settings: FitSettings, inputs: Inputs) -> EmbeddingMethod:
     method = settings.methods()[0]
     if not isinstance(method, EmbeddingMethod) or settings.rerank or settings.options.get("finetune"):
         raise UsageError("--index serves bert-cosine and bert-classifier, without --finetune, --rerank or --teacher")
-    if inputs.shares or inputs.names or inputs.general or inputs.avoid or inputs.labelled:
-        raise UsageError("--index takes one --target, and none of --share, --each, --general, --avoid and --labelled")
+    if inputs.shares or inputs.names or inputs.general or inputs.avoid:
+        raise UsageError("--index takes one --target, and none of --share, --each, --general and --avoid")
     if not inputs.targets:
         raise UsageError("give a --target, or a --model that `selector fit` made")
     return method

@@ -5,6 +5,7 @@ scores the first half's texts wherever they turn up. The target is scored out of
 pool records will score.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Protocol
@@ -38,6 +39,43 @@ class Explainable(Protocol):
 
     def token_weights(self, text: Text) -> np.ndarray:
         """What each token adds to its record's score."""
+
+
+@storable
+@dataclass(frozen=True)
+class Mix:
+    """A method's own score and another: of a teacher's imitation, a description or a correction."""
+
+    own: Explainable
+    other: Explainable
+    factor: float  # of the other
+    own_factor: float = 1.0
+
+    def score(self, text: Text) -> np.ndarray:
+        return self.own_factor * self.own.score(text) + self.factor * self.other.score(text)
+
+    def token_weights(self, text: Text) -> np.ndarray:
+        return self.own_factor * self.own.token_weights(text) + self.factor * self.other.token_weights(text)
+
+
+@storable
+@dataclass(frozen=True)
+class Verdicts:
+    """A record that was graded needs no guess: it scores at least `lifted`, or at most `sunk`."""
+
+    wanted: Table  # of identities
+    unwanted: Table
+    lifted: float
+    sunk: float
+    agreement: dict[str, Any]  # of the model with the grades
+
+    def check_stored(self) -> None:
+        self.wanted.check_rows()
+        self.unwanted.check_rows()
+
+    def applied(self, text: Text, scores: np.ndarray) -> np.ndarray:
+        scores = np.where(self.wanted.contains(text.identities), np.maximum(scores, self.lifted), scores)
+        return np.where(self.unwanted.contains(text.identities), np.minimum(scores, self.sunk), scores)
 
 
 @storable
@@ -113,6 +151,7 @@ class CrossFitted:
     seen: Table | None = None
     spare: Scorer | None = None
     guard: Guard | None = None
+    verdicts: Verdicts | None = None
 
     def check_stored(self) -> None:
         require((self.seen is None) == (self.spare is None), "the spare scorer")
@@ -128,7 +167,8 @@ class CrossFitted:
         scores = self.main.score(text)
         if self.seen and self.spare and len(rows := np.flatnonzero(self.seen.contains(text.identities))):
             scores[rows] = self.spare.score(text.take(rows))
-        return self.guard.lowered(text, scores) if self.guard else scores
+        scores = self.guard.lowered(text, scores) if self.guard else scores
+        return self.verdicts.applied(text, scores) if self.verdicts else scores
 
 
 @dataclass(frozen=True)
@@ -140,6 +180,25 @@ class Fitted:
     split: Split
     folds: list[Split]
     fold_scores: list[np.ndarray]  # of their held-out pool, on the scorer's scale
+    assembly: "_Assembly | None" = None
+
+    def mixed(self, other_for: Callable[[Split], Explainable], factors: tuple[float, float]) -> "Fitted":
+        """Return it with another scorer mixed into each split's. The `factors` are of its own score and that one's."""
+        assert self.assembly
+        own_factor, factor = factors
+        each = zip(self.assembly.scorers, self.assembly.splits)
+        return replace(
+            self.assembly, scorers=[Mix(own, other_for(split), factor, own_factor) for own, split in each]
+        ).run()
+
+    def with_verdicts(self, verdicts: Verdicts, sample: Text) -> "Fitted":
+        """Target records that were graded are no longer taken on trust."""
+        target = self.split.target.identities
+        held = np.where(
+            verdicts.wanted.contains(target) | verdicts.unwanted.contains(target), np.nan, self.target_scores
+        )
+        scorer, sample_scores = replace(self.scorer, verdicts=verdicts), verdicts.applied(sample, self.sample_scores)
+        return replace(self, scorer=scorer, target_scores=held, sample_scores=sample_scores)
 
 
 def fit(method: Method, target: Text, sample: Text, general: Text | None, seed: int, workers: int) -> Fitted:
@@ -171,31 +230,49 @@ def fit(method: Method, target: Text, sample: Text, general: Text | None, seed: 
     release_freed()
     scorers = method.train_all(splits, workers)
     release_freed()
+    return _Assembly(method, splits, scorers, folds, sample, detector, workers).run()
 
-    def score_held(scorer: Scorer, split: Split) -> tuple[np.ndarray, np.ndarray]:
-        return scorer.score(split.held_target) if len(split.held_target) else np.empty(0), scorer.score(split.held_pool)
 
-    whole = len(splits) - len(folds)
-    scored = side_by_side([partial(score_held, *both) for both in zip(scorers, splits)], workers)
-    target_scores, reference = np.full(len(target), np.nan), np.sort(scored[0][1])
-    fold_scores = [reference[np.searchsorted(np.sort(own), own)] for _, own in scored[whole:]]
-    for held, (scores, own) in zip(folds, scored[whole:]):
-        target_scores[held] = rescaled(scores, np.sort(own), reference) if len(own) else scores
-    main, *spare = scorers[:whole]
-    if method.has_two_steps:
-        parts = [each.wanted for each in within(main) if isinstance(each, Subject)]
-        wanted = wanted_by_parts(parts, target_scores[np.isfinite(target_scores)], reference).share
-        each = zip(scorers[:whole], splits, scored)
-        jobs = [partial(_in_two_steps, method, scorer, split, own, wanted) for scorer, split, (_, own) in each]
-        main, *spare = side_by_side(jobs, workers)
-    cross_fitted = (
-        CrossFitted(main, Table.of_rows(distinct(pool.identities).keys), spare[0]) if spare else CrossFitted(main)
-    )
-    sample_scores = cross_fitted.score(sample)
-    if detector:
-        guard = Guard.of(detector, target_scores[np.isfinite(target_scores)], sample_scores)
-        cross_fitted, sample_scores = replace(cross_fitted, guard=guard), guard.lowered(sample, sample_scores)
-    return Fitted(cross_fitted, target_scores, sample_scores, method, splits[0], splits[whole:], fold_scores)
+@dataclass(frozen=True)
+class _Assembly:
+    """Makes one scorer of those of the splits, and scores what each has not seen."""
+
+    method: Method
+    splits: list[Split]  # the main scorer's, the spare's if there is one, and then those of the `folds`
+    scorers: list[Any]
+    folds: list[np.ndarray]
+    sample: Text
+    detector: Detector | None
+    workers: int
+
+    def run(self) -> Fitted:
+        splits, scorers, whole = self.splits, self.scorers, len(self.splits) - len(self.folds)
+        scored = side_by_side([partial(_score_held, *both) for both in zip(scorers, splits)], self.workers)
+        target_scores, reference = np.full(len(splits[0].target), np.nan), np.sort(scored[0][1])
+        fold_scores = [reference[np.searchsorted(np.sort(own), own)] for _, own in scored[whole:]]
+        for held, (scores, own) in zip(self.folds, scored[whole:]):
+            target_scores[held] = rescaled(scores, np.sort(own), reference) if len(own) else scores
+        held_scores = target_scores[np.isfinite(target_scores)]
+
+        main, *spare = scorers[:whole]
+        if self.method.has_two_steps:
+            parts = [each.wanted for each in within(main) if isinstance(each, Subject)]
+            wanted = wanted_by_parts(parts, held_scores, reference).share
+            each = zip(scorers[:whole], splits, scored)
+            jobs = [partial(_in_two_steps, self.method, scorer, split, own, wanted) for scorer, split, (_, own) in each]
+            main, *spare = side_by_side(jobs, self.workers)
+        scorer = CrossFitted(main)
+        if spare:
+            scorer = CrossFitted(main, Table.of_rows(distinct(splits[0].pool.identities).keys), spare[0])
+        sample_scores = scorer.score(self.sample)
+        if self.detector:
+            guard = Guard.of(self.detector, held_scores, sample_scores)
+            scorer, sample_scores = replace(scorer, guard=guard), guard.lowered(self.sample, sample_scores)
+        return Fitted(scorer, target_scores, sample_scores, self.method, splits[0], splits[whole:], fold_scores, self)
+
+
+def _score_held(scorer: Scorer, split: Split) -> tuple[np.ndarray, np.ndarray]:
+    return scorer.score(split.held_target) if len(split.held_target) else np.empty(0), scorer.score(split.held_pool)
 
 
 def _in_two_steps(method: Method, full: Any, split: Split, held_scores: np.ndarray, wanted: float) -> TwoStep:

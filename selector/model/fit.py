@@ -14,6 +14,7 @@ from threadpoolctl import threadpool_limits
 from selector import storage
 from selector.corpus.corpus import Corpus
 from selector.corpus.excerpt import WHOLE_BYTES, Excerpt, Limits
+from selector.corpus.sampling import ALL
 from selector.errors import DataError, UsageError
 from selector.files.compression import Decompressed, codec_of
 from selector.files.paths import input_status, open_file
@@ -21,13 +22,17 @@ from selector.files.urls import without_secrets
 from selector.formats.chunk import check_same_languages
 from selector.keywords import Options
 from selector.methods import DEFAULT_METHOD
+from selector.methods.blend import Blend
 from selector.model import unwanted
 from selector.model.checks import warn_of_mistakes
+from selector.model.guidance import Guidance, corrected, held_to
 from selector.model.inputs import Inputs, about
+from selector.model.judging import Judging
 from selector.model.labels import Labelled, fit_labelled
 from selector.model.languages import check_one_language, has_pairs, in_first_language
 from selector.model.model import Model, Panel
 from selector.model.preparing import as_plain_as, as_short_as, within_bounds, without_repeats
+from selector.model.query import Description, is_description
 from selector.model.settings import FitSettings, sample_limits
 from selector.model.teaching import Taught
 from selector.model.training import Trained, add_reranker, mix_targets
@@ -35,7 +40,7 @@ from selector.progress import progress
 from selector.threads import Executor, Threads
 
 FITS_AT_ONCE = 4  # at most, with --each, since each holds some hundred megabytes
-CANDIDATES_PER_LESSON, BYTES_PER_LESSON = 30, 6000  # for each record that a teacher scores
+CANDIDATES_PER_LESSON, BYTES_PER_LESSON = 30, 6000  # for each record that a teacher or a judge is asked about
 
 
 @dataclass(frozen=True)
@@ -47,6 +52,7 @@ class Fit:
     targets: list[Excerpt] = field(default_factory=list)
     trained: Trained | None = None  # the first method, for the last target
     again: Callable[[list[Excerpt]], "Fit"] | None = None  # fits other targets, with all else the same
+    judging: Judging | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle leaves the text behind, as a model file does."""
@@ -77,6 +83,7 @@ class Background:
     general: Excerpt | None = None
     avoid: Excerpt | None = None
     sample: Excerpt | None = None  # of the pool, if it has been drawn already
+    guidance: Guidance = Guidance()
 
 
 @dataclass(frozen=True)
@@ -87,17 +94,18 @@ class PendingFit:
     facts: Callable[[], dict[str, Any]]  # that the model depends on
     targets: list[Excerpt] = field(default_factory=list)
     again: Callable[[list[Excerpt]], Fit] | None = None
+    judging: Judging | None = None
 
 
 def prepare(settings: FitSettings, inputs: Inputs, executor: Executor) -> PendingFit:
-    if inputs.labelled:
+    if inputs.labelled and not (inputs.targets or inputs.queries):
         return _prepare_for_labels(settings, inputs, executor)
     _check_inputs(settings, inputs)
     # With --each they are read one by one, and only their models are kept.
     targets = [] if inputs.names else [_read_target(corpus, settings) for corpus in inputs.targets]
     general = Excerpt.read(inputs.general, "general text", settings.seed) if inputs.general else None
     avoid = Excerpt.read(inputs.avoid, unwanted.ROLE, settings.seed) if inputs.avoid else None
-    background = Background(inputs.pool, general, avoid)
+    background = Background(inputs.pool, general, avoid, guidance=Guidance.read(settings, inputs))
 
     def fit_to(targets: list[Excerpt]) -> Fit:
         return fit_targets(settings, targets, background, executor, inputs.shares)
@@ -113,7 +121,7 @@ def prepare(settings: FitSettings, inputs: Inputs, executor: Executor) -> Pendin
         each = (target for _, target in _named_targets(inputs, settings))
         return _facts(settings, inputs, each, background) | {"--each": inputs.names}
 
-    return PendingFit(train, facts, targets, None if inputs.names else fit_to)
+    return PendingFit(train, facts, targets, None if inputs.names else fit_to, background.guidance.judging)
 
 
 def _read_target(corpus: Corpus, settings: FitSettings) -> Excerpt:
@@ -153,8 +161,8 @@ def _prepare_for_labels(settings: FitSettings, inputs: Inputs, executor: Executo
 
 
 def _check_inputs(settings: FitSettings, inputs: Inputs) -> None:
-    if not inputs.targets and any(method.needs_target for method in settings.methods()):
-        raise UsageError("give a --target, or a --model that `selector fit` made")
+    if not (inputs.targets or inputs.queries) and any(method.needs_target for method in settings.methods()):
+        raise UsageError("give a --target or a --query, or a --model that `selector fit` made")
     if settings.teacher and inputs.general:
         raise UsageError("a --teacher scores the pool, so it cannot be combined with --general")
     if not (inputs.pool or inputs.general):
@@ -180,7 +188,7 @@ def _facts(settings: FitSettings, inputs: Inputs, targets: Iterable[Excerpt], ba
     facts |= settings.versions() | {"--share": inputs.shares} | inputs.pool.versions()
     if avoid:  # and else no such fact, as in the work directories of releases without --avoid
         facts["the text to avoid"] = [avoid.digest(), len(avoid)]
-    return facts
+    return facts | background.guidance.versions()
 
 
 def _fit_each(settings: FitSettings, inputs: Inputs, background: Background, executor: Executor) -> Fit:
@@ -231,7 +239,9 @@ def fit_targets(
     assert sample
     if avoid:
         unwanted.check_sides(avoid, sample, pool)
-    if len(sample.sides) == 2 and targets and all(len(target.sides) == 1 for target in targets):
+    if background.guidance and any(len(target.sides) == 2 for target in targets):
+        raise UsageError("--query, --labelled and --judge are for one language; name it with --target-field")
+    if len(sample.sides) == 2 and (targets or background.guidance) and all(len(each.sides) == 1 for each in targets):
         check_one_language(targets, general, sample, pool)
         sample = in_first_language(sample)
         general, avoid = general and in_first_language(general), avoid and in_first_language(avoid)
@@ -240,26 +250,33 @@ def fit_targets(
     avoid = avoid and unwanted.prepared(avoid, targets, sample)
     warn_of_mistakes(targets, sample, pool, settings.methods()[0])
 
-    candidates = _for_teacher(settings, pool, executor, len(sample.sides))
+    @functools.cache
+    def candidates() -> Excerpt:
+        assert sample
+        drawn = draw_candidates(pool, _lessons(settings, background.guidance), settings, executor) if pool else sample
+        return replace(drawn, sides=drawn.sides[: len(sample.sides)])
 
-    models = []
+    models, prepared = [], Background(pool, general, avoid, sample, background.guidance)
     for target in list[Excerpt | None](targets) or [None]:
         with _rounding_alike(settings):
-            one = _fit_one(settings, target, sample, general, avoid, candidates, executor.workers)
+            one = _fit_one(settings, target, prepared, candidates, executor.workers)
         models.append(one.model)
     model = mix_targets(models, list(map(float, shares)), sample) if shares and len(models) > 1 else models[0]
     return Fit(model, targets=targets, trained=one.trained)
 
 
-def _for_teacher(settings: FitSettings, pool: Corpus | None, executor: Executor, languages: int) -> Excerpt | None:
-    """Draw the records among which a teacher's are chosen. Few are wanted, so it takes many."""
+def _lessons(settings: FitSettings, guidance: Guidance) -> int:
+    """How many records a teacher or a judge is asked about."""
     method = settings.methods()[0]
-    if not (pool and isinstance(method, Taught)):
-        return None
-    records = max(CANDIDATES_PER_LESSON * method.budget, method.sample_size)
-    limits = Limits(records, max(WHOLE_BYTES, BYTES_PER_LESSON * method.budget))
-    candidates = Excerpt.read(pool, "pool", settings.seed, limits, executor)
-    return replace(candidates, sides=candidates.sides[:languages])
+    return method.budget if isinstance(method, Taught) else guidance.judging.budget if guidance.judging else 0
+
+
+def draw_candidates(pool: Corpus, lessons: int, settings: FitSettings, executor: Executor) -> Excerpt:
+    """Draw the records among which to look for wanted ones. Few are, so it takes many."""
+    records = max(CANDIDATES_PER_LESSON * lessons, settings.methods()[0].sample_size)
+    limits = Limits(records, max(WHOLE_BYTES, BYTES_PER_LESSON * lessons))
+    whole_texts = limits._replace(bytes_of_each=ALL)  # for a reader
+    return Excerpt.read(pool, "pool", settings.seed, limits if settings.teacher else whole_texts, executor)
 
 
 def _rounding_alike(settings: FitSettings) -> contextlib.AbstractContextManager[object]:
@@ -270,17 +287,34 @@ def _rounding_alike(settings: FitSettings) -> contextlib.AbstractContextManager[
 def _fit_one(
     settings: FitSettings,
     target: Excerpt | None,
-    sample: Excerpt,
-    general: Excerpt | None,
-    avoid: Excerpt | None,
-    candidates: Excerpt | None,
+    background: Background,
+    candidates: Callable[[], Excerpt],
     workers: int,
 ) -> Fit:
+    sample, general, avoid, guidance = background.sample, background.general, background.avoid, background.guidance
+    assert sample
     method, *rerankers = settings.methods()
-    remembered = settings.remembered()
+    remembered = settings.remembered() | guidance.remembered()
+    if target and isinstance(method, Blend) and is_description(target):
+        target, guidance = None, replace(guidance, queries=guidance.queries + target.sides[0].strings.texts())
     is_cut = settings.is_self_contained and method.guards_against_junk  # others are as published, or know whole records
     pieces = as_short_as(target, sample) if target and is_cut else target
-    first = Trained.of(method, pieces, sample, general, settings.seed, workers, candidates)
+
+    description, has_examples = None, bool(target)
+    if guidance.queries:
+        description = Description.of(guidance.queries, sample, candidates(), len(pieces or ()), settings, workers)
+        pieces, target = description.before(pieces), description.before(target)
+        remembered["stand_ins"] = len(description.stand_ins)
+    first = Trained.of(
+        method, pieces, sample, general, settings.seed, workers, candidates() if settings.teacher else None
+    )
+    if description and not has_examples:
+        first = held_to(description, first)
+    if guidance.labelled or guidance.judging:
+        pool = candidates() if guidance.judging else sample
+        first = corrected(first, first.model(remembered), guidance, pool, settings, workers)
+    first = first.finished()
+
     if avoid:
         contrasts = unwanted.fit_contrasts([method, *rerankers], first.sides, avoid, sample, general, workers)
         first = replace(first, contrasts=contrasts)

@@ -5,7 +5,8 @@ import logging
 import os
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from selector.corpus.corpus import Corpus, Data, input_files
@@ -13,14 +14,17 @@ from selector.corpus.pairing import partner_files, partners
 from selector.corpus.side import Part, Side, as_paths, name_of_paths
 from selector.errors import SelectorError, UsageError, flag
 from selector.files.compression import without_codec
-from selector.files.paths import find_sources, partitions_of
+from selector.files.paths import find_sources, input_status, partitions_of
 from selector.files.sources import STDIN, Source
 from selector.files.urls import is_remote, without_secrets
 from selector.keywords import Options, pick, read_fraction
-from selector.model.languages import has_pair_field
+from selector.model.answers import as_answer_file, check_apart_from
+from selector.model.languages import has_pair_field, has_readable_start
+from selector.model.query import checked_queries
 from selector.progress import log
 
-NOT_WITH_LABELS = ("target", "target_pair", "general", "general_pair", "avoid", "share", "each", "model", "use_scores")
+NOT_WITH_GUIDANCE = ("target_pair", "general_pair", "share", "each", "model", "use_scores", "index")
+NOT_WITH_LABELS_ALONE = ("general", "avoid")
 
 
 @dataclass(frozen=True)
@@ -39,19 +43,28 @@ class InputChoices:
     labelled: Any = None
     label_field: str | int | None = None
     passages: Any = None
+    query: Any = None
+    judge: str | None = None
+    index: Any = None
 
     def __post_init__(self) -> None:
         for role in ("target", "general"):
             if self.first_of(f"{role}_pair") and not self.first_of(role):
                 raise UsageError(f"each {flag(role)}-pair needs {flag(role)}")
-        if self.labelled is not None and (other := self.first_of(*NOT_WITH_LABELS)):
-            raise UsageError(f"--labelled takes the place of a target, and cannot be combined with {flag(other)}")
+        if (guide := self.first_of("query", "labelled", "judge")) and (other := self.first_of(*NOT_WITH_GUIDANCE)):
+            raise UsageError(f"{flag(guide)} cannot be combined with {flag(other)}")
+        if self.is_of_labels_alone and (other := self.first_of("judge", *NOT_WITH_LABELS_ALONE)):
+            raise UsageError(f"{flag(other)} needs a --target or a --query")
         if self.labelled is None and self.label_field is not None:
             raise UsageError("--label-field needs --labelled")
-        if self.avoid is not None and (self.first_of("model", "use_scores") or self.target is None):
+        if self.avoid is not None and (self.first_of("model", "use_scores") or not self.first_of("target", "query")):
             raise UsageError("--avoid is an option of the fit: it needs a --target, and no --model or --use-scores")
         if self.each and self.model is None and (other := self.first_of("share", "use_scores")):
             raise UsageError(f"--each and {flag(other)} cannot be combined")
+
+    @property
+    def is_of_labels_alone(self) -> bool:
+        return self.labelled is not None and not self.first_of("target", "query")
 
     def first_of(self, *names: str) -> str | None:
         """Return the first of these options that is given."""
@@ -68,18 +81,29 @@ class Inputs:
     names: list[str] = field(default_factory=list)  # one for each target, with --each
     labelled: Corpus | None = None
     label_field: str = "label"
+    queries: list[str] = field(default_factory=list)
+    answers: Path | None = None  # the file of --labelled, if a judge adds to it
 
     @classmethod
     def open(cls, options: Options, pool: Corpus | None) -> "Inputs":
         given = InputChoices(**pick(options, InputChoices))
-        if given.labelled is not None:
+        if given.is_of_labels_alone:
             return cls._of_labels(given, options, pool)
         general = None if given.general is None else _general(given, options).as_for_fitting(options)
         shares = None if given.share is None else list(map(read_fraction, given.share))
         avoid = None if given.avoid is None else _like_target(given.avoid, options, alone=False).as_for_fitting(options)
         each = _each(given, options) if given.each and given.model is None else {}
         targets = [target.as_for_fitting(options) for target in each.values() or _targets(given, options, shares)]
-        return cls(targets, shares, general, pool, avoid, list(each))
+        return cls(targets, shares, general, pool, avoid, list(each)).with_guidance(given, options)
+
+    def with_guidance(self, given: InputChoices, options: Options) -> "Inputs":
+        answers = None if given.judge is None else as_answer_file(given.labelled)
+        if answers:
+            check_apart_from(answers, self.files())
+            answers.open("a").close()  # so that no output can take its place
+        labelled = None if answers or given.labelled is None else _corrections(given.labelled, options)
+        queries = [] if given.query is None else checked_queries(given.query)
+        return replace(self, labelled=labelled, label_field=_label_field(given), queries=queries, answers=answers)
 
     @classmethod
     def _of_labels(cls, given: InputChoices, options: Options, pool: Corpus | None) -> "Inputs":
@@ -88,11 +112,24 @@ class Inputs:
                 "--passages cuts the pool's records, and not labelled ones; give a --pool, or leave it out"
             )
         labelled = Corpus.of_target(given.labelled, {**options, "pair_field": None})
-        label_field = "label" if given.label_field is None else str(given.label_field)
-        return cls([], None, None, pool, labelled=labelled, label_field=label_field)
+        return cls([], None, None, pool, labelled=labelled, label_field=_label_field(given))
 
     def files(self, *others: Corpus) -> list[os.stat_result]:
-        return input_files([*self.targets, self.general, self.avoid, self.labelled, self.pool, *others])
+        corpora = [*self.targets, self.general, self.avoid, self.labelled, self.pool, *others]
+        return input_files(corpora) + (input_status(self.answers) if self.answers else [])
+
+
+def _label_field(given: InputChoices) -> str:
+    return "label" if given.label_field is None else str(given.label_field)
+
+
+def _corrections(data: Data | Corpus, options: Options) -> Corpus:
+    """Open them by their `text`, as `review` saves them, or else by the field of the target."""
+    of_others = ["field", "target_field", "target_format", "pair_field"]
+    of_others += ["encoding", "target_encoding"] if as_answer_file(data) else []
+    corpus = Corpus.of_target(data, {**options, **dict.fromkeys(of_others)})
+    named = options.get("target_field", options.get("field"))
+    return corpus if named is None or has_readable_start(corpus) else corpus.changed({"field": named})
 
 
 def _targets(given: InputChoices, options: Options, shares: list[float] | None) -> list[Corpus]:

@@ -1,6 +1,7 @@
-"""Fit the fast model to a user's own scores or grades, with no target."""
+"""Read a user's own scores or grades and, if there is no target, fit the fast model to them alone."""
 
 import math
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -11,10 +12,10 @@ from selector.corpus.batch import Batch
 from selector.corpus.corpus import Corpus
 from selector.corpus.excerpt import WHOLE_BYTES, Excerpt
 from selector.corpus.sampling import ALL, Reservoir
-from selector.encoders.static import DEFAULT_VECTORS, load_static_model
 from selector.errors import DataError, UsageError
 from selector.formats.chunk import Chunk
 from selector.formats.in_memory import InMemory
+from selector.formats.strings import Strings
 from selector.model.cross_fit import CrossFitted
 from selector.model.evidence import Scored
 from selector.model.model import Model
@@ -31,7 +32,12 @@ WANTED_SHARE = 0.25  # the best-labelled records stand in for a target
 WEAK = 0.1  # a rank correlation
 STRAY_SHARE = 0.05  # of the labels at either end, at most
 STRAY_GAP = 5  # times the range of the others
-TRUTHS = {"true": "1", "false": "0"}
+YES, NO = math.inf, -math.inf  # until they take the place of the highest and the lowest label
+TRUTHS = dict.fromkeys(("true", "yes", "positive"), YES) | dict.fromkeys(("false", "no", "negative"), NO)
+WANTED = 0.5  # the least grade, from 0 to 1
+TOP_MARK = 10  # labels up to this are marks, which start from 0 or 1 even if no record got those
+FASTTEXT_LABEL = re.compile(r"(?<!\S)__label__(\S+) ?")
+MOST_CORRECTIONS = 50_000, 32 << 20  # records, and bytes
 LARGEST = 1e30  # scores are float32
 
 
@@ -42,46 +48,107 @@ class Labelled:
     text: Text
     labels: np.ndarray
 
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def take(self, rows: np.ndarray) -> "Labelled":
+        return Labelled(self.text.take(rows), self.labels[rows])
+
+    @classmethod
+    def concat(cls, parts: list["Labelled"]) -> "Labelled":
+        text = Text(Strings.concat([part.text.strings for part in parts]))
+        return cls(text, np.concatenate([part.labels for part in parts]))
+
     @classmethod
     def read(cls, corpus: Corpus, field: str, settings: FitSettings) -> "Labelled":
-        """A large file gives a uniform sample, as a large target does."""
+        """Read labels that are all there is to learn from. A large file gives a uniform sample, as a target does."""
+        limits = (settings.sample_size, ALL) if settings.sample_size else (ALL, WHOLE_BYTES)
+        found, population = cls._sampled(corpus, field, Reservoir(settings.seed, *limits))
+        if not population:
+            raise DataError(f"{corpus.name} has no labelled records")
+        if len(found) < population and not settings.sample_size:
+            log.warning(
+                f"{_some_of(found, population)}; --sample-size {population} uses them all, in more time and memory"
+            )
+        found = found.with_text().in_numbers()
+        different = len(distinct(found.text.identities).keys)
+        if different < MIN_RECORDS:
+            raise DataError(f"{corpus.name} has {different} different labelled texts; give at least {MIN_RECORDS}")
+        if not np.ptp(found.labels):
+            raise DataError(
+                f"'{field}' is {found.labels[0]:g} in every record of {corpus.name}; give some with other labels"
+            )
+        return found.checked(corpus.name, field)
+
+    @classmethod
+    def read_corrections(cls, corpus: Corpus, field: str, seed: int) -> "Labelled":
+        """Read labels beside a target or a query. Any number will do."""
+        found, population = cls._sampled(corpus, field, Reservoir(seed, *MOST_CORRECTIONS))
+        if not population:
+            log.warning(f"{corpus.name} has no labelled records yet")
+        if len(found) < population:
+            log.warning(f"{_some_of(found, population)}; so many need no target, and more are used without one")
+        return found.with_text().checked(corpus.name, field)
+
+    @classmethod
+    def _sampled(cls, corpus: Corpus, field: str, reservoir: Reservoir) -> tuple["Labelled", int]:
+        """Return also the number of all records."""
         labels: list[np.ndarray] = []
+        is_fasttext = False
 
         def batches() -> Iterator[Batch]:
+            nonlocal is_fasttext
             for batch in corpus.batches("reading the labels", whole_records=True):
-                labels.append(_labels(batch.chunks[0], field))
+                chunk = batch.chunks[0]
+                is_fasttext = chunk.format.kind == "text" and not isinstance(chunk.format, InMemory)
+                labels.append(_fasttext_labels(chunk, field) if is_fasttext else _labels(chunk, field))
                 yield batch
 
-        limits = (settings.sample_size, ALL) if settings.sample_size else (ALL, WHOLE_BYTES)
-        reservoir = Reservoir(settings.seed, *limits).draw(batches())
+        reservoir.draw(batches())
         if not reservoir.population:
-            raise DataError(f"{corpus.name} has no labelled records")
+            return cls(Text.of([]), np.empty(0)), 0
         text = Text(reservoir.sides()[0])
-        if len(text) < reservoir.population and not settings.sample_size:
-            log.warning(
-                f"{len(text):,} of the {reservoir.population:,} labelled records are used, drawn at random; "
-                f"--sample-size {reservoir.population} uses them all, in more time and memory"
-            )
         sampled = np.concatenate(labels)[reservoir.numbers(len(text))]
-        live = np.flatnonzero(text.words.counts)  # a bad record's text is empty
-        if len(live) < len(text):
-            log.warning(f"left out {len(text) - len(live):,} labelled records that are bad or have no text")
-        return cls(text.take(live), sampled[live]).checked(corpus.name, field)
+        if is_fasttext:
+            lines = zip(text.strings.texts(), sampled)
+            text = Text.of("" if np.isnan(label) else FASTTEXT_LABEL.sub("", line) for line, label in lines)
+        return cls(text, sampled), reservoir.population
+
+    def with_text(self) -> "Labelled":
+        live = np.flatnonzero(self.text.words.counts)  # a bad record's text is empty
+        if len(live) < len(self):
+            log.warning(f"left out {len(self) - len(live):,} labelled records that are bad or have no text")
+        return self.take(live)
 
     def checked(self, name: str, field: str) -> "Labelled":
-        different = len(distinct(self.text.identities).keys)
-        if different < MIN_RECORDS:
-            raise DataError(f"{name} has {different} different labelled texts; give at least {MIN_RECORDS}")
-        if not np.ptp(self.labels):
-            raise DataError(f"'{field}' is {self.labels[0]:g} in every record of {name}; give some with other labels")
         if len(strays := _strays(self.labels)):
-            rest = self.labels[~np.isin(self.labels, strays)]
+            rest = self.labels[~np.isin(self.labels, strays) & np.isfinite(self.labels)]
             raise DataError(
                 f"'{field}' is from {rest.min():g} to {rest.max():g} in {name}, but for {len(strays):,} of its "
                 f"{len(self.labels):,} records, where it is {_listed(strays)}. Those few would decide the model: "
                 "mend or remove them, or if they are true, give the labels' logarithms or ranks"
             )
         return self
+
+    def without_strays(self) -> "Labelled":
+        return self.take(np.flatnonzero(~np.isin(self.labels, _strays(self.labels))))
+
+    @property
+    def scale(self) -> tuple[float, float]:
+        """The labels for unwanted and for wanted."""
+        numbers = self.labels[np.isfinite(self.labels)]
+        low, high = numbers.min(initial=math.inf), numbers.max(initial=1)
+        if high > TOP_MARK and low < high:
+            return float(low), float(high)
+        return float(min(low, 1 if high > 1 else 0)), float(high)
+
+    def in_numbers(self) -> "Labelled":
+        return replace(self, labels=np.nan_to_num(self.labels, neginf=self.scale[0], posinf=self.scale[1]))
+
+    def as_grades(self, scale: tuple[float, float] | None = None) -> "Labelled":
+        """Return it with labels from 0 to 1."""
+        low, high = scale or self.scale
+        return replace(self, labels=((self.labels - low) / (high - low)).clip(0, 1))
 
     def digest(self) -> str:
         return storage.digest([self.text.strings.data, self.labels])
@@ -93,9 +160,16 @@ class Labelled:
         return float(max(quantile, self.labels[self.labels > self.labels.min()].min()))
 
 
+def _some_of(found: Labelled, population: int) -> str:
+    return f"{len(found):,} of the {population:,} labelled records are used, drawn at random"
+
+
 def _strays(labels: np.ndarray) -> np.ndarray:
     """Return the few labels, such as a code for "unknown" or a total, that lie far beyond a gap from all the others."""
-    in_order, few = np.sort(labels), max(int(STRAY_SHARE * len(labels)), 1)
+    in_order = np.sort(labels[np.isfinite(labels)])
+    if len(in_order) < MIN_RECORDS:
+        return np.empty(0)
+    few = max(int(STRAY_SHARE * len(in_order)), 1)
     low, high = in_order[few], in_order[-1 - few]
     # A long tail, as counts have, widens the range step by step. The first label that differs is never a stray.
     for label in in_order[-few:]:
@@ -110,27 +184,49 @@ def _listed(labels: np.ndarray) -> str:
     return ", ".join(f"{value:.10g}" for value in values[:5]) + (" and more" if len(values) > 5 else "")
 
 
+def read_label(cell: str) -> float:
+    """Return a number, YES or NO, or else NaN."""
+    try:
+        return float(cell) if abs(float(cell)) < LARGEST else math.nan
+    except ValueError:
+        return TRUTHS.get(cell.strip().lower(), math.nan)
+
+
 def _labels(chunk: Chunk, field: str) -> np.ndarray:
-    is_in_memory = isinstance(chunk.format, InMemory)
-    if chunk.format.kind == "text" and not is_in_memory:
-        raise UsageError(f"--labelled needs records with fields, but {chunk.format.name} is plain text")
-    labels = np.zeros(len(chunk))
     with chunk.reading_for("--label-field") as own:
-        cells = own.format.values(own, field) if is_in_memory else own.format.column(own, field).texts()
-    for row, cell in enumerate(map(str, cells)):
-        try:
-            labels[row] = float(TRUTHS.get(cell.strip().lower(), cell))
-        except ValueError:
-            labels[row] = math.nan
-        if not abs(labels[row]) < LARGEST and row not in chunk.skipped:
-            chunk.reject(row, f"'{field}' must be a number, true or false, not {cell!r:.40}; mend the record")
+        is_in_memory = isinstance(own.format, InMemory)
+        cells = list(map(str, own.format.values(own, field) if is_in_memory else own.format.column(own, field).texts()))
+    labels = np.array(list(map(read_label, cells)))
+    for row in np.flatnonzero(np.isnan(labels)).tolist():
+        if row not in chunk.skipped:
+            chunk.reject(row, f"'{field}' must be a number, true or false, not {cells[row]!r:.40}; mend the record")
+    return labels
+
+
+def _fasttext_labels(chunk: Chunk, field: str) -> np.ndarray:
+    """A `field` other than the default is the name of the wanted label."""
+    lines = chunk.text(chunk.format.sides[0]).texts()
+    names = list(map(FASTTEXT_LABEL.findall, lines))
+    if not any(names) and any(map(str.strip, lines)):
+        raise UsageError(
+            f"--labelled needs records with fields or with fastText's __label__, but {chunk.format.name} is plain text"
+        )
+    labels = np.full(len(chunk), np.nan)
+    for row, own in enumerate(names):
+        if own and field != "label":
+            labels[row] = YES if field.removeprefix("__label__") in own else NO
+        elif len(own) == 1:
+            labels[row] = read_label(own[0])
+        if np.isnan(labels[row]) and lines[row].strip():
+            remedy = f"name the wanted one, as in --label-field {own[0]:.40}" if own else "mend the line"
+            chunk.reject(row, f"the line needs one __label__ that is a number, yes or no; {remedy}")
     return labels
 
 
 def fit_labelled(settings: FitSettings, labelled: Labelled, sample: Excerpt | None, workers: int) -> Model:
     """Scores are on the scale of the labels. Without a `sample` of the pool, the labelled records stand in for it."""
     text, labels = labelled.text, labelled.labels
-    regression = Regression.of(text, load_static_model(settings.options.get("word_vectors", DEFAULT_VECTORS)))
+    regression = Regression.of(text, settings.static_model())
     validation = regression.validated(labels, regression.lengths_to_try, settings.seed, workers)
     is_held, is_wanted = np.isfinite(validation.scores), labels >= labelled.least_wanted
     correlation = rank_correlation(validation.scores, labels)

@@ -31,11 +31,15 @@ def has_pairs(corpus: Corpus) -> bool:
 
 def has_pair_field(corpus: Corpus) -> bool:
     """Whether any of the first records has both fields."""
+    return has_readable_start(corpus) and (sides := corpus.quiet().formats[0].sides)[0] != sides[-1]
+
+
+def has_readable_start(corpus: Corpus) -> bool:
     try:
         batch = next(corpus.quiet().batches(None, again=True), None)
     except SelectorError:
         return False
-    if not batch or batch.chunks[0].format.sides[0] == batch.chunks[0].format.sides[-1]:
+    if not batch:
         return False
     return any(_is_readable(batch.take(np.array([row]))) for row in range(min(len(batch), PROBED_RECORDS)))
 

@@ -8,14 +8,16 @@ from typing import Any
 import numpy as np
 
 from selector.corpus.corpus import Corpus
-from selector.errors import UsageError
+from selector.errors import DataError, UsageError
 from selector.keywords import Options
 from selector.methods.base import Scorer
 from selector.methods.bert_cosine import NeighbourCosine
 from selector.methods.blend import DampedScorer
 from selector.methods.classifier import LinearScorer
 from selector.methods.wanted import Wanted, separation, wanted_by_parts
+from selector.model.cross_fit import Verdicts
 from selector.model.evidence import (
+    ASK,
     Calibration,
     Cutoff,
     LengthRule,
@@ -155,6 +157,11 @@ class Model:
         return {name: self.settings[name] for name in names if name in self.settings and name not in options}
 
     @property
+    def own_target_words(self) -> Tokens:
+        """Without the pool's records that stand in for a query, which come first."""
+        return self.target_words.take(np.arange(self.settings.get("stand_ins", 0), len(self.target_words)))
+
+    @property
     def passages(self) -> int | None:
         return self.settings.get("passages")
 
@@ -225,8 +232,9 @@ class Model:
 
     def agreement(self) -> dict[str, Any]:
         """Return how well the model follows its labels or teacher, if it has any; with several, the worst."""
-        found = [each.agreement for each in within(self.ranker) if isinstance(each, LinearScorer) and each.agreement]
-        return min(found, key=lambda each: each["rank_correlation"] or 0, default={})
+        holders = [each for each in within(self.ranker) if isinstance(each, LinearScorer | Verdicts)]
+        found = [each.agreement for each in holders if each.agreement]
+        return min(found, key=lambda each: each.get("rank_correlation") or 0, default={})
 
     def subject_scorer(self) -> DampedScorer | None:
         """Return what tells the target's parts apart, if it is one target and has several."""
@@ -249,7 +257,15 @@ class Model:
         if threshold is not None:
             finding = "labelled" if tuned is None else "tuned"
             return cutoff_at(threshold, self.target_scores, self.live_sample_scores, finding)
+        if self.settings.get("stand_ins", -1) >= len(self.target_words):
+            raise DataError(f"a query, or so small a target, does not show how much of the pool is wanted; {ASK}")
         return find_cutoff(self.target_scores, self.live_sample_scores, self._wanted_by_subject())
+
+    def has_cutoff(self) -> bool:
+        try:
+            return self.cutoff().finding != "nothing"
+        except DataError:
+            return False
 
     def describe(self) -> dict[str, Any]:
         auc = separation(self.target_scores, self.live_sample_scores) if len(self.target_scores) else None

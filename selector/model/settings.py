@@ -7,7 +7,7 @@ from typing import Any
 
 from selector import storage
 from selector.corpus.excerpt import Excerpt, Limits
-from selector.encoders.static import find_static_model
+from selector.encoders.static import DEFAULT_VECTORS, StaticModel, find_static_model, load_static_model
 from selector.errors import UsageError, check_range, flag
 from selector.files.sources import File
 from selector.keywords import Options, pick, read_count
@@ -23,7 +23,7 @@ COUNTS = ("shortlist", "sample_size", "teacher_budget")
 SELF_CONTAINED = ("blend", "classifier", "ce-diff", "ce")
 STUDENTS = ("blend", "classifier")
 MIN_SAMPLE_BYTES = 1 << 20
-TEACHER_BUDGETS = (50, 1_000_000)
+TEACHER_BUDGETS, JUDGE_BUDGETS = (50, 1_000_000), (10, 50_000)
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,9 @@ class FitSettings:
     sample_size: int | None = None
     teacher: AnyMethod | None = None
     teacher_budget: int | None = None
+    judge: str | None = None
+    judge_model: str | None = None
+    checks_subset: bool = False  # with part of the judge's budget
 
     @classmethod
     def asked(cls, options: Options) -> "FitSettings":
@@ -50,9 +53,11 @@ class FitSettings:
         check_range("sample_size", settings.sample_size, 2)
         if settings.shortlist and not settings.rerank:
             raise UsageError("--shortlist needs --rerank")
-        check_range("teacher_budget", settings.teacher_budget, *TEACHER_BUDGETS)
-        if settings.teacher_budget and not settings.teacher:
-            raise UsageError("--teacher-budget needs --teacher")
+        check_range("teacher_budget", settings.teacher_budget, *(JUDGE_BUDGETS if settings.judge else TEACHER_BUDGETS))
+        if settings.teacher_budget and not (settings.teacher or settings.judge):
+            raise UsageError("--teacher-budget needs --teacher or --judge")
+        if settings.judge_model is not None and settings.judge is None:
+            raise UsageError("--judge-model needs --judge with a URL")
         if settings.teacher and has_index:
             raise UsageError("--teacher and --index cannot be combined")
         if settings.teacher and settings.method not in STUDENTS:
@@ -72,6 +77,9 @@ class FitSettings:
             return methods
         student, *rerankers, teacher = methods
         return [Taught(student, teacher, self.teacher_budget or DEFAULT_BUDGET), *rerankers]
+
+    def static_model(self) -> StaticModel:
+        return load_static_model(self.options.get("word_vectors", DEFAULT_VECTORS))
 
     @property
     def is_self_contained(self) -> bool:

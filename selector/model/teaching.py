@@ -20,12 +20,11 @@ from selector.methods.blend import Blend
 from selector.methods.blend.word_space import WordVectors, pretrained_vectors
 from selector.methods.classifier import LinearScorer, linear_scorer, standardise
 from selector.methods.examples import RARE, Examples, Layout
-from selector.model.cross_fit import Explainable, fit
+from selector.model.cross_fit import Mix, fit
 from selector.native import random_keys
 from selector.progress import log
-from selector.storage import storable
 from selector.text.counting import distinct, highest_first
-from selector.text.text import Text
+from selector.text.text import Text, in_blocks
 from selector.threads import one_blas_thread, ordered_map
 
 DEFAULT_BUDGET = 10_000
@@ -36,7 +35,6 @@ NEAR = 0.02  # about half of a round's records come from this top share of the c
 # Correlations between the teacher and the student's own scores, and the teacher's share of the mix at each. A student
 # that sees nothing of what the teacher does, as in another language, has little to add.
 CORRELATIONS, TEACHER_SHARES = (0.15, 0.35), (0.9, 0.35)
-BLOCK_RECORDS = 20_000
 MOST_WORDS = 50_000
 
 # The regression.
@@ -216,22 +214,6 @@ def rank_correlation(scores: np.ndarray, labels: np.ndarray) -> float | None:
     return float(spearmanr(scores, labels).statistic) if is_defined else None
 
 
-@storable
-@dataclass(frozen=True)
-class WithImitation:
-    """A student's own score, plus a multiple of what it expects the teacher's to be."""
-
-    own: Explainable
-    imitation: LinearScorer
-    factor: float
-
-    def score(self, text: Text) -> np.ndarray:
-        return self.own.score(text) + self.factor * self.imitation.score(text)
-
-    def token_weights(self, text: Text) -> np.ndarray:
-        return self.own.token_weights(text) + self.factor * self.imitation.token_weights(text)
-
-
 @dataclass(frozen=True)
 class Taught(Method):
     """A teacher that needs no target is simply imitated. One that does is mixed with the student's own judgement."""
@@ -284,7 +266,7 @@ class Taught(Method):
             scored.add_round((self.budget - len(scored.rows)) // (ROUNDS - number))
         imitation, factor, agreement = scored.result()
         imitation = replace(imitation, agreement=agreement)
-        return [WithImitation(each, imitation, factor) for each in own] or [imitation] * len(splits)
+        return [Mix(each, imitation, factor) for each in own] or [imitation] * len(splits)
 
 
 class _TeacherScores:
@@ -296,7 +278,7 @@ class _TeacherScores:
         word_vectors = method.student.word_vectors if isinstance(method.student, Blend) else DEFAULT_VECTORS
         self._pretrained = load_static_model(word_vectors)
         self._more_words = _commonest_words(split.pool)
-        self._own_scores = self._of_candidates(own) if own else np.zeros(len(self._candidates))
+        self._own_scores = in_blocks(own.score, self._candidates) if own else np.zeros(len(self._candidates))
         if method.budget != DEFAULT_BUDGET and len(self._candidates) < method.budget:
             log.warning(f"the pool's sample has only {len(self._candidates):,} different records for the teacher")
 
@@ -311,7 +293,7 @@ class _TeacherScores:
         if len(left) > count:
             regression = self._regression()
             imitation = regression.scorer(self._scores, Setting(regression.lengths_to_try[-1], ROUND_STEPS))
-            scores = self._own_scores + self._factor() * self._of_candidates(imitation)
+            scores = self._own_scores + self._factor() * in_blocks(imitation.score, self._candidates)
             left = left[np.argsort(-scores[left], kind="stable")]
             noise = np.random.default_rng([self._seed, len(self.rows)]).gumbel(size=len(left))
             left = left[highest_first(noise - 2 * np.log(np.arange(len(left)) / len(left) + NEAR), count)]
@@ -343,11 +325,6 @@ class _TeacherScores:
         own, taught = self._own_scores[self.rows[: self._drawn]], self._scores[: self._drawn]
         share = np.interp(rank_correlation(own, taught) or 0, CORRELATIONS, TEACHER_SHARES)
         return float(share / (1 - share) * (own.std() or 1) / taught.std()) if taught.std() else 0.0
-
-    def _of_candidates(self, scorer: Scorer) -> np.ndarray:
-        """In blocks, since a text that is being scored takes several times its memory."""
-        blocks = np.array_split(np.arange(len(self._candidates)), len(self._candidates) // BLOCK_RECORDS + 1)
-        return np.concatenate([scorer.score(self._candidates.take(rows)) for rows in blocks])
 
 
 def _commonest_words(text: Text) -> str:

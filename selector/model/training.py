@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from selector.corpus.excerpt import Excerpt
-from selector.errors import DataError, UsageError
+from selector.errors import UsageError
 from selector.files.outputs import Outputs
 from selector.methods.base import Method, Scorer
 from selector.methods.ce_diff import CrossEntropy
@@ -38,6 +38,7 @@ class Trained:
     sides: list[Fitted]
     sample: Excerpt
     contrasts: list[FittedContrast] = field(default_factory=list)  # with the text to avoid
+    also_wanted: Scored | None = None  # records with such labels, held out
 
     @classmethod
     def of(
@@ -62,6 +63,10 @@ class Trained:
         if candidates and isinstance(method, Taught):
             methods = [replace(method, candidates=side) for side in candidates.sides]
         return cls([fit(*own, seed, workers) for own in zip(methods, targets, sample.sides, generals)], sample)
+
+    def finished(self) -> "Trained":
+        """Let go of what it takes to mix more into its scorers."""
+        return replace(self, sides=[replace(side, assembly=None) for side in self.sides])
 
     @property
     def ranker(self) -> Ranker:
@@ -101,6 +106,8 @@ class Trained:
         """`whole` is the target, where it was cut up to be trained on."""
         words = (whole or self.sides[0].split.target).words.head(TARGET_TOKENS_KEPT)
         held = Scored(self.target_scores, self.target_tokens).take(np.flatnonzero(np.isfinite(self.target_scores)))
+        if also := self.also_wanted:
+            held = Scored(np.append(held.scores, also.scores), np.append(held.tokens, also.tokens))
         sample = Scored(self.sample_scores, self.sample_tokens)
         model = Model.blank(settings, self.ranker, words)
         parts = self.ranker.part_column(self.sample.sides[0], sample.scores).get("part")
@@ -147,11 +154,7 @@ def add_reranker(
 
 def _shortlist_share(model: Model) -> float:
     """Twice what the cut-off keeps."""
-    try:
-        cutoff = model.cutoff()
-    except DataError:
-        return DEFAULT_SHORTLIST
-    return DEFAULT_SHORTLIST if cutoff.finding == "nothing" else min(2 * cutoff.pool_share, 1)
+    return min(2 * model.cutoff().pool_share, 1) if model.has_cutoff() else DEFAULT_SHORTLIST
 
 
 def mix_targets(models: list[Model], shares: list[float], sample: Excerpt) -> Model:

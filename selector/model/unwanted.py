@@ -42,7 +42,7 @@ def check_sides(examples: Excerpt, sample: Excerpt, pool: Corpus | None) -> None
 def prepared(examples: Excerpt, targets: list[Excerpt], sample: Excerpt) -> Excerpt:
     """Return the examples as plain text, each once, and without those that a target has too."""
     examples = without_repeats(as_plain_as(examples, sample, ROLE))
-    wanted = np.concatenate([target.identities for target in targets])
+    wanted = np.concatenate([np.empty(0, np.uint64), *(target.identities for target in targets)])
     is_wanted = np.isin(examples.sides[0].identities, wanted)
     if is_wanted.all():
         raise DataError("every example of --avoid is in the target too; take them out of the target, or give others")

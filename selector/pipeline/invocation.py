@@ -2,7 +2,7 @@
 
 import os
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 from typing import Any, Self
@@ -15,6 +15,7 @@ from selector.files.signatures import kind_named
 from selector.indexes.store import IndexedPool
 from selector.keywords import Options, pick
 from selector.model.inputs import Inputs
+from selector.model.judging import Judging
 from selector.model.model import Model
 from selector.model.settings import FILE_OPTIONS
 from selector.pipeline.plan import open_corpora
@@ -48,6 +49,7 @@ class Invocation(Outputs):
 
     def __init__(self, options: Options) -> None:
         self._started = time.perf_counter()
+        self.judging: Judging | None = None
         self._given = given = _Choices(**pick(options, _Choices))
         self._has_model = given.model is not None
         if self._has_model and options.keys() & {"target", "general", "share"}:
@@ -91,16 +93,24 @@ class Invocation(Outputs):
         """The targets' names, if each is a target of its own. They are known before the fit."""
         return self._inputs_of_fit.names or self._state.each
 
-    def state(self) -> SelectorState:
-        """Fit the model, unless it was loaded or saved scores take its place."""
+    @property
+    def files_of_fit(self) -> list[os.stat_result]:
+        return self._inputs_of_fit.files()
+
+    def state(self, checks_subset: bool = False) -> SelectorState:
+        """Fit the model, unless it was loaded or saved scores take its place. A judge may be kept for a check."""
         self._summary_file = None if self._given.summary is None else self.open_summary(self._given.summary)
         if self._has_model or (self._given.use_scores is not None and not self._inputs_of_fit.targets):
             return self._state
-        return self._state.fitted_to(self._inputs_of_fit)
+        settings = replace(self._state.settings, checks_subset=checks_subset)
+        state = replace(self._state, settings=settings).fitted_to(self._inputs_of_fit)
+        self.judging = state.fit.judging if state.fit else None
+        return state
 
     def summary(self, facts: dict[str, Any]) -> Summary:
         timing = {"from_model": self._has_model, "seconds": round(time.perf_counter() - self._started, 3)}
-        return Summary.of(facts | timing, fixed_scale=self.scale == "sample")
+        judge = {"judge": self.judging.facts()} if self.judging else {}
+        return Summary.of(facts | judge | timing, fixed_scale=self.scale == "sample")
 
     def finish(self, facts: dict[str, Any]) -> Summary:
         """Write the summary, if that was asked for, and return it."""

@@ -254,7 +254,8 @@ class TargetRun:
 
 def _hashes_of(model: Model) -> Table:
     """Return those of its targets' records, to count their copies by."""
-    hashes = [part.target_words.fingerprints()[part.target_words.counts >= MIN_COPY_TOKENS] for part in model.parts]
+    targets = [part.own_target_words for part in model.parts]
+    hashes = [words.fingerprints()[words.counts >= MIN_COPY_TOKENS] for words in targets]
     return Table.of_rows(distinct(np.concatenate(hashes)).keys)
 
 

@@ -87,7 +87,7 @@ class SelectorState:
         model = found.model.with_reading_of(inputs.pool or inputs.general or inputs.labelled)
         if work_dir and not saved:
             work_dir.save_model(facts, model.remembering(self.flattening))
-        return replace(found, model=model, files=files, again=pending.again)
+        return replace(found, model=model, files=files, again=pending.again, judging=pending.judging)
 
     def fit_to_text(self, target: Excerpt, pool: Corpus) -> Fit:
         return fit_targets(self.settings, [within_bounds(target, self.settings)], Background(pool), self.executor(pool))

@@ -14,6 +14,7 @@ from selector.text.sweeping import Sweeper, Swept, cells_of, screen_runs
 from selector.text.tokens import END, IDENTITY_TOKENS, WORDS, Rules, Spans, Tokens
 
 Derived = TypeVar("Derived")
+BLOCK_BYTES = 2 << 20
 
 
 class Text:
@@ -80,6 +81,10 @@ class Text:
         for function, value in list(self._derived.items()):
             taken._derived[function] = value[rows] if isinstance(value, np.ndarray) else value.take(rows)
         return taken
+
+    def each_once(self) -> "Text":
+        """The first record of each identity."""
+        return self.take(np.sort(np.unique(self.identities, return_index=True)[1]))
 
     def swept_sums(self, weights: object) -> np.ndarray | None:
         """Return each record's sum of these weights, if that was made while it was tokenised."""
@@ -159,6 +164,12 @@ class _SweptText(Text):
 def has_tokens(sides: list[Text]) -> np.ndarray:
     """Whether each record has some in all its languages."""
     return functools.reduce(np.logical_and, (side.counts > 0 for side in sides))
+
+
+def in_blocks(function: Callable[[Text], np.ndarray], text: Text) -> np.ndarray:
+    """Return function(text), which has a row for each record. While it is worked on, a text takes far more memory."""
+    blocks = np.array_split(np.arange(len(text)), min(len(text.strings.data) // BLOCK_BYTES + 1, len(text)))
+    return np.concatenate([function(text.take(rows)) for rows in blocks])
 
 
 def _words(text: Text) -> Tokens:

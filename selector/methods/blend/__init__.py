@@ -60,14 +60,21 @@ class DampedScorer:
     A record is a tf-idf vector of length 1, so neither its size nor a word that it repeats can lift it far.
     """
 
-    weights: np.ndarray  # in steps, a byte each; a column for each part
+    weights: np.ndarray  # in steps, a byte each; a column for each part, or each query
     steps: np.ndarray
     biases: np.ndarray
     rarities: np.ndarray  # of the words, by their slots
     subjects: list[Subject]  # none, if the target is all of a piece
 
+    @classmethod
+    def of(cls, examples: Examples, weights: np.ndarray, rarities: np.ndarray, rows: np.ndarray) -> "DampedScorer":
+        """`weights` has a row for each column. In each, these `rows` of the examples get a mean score of 0."""
+        in_bytes, steps = map(np.array, zip(*map(in_steps, weights)))
+        means = np.array([examples.scores(rows, own).mean() for own in in_bytes]) * steps
+        return cls(placed(examples, in_bytes.T), steps, -means, rarities, [])
+
     def check_stored(self) -> None:
-        columns = len(self.subjects) or 1
+        columns = len(self.subjects) or max(len(self.steps), 1)
         require_array(self.weights, "the features' weights", np.int8, SIZE, columns)
         require_array(self.steps, "the weights' steps", np.float64, columns)
         require_array(self.biases, "the parts' biases", np.float64, columns)
@@ -87,7 +94,7 @@ class DampedScorer:
     def token_weights(self, text: Text) -> np.ndarray:
         """What each token adds to its record's score."""
         repeats, lengths = repeats_of(text.words), text.counts + 1
-        best = self.by_subject(text).argmax(axis=1) if self.subjects else np.zeros(len(text), np.intp)
+        best = self.by_subject(text).argmax(axis=1) if len(self.steps) > 1 else np.zeros(len(text), np.intp)
         steps = token_steps(text, self.weights, np.repeat(best.astype(np.uint8), lengths))
         factors = np.repeat(self.steps[best] / norms_of(text.words, repeats, self.rarities), lengths)
         return steps * AMOUNTS[repeats] * factors
@@ -120,7 +127,7 @@ class Blend(Method):
         seed, pretrained = splits[0].seed, load_static_model(self.word_vectors)
         trainer = ExpertTrainer.of(self._target, self._sample, pretrained, seed, workers)
         release_freed()
-        examples, rarities, labels = trainer.examples, trainer.rarities, trainer.labels
+        examples, rarities, labels = trainer.examples, trainer.spaces.features.rarities, trainer.labels
         parts = list(ordered_map(examples.part, splits, workers))
         trained = _train(trainer, parts, seed, workers)
         del trainer

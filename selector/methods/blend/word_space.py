@@ -99,8 +99,8 @@ class WordSpace:
         centre = np.hstack([half.sums(some).sum(axis=0) for half in halves]) / np.float32(some.sum() or 1)
         return cls(counts, emphasis, halves, centre)
 
-    def records(self, rows: np.ndarray, workers: int) -> np.ndarray:
-        """For each record, the sum of its words' vectors, each less the centre; scaled to length 1."""
+    def records(self, rows: np.ndarray, workers: int, norms: np.ndarray | None = None) -> np.ndarray:
+        """For each record, the sum of its words' vectors, each less the centre, over its norm or else its length."""
         vectors = np.empty((len(rows), len(self.centre)), np.float32)
 
         def fill(block: slice) -> None:
@@ -109,7 +109,8 @@ class WordSpace:
             for half in self.halves:
                 add_rows(*_arrays_of(counts @ half.parts), half.table, own, column)
                 column += half.table.shape[1]
-            own /= np.sqrt(np.einsum("ij,ij->i", own, own))[:, None] + np.float32(1e-9)
+            sizes = np.sqrt(np.einsum("ij,ij->i", own, own)) if norms is None else norms[block]
+            own /= sizes[:, None] + np.float32(1e-9)
 
         _by_blocks(fill, len(rows), workers)
         return vectors
@@ -226,9 +227,9 @@ class Meaning:
     def centroids(self, groups: list[np.ndarray]) -> np.ndarray:
         return np.array([self.target[rows].mean(axis=0) for rows in groups])
 
-    def toward(self, centroids: np.ndarray) -> np.ndarray:
+    def toward(self, centroids: np.ndarray, sphere: float = SPHERE) -> np.ndarray:
         """Play down the axes along which the pool varies most."""
-        return centroids @ self.axes / (self.variances + np.float32(SPHERE)) @ self.axes.T
+        return centroids @ self.axes / (self.variances + np.float32(sphere)) @ self.axes.T
 
     def steadied(self, centroids: np.ndarray) -> np.ndarray:
         """Move each direction toward the pool's records that lie that way.
@@ -251,9 +252,9 @@ class Meaning:
         return directions / np.sqrt((directions @ self.axes) ** 2 @ self.variances + np.float32(1e-12))[:, None]
 
 
-def nearness(scores: np.ndarray) -> np.ndarray:
+def nearness(scores: np.ndarray, share: float = NEAR) -> np.ndarray:
     """Return shares for the best of each row of scores, which rise with the score and sum to 1."""
-    heights = np.maximum(scores - np.quantile(scores, 1 - NEAR, axis=-1, keepdims=True, method="lower"), 0)
+    heights = np.maximum(scores - np.quantile(scores, 1 - share, axis=-1, keepdims=True, method="lower"), 0)
     return heights / (heights.sum(axis=-1, keepdims=True) + np.float32(1e-9))
 
 
