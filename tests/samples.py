@@ -7,6 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
+
 SELECTOR = [sys.executable, "-m", "selector"]
 NOTICE = "Compiling for this machine, which takes some seconds; later runs will not need to."
 COMMON = "the a of and to in with , on for then it".split()
@@ -28,6 +30,14 @@ def sentences(words, count, seed):
 TARGET = sentences(KITCHEN, 200, seed=1)
 WANTED = sentences(KITCHEN, 100, seed=2)
 POOL = random.Random(0).sample(WANTED + sentences(COURT, 400, seed=3), 500)
+
+GARDEN = "rose tulip soil compost prune hedge lawn seedling weed blossom mulch shrub spade orchard bulb fern".split()
+SPORT = "goal striker referee stadium league coach penalty season tournament defender kick trophy fans match".split()
+SKY = "planet orbit telescope galaxy comet lunar rocket asteroid solar nebula eclipse gravity astronaut star".split()
+_WORDS = {"kitchen": KITCHEN, "garden": GARDEN, "court": COURT, "sport": SPORT, "sky": SKY}
+_MIXED = [(name, text) for name, words in _WORDS.items() for text in sentences(words, 100, seed=20 + len(name))]
+_NAMES, SUBJECTS = map(list, zip(*random.Random(0).sample(_MIXED, len(_MIXED))))
+IS_OF = {name: np.array(_NAMES) == name for name in _WORDS}  # for each record of SUBJECTS
 
 
 def write_lines(name, lines, end="\n", encoding="utf-8"):

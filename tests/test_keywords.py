@@ -28,7 +28,7 @@ PRINTING = {"json", "csv", "quiet", "no_header", "matrix"}
 PLURALS = {"source": "sources", "subset": "subsets", "measure": "measures"}
 
 
-@pytest.mark.parametrize("name", commands.commands)
+@pytest.mark.parametrize("name", [name for name in commands.commands if name != "review"])
 def test_every_flag_is_a_keyword_of_the_commands_function(name):
     keywords = inspect.signature(FUNCTIONS.get(name) or getattr(selector, name)).parameters
     flags = {option.name for option in commands.commands[name].params} - PRINTING

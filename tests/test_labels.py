@@ -129,7 +129,7 @@ def test_a_sample_of_a_large_file_keeps_labels_with_their_texts(cli, rated, monk
         ("--labelled pool.txt", 2, "plain text"),
         ("--labelled same.jsonl", 1, "is 3 in every record"),
         ("--labelled few.jsonl --label-field grade", 1, "give at least 10"),
-        ("--labelled rated.jsonl --target target.txt", 2, "cannot be combined with --target"),
+        ("--labelled rated.jsonl --general pool.txt", 2, "--general needs a --target"),
         ("--labelled rated.jsonl --method ce-diff", 2, "leave out --method"),
         ("--labelled rated.jsonl --ngram-order 3", 2, "not an option"),
         ("--labelled rated.jsonl --passages 20", 2, "give a --pool"),

@@ -2,11 +2,27 @@
 
 import gzip
 import json
+from collections import Counter
 from pathlib import Path
 
 import pytest
-from samples import COURT, KITCHEN, TARGET, read_lines, read_objects, sentences, write_lines, write_objects
+from samples import (
+    COURT,
+    GARDEN,
+    KITCHEN,
+    SKY,
+    SPORT,
+    TARGET,
+    read_lines,
+    read_objects,
+    sentences,
+    write_lines,
+    write_objects,
+)
+from servers import Site
 from test_docs import blocks, run_bash
+from test_judging import Chat
+from test_reviewing import Terminal
 from test_wet import INFO, record
 from transformers import AutoTokenizer
 from translations import noisy, translations
@@ -15,7 +31,7 @@ from selector.files.compression import zstd
 
 pytestmark = pytest.mark.slow
 
-MIX, INSTRUCTIONS, TRANSLATION = (block.code for block in blocks("recipes.md"))
+MIX, INSTRUCTIONS, TRANSLATION, SENTENCE, EDUCATIONAL, REVIEW = (block.code for block in blocks("recipes.md"))
 WEATHER = "rain wind cloud storm sunny frost fog thunder breeze snow hail forecast".split()
 TESTS = sentences(KITCHEN, 50, seed=9)
 
@@ -81,3 +97,52 @@ def test_a_translation_domain(folder):
     chosen = set(zip(read_lines("train.de"), read_lines("train.en"), strict=True))
     assert len(chosen) == len(read_lines("train.weights")) == 1000
     assert len(chosen & set(clean[300:])) >= 990 and not chosen & set(clean[:300])
+
+
+MATHS = "equation algebra triangle theorem integer fraction polynomial angle proof matrix solve prime sum root".split()
+PAGES = {
+    name: [paragraph(words, 200 + seed) for seed in range(60)]
+    for name, words in {"maths": MATHS, "sky": SKY, "sport": SPORT, "garden": GARDEN, "weather": WEATHER}.items()
+}
+NAMES = {page: name for name, pages in PAGES.items() for page in pages}
+
+
+@pytest.fixture
+def pages(folder):
+    write_objects("pages.jsonl", [{"text": page} for page in sorted(NAMES)])
+
+
+def subjects_in(name):
+    return Counter(NAMES[each["text"]] for each in read_objects(name))
+
+
+def test_maths_from_a_sentence(folder, pages):
+    run_bash(SENTENCE, folder)
+    assert subjects_in("maths.jsonl") == {"maths": 30}
+
+
+def test_educational_quality(folder, pages, monkeypatch):
+    with Site(Chat) as site:
+        site.reply = lambda page, *_: (200, {"maths": "5", "sky": "4", "garden": "2"}.get(NAMES[page], "0"))
+        monkeypatch.setenv("LLM", site.url)
+        monkeypatch.setenv("MODEL", "any")
+        monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+        run_bash(EDUCATIONAL, folder)
+    assert len(site.requests) == len(read_objects("grades.jsonl")) <= 200
+    found = subjects_in("edu.jsonl")
+    assert found["maths"] == found["sky"] == 60 and found.total() < 130
+    assert json.loads(Path("edu.json").read_text())["precision"]["interval"][0] > 0.8
+
+
+def test_a_benchmark_corrected_by_review(folder, pages):
+    questions = sentences(MATHS + 2 * SPORT, 40, seed=1)  # word problems, whose words are mostly their stories'
+    write_objects("dev.jsonl", [{"question": f"{text} ?"} for text in questions])
+    reviewing, selecting = REVIEW.split("\n", 1)
+    terminal = Terminal(reviewing.removeprefix("selector "))
+    for _ in range(50):
+        start = terminal.shown()
+        terminal.send("y" if any(page.startswith(start) for page in PAGES["maths"]) else "n")
+    assert selecting.startswith(terminal.leave())
+    run_bash(selecting, folder)
+    found = subjects_in("lessons.jsonl")
+    assert found["maths"] > 50 and found.total() - found["maths"] < 10

@@ -37,7 +37,7 @@ def review(**options: Any) -> None:
 
     from selector.evaluation.review import Review
 
-    if not any(stream and stream.isatty() for stream in (sys.stdin, sys.stdout, sys.stderr)):
+    if not _has_terminal():
         raise UsageError("review needs a terminal; to have a program answer, give select or fit a --judge")
     with Review.opened(with_piped_pool(options)) as session:
         asyncio.run(_Screen(session).run())
@@ -48,6 +48,10 @@ def review(**options: Any) -> None:
             shlex.join(["selector", "select", *arguments()[1:], *(["--fraction", f"{share:.0%}"] if share else [])])
         )
     )
+
+
+def _has_terminal() -> bool:
+    return any(stream and stream.isatty() for stream in (sys.stdout, sys.stderr))
 
 
 class _Screen:

@@ -15,9 +15,9 @@ from selector.keywords import Options
 from selector.model.answers import SUFFIX, AnswerFile, as_answer_file, check_apart_from, grades_of
 from selector.model.cross_fit import Mix
 from selector.model.fit import draw_candidates
-from selector.model.guidance import FEWEST_WANTED, GUESSED_SHARE, wanted_share
+from selector.model.guidance import GUESSED_SHARE, wanted_share
 from selector.model.labels import NO, WANTED, YES, Labelled
-from selector.model.tutor import Lesson, Tutor
+from selector.model.tutor import FEWEST_WANTED, Lesson, Tutor
 from selector.pipeline.invocation import Invocation
 from selector.pipeline.state import SelectorState
 from selector.text.text import Text

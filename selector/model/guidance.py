@@ -20,12 +20,12 @@ from selector.model.query import Description
 from selector.model.ranker import SUNK_TO
 from selector.model.settings import FitSettings
 from selector.model.training import Trained
-from selector.model.tutor import Tutor
+from selector.model.tutor import FEWEST_WANTED, Tutor
+from selector.progress import log
 from selector.text.table import Table
 from selector.text.text import Text
 
 GUESSED_SHARE = 0.04  # of the pool is wanted, until grades say otherwise, if the model has no cut-off
-FEWEST_WANTED = 3  # labels, for them to set the cut-off
 
 
 @dataclass(frozen=True)
@@ -108,6 +108,10 @@ def corrected(
     }
     if is_wanted.sum() >= FEWEST_WANTED:
         agreement["threshold"] = lesson.threshold
+    elif guidance.judging:
+        log.warning(
+            f"the judge wants {is_wanted.sum()} of {len(graded):,} records; check it, and read what is selected"
+        )
     held = Scored(lesson.held.astype(np.float32), graded.counts).take(np.flatnonzero(is_wanted))
     typical = np.nanmedian(np.append(np.append(fitted.target_scores, held.scores), lesson.threshold))
     lifted, sunk = float(max(typical, lesson.threshold)), float(np.quantile(fitted.sample_scores, SUNK_TO))

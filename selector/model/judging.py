@@ -28,11 +28,9 @@ PIECES_PER_TOKEN = 1.15  # for the tokenisers of language models
 CONFIDENCE = 0.95
 
 
-def cache_for(judge: CommandJudge | ServerJudge) -> Path:
-    """Return where its answers go if no file is named. They hold the pool's text, so the folder is the user's alone."""
-    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "selector", "answers")
-    folder.mkdir(0o700, parents=True, exist_ok=True)
-    return folder / f"{cache_name(judge)}.jsonl"
+def cache_folder() -> Path:
+    """Where answers go if no file is named."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "selector", "answers")
 
 
 def cache_name(judge: CommandJudge | ServerJudge) -> str:
@@ -51,7 +49,9 @@ class Judging:
         checks_subset: bool,
     ) -> None:
         self._judge, self._label_field, self.budget = judge, label_field, budget or DEFAULT_BUDGET
-        self._path, self._is_named = path or cache_for(judge), bool(path)
+        self._path, self._is_named = path or cache_folder() / f"{cache_name(judge)}.jsonl", bool(path)
+        if not path:
+            self._path.parent.mkdir(0o700, parents=True, exist_ok=True)  # they hold the pool's text
         self._path.open("a").close()
         self._spoilt = self._path.with_name(
             f".{self._path.name}.skipped"

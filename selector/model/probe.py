@@ -19,7 +19,7 @@ from selector.threads import one_blas_thread
 SPHERE = 5.0  # as in `Meaning`, but milder: there is less to go by
 
 # For a query.
-LEARNED_SHARE = 0.5  # a few words' learned vectors are noisier than their pretrained ones
+LEARNED_SHARE = 0.3  # a few words' learned vectors are noisier than their pretrained ones
 NEAR, ROUNDS, PULL = 0.03, 2, 3.0  # this share of the pool draws a query's direction toward itself, so many times
 
 # For grades.

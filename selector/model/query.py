@@ -81,4 +81,6 @@ def _warn_if_unknown(queries: list[str], subjects: Text, candidates: Text) -> No
     is_known = is_among(subjects.words.hashes, candidates.words.hashes) & ~subjects.spans.is_symbol
     for query, start, count in zip(queries, subjects.words.offsets, subjects.counts):
         if not is_known[start : start + count].any():
-            log.warning(f"the pool's sample has none of the words of '{query}'; check its spelling and its language")
+            log.warning(
+                f"the pool's sample has none of the words of '{query}'; if the subset is off, check its language"
+            )

@@ -26,16 +26,18 @@ TARGET_RECORDS, TARGET_TRUST = 200, 5.0  # at most so many are learned from, and
 FOLDS = 5
 
 # The weight of the model's own score, against 1 for the correction's.
-OWN_WEIGHT, HALVED_AT = 1.2, 70  # without grades, and the number of them that halves it
-YIELDING, HALF_SURE = 6, 8  # it falls by the AUC that the correction gains, as far as the rarer grade's count shows it
+OWN_WEIGHT, HALVED_AT = 2.2, 70  # without grades, and the number of them that halves it
+YIELDING, HALF_SURE = 9, 8  # it falls by the AUC that the correction gains, as far as the rarer grade's count shows it
 
 # The cut-off.
 LEAST_CHANCE = 0.35  # of being wanted; F1 peaks where that is half of it
 EXPECTED = np.array([-1.0, 0.0, 1.0, 2.0])  # standard scores beyond the model's own cut-off, with made-up grades
 EXPECTED_SLOPE, EXPECTED_TRUST = 1.3, 3.0
 
-KINDS = ("likely", "doubtful", "likely", "doubtful", "likely", "doubtful", "from afield")  # are asked about in turn
-DEPTHS = {"likely": (0.0, 1.0), "doubtful": (0.7, 1.7), "from afield": (2.0, 10.0)}  # as multiples of the cut-off's
+# The kinds of records to ask about, in turn: as a rule, and for as long as the model's best prove to be unwanted.
+KINDS, KINDS_IF_LOST = ("likely", "doubtful") * 3 + ("from afield",), ("likely", "from afield")
+DEPTHS = {"likely": (0.0, 1.0), "doubtful": (0.7, 1.7)}  # as multiples of the cut-off's; any beyond is from afield
+FEWEST_WANTED = 3  # grades, for them to say anything of where wanted records are
 
 
 @dataclass(frozen=True)
@@ -150,9 +152,11 @@ class Tutor:
         depths, is_left = np.cumsum(self._parts[order]), ~is_asked[order] & (self._parts[order] > 0)
         cut, done = max(self.top(lesson).sum(), self._share / 4), int(is_asked.sum())
         chance, questions = np.random.default_rng([self._seed, done]), []
+        is_lost = len(lesson.graded) >= len(KINDS) and np.sum(lesson.grades >= WANTED) < FEWEST_WANTED
+        kinds = KINDS_IF_LOST if is_lost else KINDS
         for number in range(done, done + min(count, int(is_left.sum()))):
-            kind, left = KINDS[number % len(KINDS)], np.flatnonzero(is_left)
-            depth = cut * chance.uniform(*DEPTHS[kind]) % 1
+            kind, left = kinds[number % len(kinds)], np.flatnonzero(is_left)
+            depth = cut * chance.uniform(*DEPTHS[kind]) if kind in DEPTHS else (2 * cut) ** chance.uniform()
             place = left[min(np.searchsorted(depths[left], depth), len(left) - 1)]
             is_left[place] = False
             is_spent = kind == "likely" and lesson.scores[order[place]] < lesson.threshold
