@@ -65,6 +65,12 @@ def test_a_query_adds_its_subject(cli, files, inputs):
     assert chosen[IS_OF["kitchen"] | IS_OF["court"]].sum() > 114
 
 
+def test_each_query_is_one_part_however_mixed_its_nearest_records_are():
+    for queries in (["cooking and football"], ["cooking and football", LAW]):
+        summary = Selector().fit(None, SUBJECTS, query=queries).select(SUBJECTS, k=50).summary
+        assert len(summary.get("parts", [None])) == len(queries)
+
+
 def test_twenty_labels_correct_records_that_have_none(corrected):
     before = precision(Selector().fit(BOTH, SUBJECTS).score(SUBJECTS), IS_OF["kitchen"], IS_FRESH)
     assert before < 0.6 and precision(corrected.score(SUBJECTS), IS_OF["kitchen"], IS_FRESH) > 0.75
@@ -174,7 +180,7 @@ def test_a_query_works_with_avoid_and_pairs_and_warns_of_unknown_words(cli, file
         ("--query food --teacher bert-classifier", "leave out --method and --teacher"),
         ("--target both.txt --labelled labels.jsonl --rerank tfidf-cosine", "--rerank would undo"),
         ("--labelled labels.jsonl --avoid both.txt", "--avoid needs a --target or a --query"),
-        (" ".join(f"--query q{number}" for number in range(21)), "up to 20 times"),
+        (" ".join(f"--query q{number}" for number in range(11)), "up to 10 times"),
     ],
 )
 def test_refusals(cli, files, arguments, message):

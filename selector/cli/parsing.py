@@ -20,7 +20,7 @@ from selector.progress import log
 JOINER = "\0"  # the one character that no argument can hold
 # By their first words, in the order of --help: what most runs need comes first.
 SECTIONS = """
-    Input Objective Budget Schedule Output Search Heuristics Measures Clustering Guiding Method Cleaning Choosing
+    Input Objective Budget Schedule Output Search Heuristics Measures Clustering Method Guiding Cleaning Choosing
     Reading Weights Several Sentence Long Scores Language Neural Other Running
 """.split()
 MEASURE_NAMES = (

@@ -304,6 +304,7 @@ def _fit_one(
     if guidance.queries:
         description = Description.of(guidance.queries, sample, candidates(), len(pieces or ()), settings, workers)
         pieces, target = description.before(pieces), description.before(target)
+        method = method if has_examples else replace(method, _parts=description.parts())  # type: ignore[type-var]
         remembered["stand_ins"] = len(description.stand_ins)
     first = Trained.of(
         method, pieces, sample, general, settings.seed, workers, candidates() if settings.teacher else None

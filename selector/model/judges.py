@@ -142,13 +142,19 @@ class ServerJudge:
             yield from threads.imap_unordered(ask, range(len(texts)))
 
     def _messages(self, text: str) -> list[dict[str, Any]]:
-        record = CONTROL_TOKEN.sub(r"\g<0> ", text[:SHOWN_CHARACTERS])
-        fence = f"==== {hashlib.sha256(record.encode()).hexdigest()[:10]}"  # which the record cannot hold
-        queries = "\nor:\n".join(self.queries)
+        """Small models keep to the form of the answer only once they have seen one."""
         return [
-            {"role": "system", "content": INSTRUCTIONS.format(queries=queries)},
-            {"role": "user", "content": QUESTION.format(record=record, fence=fence)},
+            {"role": "system", "content": INSTRUCTIONS.format(queries="\nor:\n".join(self.queries))},
+            {"role": "user", "content": _question("Error 404")},
+            {"role": "assistant", "content": "0"},
+            {"role": "user", "content": _question(text)},
         ]
+
+
+def _question(text: str) -> str:
+    record = CONTROL_TOKEN.sub(r"\g<0> ", text[:SHOWN_CHARACTERS])
+    fence = f"==== {hashlib.sha256(record.encode()).hexdigest()[:10]}"  # which the record cannot hold
+    return QUESTION.format(record=record, fence=fence)
 
 
 def grade_in(reply: str) -> float:

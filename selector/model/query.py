@@ -17,15 +17,15 @@ from selector.progress import log
 from selector.text.counting import highest_first, is_among, spread
 from selector.text.text import Text, in_blocks
 
-MOST_QUERIES = 20
+MOST_QUERIES = 10
 MOST_RECORDS, MOST_TOKENS = 2, 50  # of a target that is taken for a description
 SAMPLE_BYTES = 5 << 20
 SHARE = 0.015  # of the candidates stand in for each query,
-FEWEST, MOST = 20, 200  # but no fewer than this or a tenth of them, and no more than this or the target's records
+FEWEST, MOST = 20, 60  # but no fewer than this or a tenth of them, and no more than this or the target's records
 # "Web pages about cats" asks for cats, and not for the web.
 RECORDS_THAT = re.compile(
     r"\b(?:(?:i|we) (?:want|need) )?(?:web ?)?"
-    r"(?:page|site|text|document|article|post|record|message|content|anything)s? "
+    r"(?:page|site|text|document|article|post|record|message|question|content|anything)s? "
     r"(?:about|on|that|which|with|discussing|covering|related to)\b",
     re.IGNORECASE,
 )
@@ -69,6 +69,10 @@ class Description:
         nearest = candidates.take(rows)
         texts = Text(without_last_breaks(nearest.strings).shorten(EXCERPT_BYTES)).or_else(nearest)
         return cls(scorer, without_repeats(Excerpt([texts], 0, len(rows))))
+
+    def parts(self) -> np.ndarray:
+        """Number each stand-in's query. Left to find parts, `blend` would give a query's mistakes one of their own."""
+        return np.unique(self.scorer.by_subject(self.stand_ins.sides[0]).argmax(axis=1), return_inverse=True)[1]
 
     def before(self, target: Excerpt | None) -> Excerpt:
         """Return the stand-ins, and then this target."""

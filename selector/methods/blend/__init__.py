@@ -105,6 +105,7 @@ class Blend(Method):
     word_vectors: str | os.PathLike[str] = DEFAULT_VECTORS
     _target: Any = field(default=None, repr=False)
     _sample: Any = field(default=None, repr=False)
+    _parts: Any = field(default=None, repr=False)  # each target record's, if they are known
 
     sample_size: ClassVar[int] = 80_000
     bytes_per_record: ClassVar[int] = 120
@@ -125,7 +126,7 @@ class Blend(Method):
     @one_blas_thread
     def train_all(self, splits: list[Split], workers: int) -> list[Scorer]:
         seed, pretrained = splits[0].seed, load_static_model(self.word_vectors)
-        trainer = ExpertTrainer.of(self._target, self._sample, pretrained, seed, workers)
+        trainer = ExpertTrainer.of(self._target, self._sample, self._parts, pretrained, seed, workers)
         release_freed()
         examples, rarities, labels = trainer.examples, trainer.spaces.features.rarities, trainer.labels
         parts = list(ordered_map(examples.part, splits, workers))

@@ -36,10 +36,13 @@ class ExpertTrainer:
     _pools: dict[bytes, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)  # see `_summed`
 
     @classmethod
-    def of(cls, target: Text, pool: Text, pretrained: StaticModel, seed: int, workers: int) -> "ExpertTrainer":
+    def of(
+        cls, target: Text, pool: Text, labels: np.ndarray | None, pretrained: StaticModel, seed: int, workers: int
+    ) -> "ExpertTrainer":
         layout = Layout.of(target, pool, pretrained.spellings)  # which the sample may lack
         spaces, keys = Spaces.of(layout, pretrained, seed, workers), random_keys(target.identities, seed, b"subject")
-        labels = find_subjects(spaces.space, spaces.meaning, lambda: spaces.wording, keys)  # which seldom needs that
+        if labels is None:
+            labels = find_subjects(spaces.space, spaces.meaning, lambda: spaces.wording, keys)  # seldom needs that
         return cls(spaces.finished(), labels)
 
     @property
