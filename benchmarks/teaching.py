@@ -13,7 +13,8 @@ import numpy as np
 import peers
 from common import Haystack, arguments, grow, r_precision, read_lines, table
 from quality import Task, precision
-from subject import few_examples, other_source
+from subject import other_source
+from targets import shortened, test_questions
 
 from selector import Selector
 
@@ -37,7 +38,10 @@ def teacher(options: Namespace) -> None:
         found = np.array(list(map(figures, tasks)))
         return [name, *found.mean(axis=0).tolist(), float((found[:, 2] - found[:, 0]).min())]
 
-    families = {"another source": other_source(options.corpora), "10 examples": few_examples(options.corpora, 10)}
+    families = {
+        "another source": shortened(other_source(options.corpora)),
+        "test questions": test_questions(options.corpora),
+    }
     header = ["target", "`blend`", "the teacher alone", "taught", "rank correlation", "worst change from `blend`"]
     table(header, (row(*family) for family in families.items()))
 

@@ -187,5 +187,5 @@ def test_help_groups_selects_options_with_the_usual_ones_first(cli):
     text = cli("select --help").out.decode()
     titles = re.findall(r"(?m)^([A-Z]\w+).*:$", text)
     assert titles[:5] == ["Input", "Budget", "Output", "Method", "Guiding"]
-    assert re.findall(r"(?m)^  (-[-\w]+)", text)[:4] == ["--target", "--pool", "--model", "-k"]
+    assert re.findall(r"(?m)^  (-[-\w]+)", text)[:5] == ["--target", "--query", "--pool", "--model", "-k"]
     assert "--pool-pair" in text.partition("Sentence pairs:")[2].partition("\n\n")[0]

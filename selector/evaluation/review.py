@@ -4,11 +4,11 @@ import contextlib
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from selector.corpus.corpus import Corpus
 from selector.errors import UsageError
 from selector.evaluation.explanation import explain
 from selector.keywords import Options
@@ -16,9 +16,9 @@ from selector.model.answers import SUFFIX, AnswerFile, as_answer_file, check_apa
 from selector.model.cross_fit import Mix
 from selector.model.fit import draw_candidates
 from selector.model.guidance import GUESSED_SHARE, wanted_share
+from selector.model.inputs import Inputs
 from selector.model.labels import NO, WANTED, YES, Labelled
 from selector.model.tutor import FEWEST_WANTED, Lesson, Tutor
-from selector.pipeline.invocation import Invocation
 from selector.pipeline.state import SelectorState
 from selector.text.text import Text
 
@@ -70,19 +70,21 @@ class Review:
     @contextlib.contextmanager
     def opened(cls, options: Options) -> Iterator["Review"]:
         """The fit is of the target and the queries alone, as the labels are still to change."""
-        path: Path | None = as_answer_file(options.get("labelled"))
+        path = as_answer_file(options.get("labelled"))
         if not path:
             raise UsageError(f"give one local {SUFFIX} file as --labelled, in which the answers are saved")
         if not options.keys() & {"target", "query"}:
             raise UsageError("give a --target or a --query to start from")
-        for_fit = {name: value for name, value in options.items() if name not in ("labelled", "label_field")}
-        with Invocation(for_fit) as call:
-            check_apart_from(path, call.files_of_fit)
-            with AnswerFile.opened(path, str(options.get("label_field", "label"))) as file:
-                state = call.state()
-                candidates = draw_candidates(call.pool, 0, state.settings, state.executor(call.pool)).sides[0]
-                with ThreadPoolExecutor(1) as learner:
-                    yield cls(state, candidates.each_once(), file, learner)
+        if "pool" not in options:
+            raise UsageError("give a --pool, or pipe one in")
+        state, pool = SelectorState.asked(options), Corpus.of(options["pool"], options).with_passages(options)
+        inputs = Inputs.open({**options, "labelled": None, "label_field": None}, pool)
+        check_apart_from(path, inputs.files())
+        with AnswerFile.opened(path, str(options.get("label_field", "label"))) as file:
+            candidates = draw_candidates(pool, 0, state.settings, state.executor(pool))
+            state = state.fitted_to(replace(inputs, candidates=candidates))
+            with ThreadPoolExecutor(1) as learner:
+                yield cls(state, candidates.sides[0].each_once(), file, learner)
 
     def question(self) -> Question | None:
         """Return None once no record is left."""

@@ -22,10 +22,9 @@ from selector.files.urls import without_secrets
 from selector.formats.chunk import check_same_languages
 from selector.keywords import Options
 from selector.methods import DEFAULT_METHOD
-from selector.methods.blend import Blend
 from selector.model import unwanted
 from selector.model.checks import warn_of_mistakes
-from selector.model.guidance import Guidance, corrected, held_to
+from selector.model.guidance import Guidance, corrected
 from selector.model.inputs import Inputs, about
 from selector.model.judging import Judging
 from selector.model.labels import Labelled, fit_labelled
@@ -83,6 +82,7 @@ class Background:
     general: Excerpt | None = None
     avoid: Excerpt | None = None
     sample: Excerpt | None = None  # of the pool, if it has been drawn already
+    candidates: Excerpt | None = None  # likewise
     guidance: Guidance = Guidance()
 
 
@@ -105,7 +105,7 @@ def prepare(settings: FitSettings, inputs: Inputs, executor: Executor) -> Pendin
     targets = [] if inputs.names else [_read_target(corpus, settings) for corpus in inputs.targets]
     general = Excerpt.read(inputs.general, "general text", settings.seed) if inputs.general else None
     avoid = Excerpt.read(inputs.avoid, unwanted.ROLE, settings.seed) if inputs.avoid else None
-    background = Background(inputs.pool, general, avoid, guidance=Guidance.read(settings, inputs))
+    background = Background(inputs.pool, general, avoid, None, inputs.candidates, Guidance.read(settings, inputs))
 
     def fit_to(targets: list[Excerpt]) -> Fit:
         return fit_targets(settings, targets, background, executor, inputs.shares)
@@ -250,16 +250,15 @@ def fit_targets(
     avoid = avoid and unwanted.prepared(avoid, targets, sample)
     warn_of_mistakes(targets, sample, pool, settings.methods()[0])
 
-    @functools.cache
-    def candidates() -> Excerpt:
-        assert sample
-        drawn = draw_candidates(pool, _lessons(settings, background.guidance), settings, executor) if pool else sample
-        return replace(drawn, sides=drawn.sides[: len(sample.sides)])
+    candidates = background.candidates
+    if pool and not candidates and (settings.teacher or background.guidance.needs_candidates(targets, settings)):
+        candidates = draw_candidates(pool, _lessons(settings, background.guidance), settings, executor)
+    candidates = replace(candidates, sides=candidates.sides[: len(sample.sides)]) if candidates else sample
 
-    models, prepared = [], Background(pool, general, avoid, sample, background.guidance)
+    models, prepared = [], Background(pool, general, avoid, sample, candidates, background.guidance)
     for target in list[Excerpt | None](targets) or [None]:
         with _rounding_alike(settings):
-            one = _fit_one(settings, target, prepared, candidates, executor.workers)
+            one = _fit_one(settings, target, prepared, executor.workers)
         models.append(one.model)
     model = mix_targets(models, list(map(float, shares)), sample) if shares and len(models) > 1 else models[0]
     return Fit(model, targets=targets, trained=one.trained)
@@ -284,36 +283,24 @@ def _rounding_alike(settings: FitSettings) -> contextlib.AbstractContextManager[
     return threadpool_limits(1, "blas") if settings.is_self_contained else contextlib.nullcontext()
 
 
-def _fit_one(
-    settings: FitSettings,
-    target: Excerpt | None,
-    background: Background,
-    candidates: Callable[[], Excerpt],
-    workers: int,
-) -> Fit:
-    sample, general, avoid, guidance = background.sample, background.general, background.avoid, background.guidance
-    assert sample
+def _fit_one(settings: FitSettings, target: Excerpt | None, background: Background, workers: int) -> Fit:
+    sample, candidates, general, avoid = background.sample, background.candidates, background.general, background.avoid
+    assert sample and candidates
     method, *rerankers = settings.methods()
-    remembered = settings.remembered() | guidance.remembered()
-    if target and isinstance(method, Blend) and is_description(target):
+    remembered, guidance = settings.remembered() | background.guidance.remembered(), background.guidance
+    if target and is_description(target, settings):
         target, guidance = None, replace(guidance, queries=guidance.queries + target.sides[0].strings.texts())
     is_cut = settings.is_self_contained and method.guards_against_junk  # others are as published, or know whole records
     pieces = as_short_as(target, sample) if target and is_cut else target
 
-    description, has_examples = None, bool(target)
     if guidance.queries:
-        description = Description.of(guidance.queries, sample, candidates(), len(pieces or ()), settings, workers)
-        pieces, target = description.before(pieces), description.before(target)
-        method = method if has_examples else replace(method, _parts=description.parts())  # type: ignore[type-var]
-        remembered["stand_ins"] = len(description.stand_ins)
-    first = Trained.of(
-        method, pieces, sample, general, settings.seed, workers, candidates() if settings.teacher else None
-    )
-    if description and not has_examples:
-        first = held_to(description, first)
+        description = Description.of(guidance.queries, sample, candidates, len(pieces or ()), settings, workers)
+        first = description.trained(method, pieces, sample, general, settings.seed, workers)
+        target, remembered["stand_ins"] = description.before(target), len(description.stand_ins)
+    else:
+        first = Trained.of(method, pieces, sample, general, settings.seed, workers, candidates)
     if guidance.labelled or guidance.judging:
-        pool = candidates() if guidance.judging else sample
-        first = corrected(first, first.model(remembered), guidance, pool, settings, workers)
+        first = corrected(first, first.model(remembered), guidance, candidates, settings, workers)
     first = first.finished()
 
     if avoid:

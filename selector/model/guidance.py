@@ -16,7 +16,7 @@ from selector.model.judges import judge_of
 from selector.model.judging import Judging
 from selector.model.labels import WANTED, Labelled
 from selector.model.model import Model
-from selector.model.query import Description
+from selector.model.query import is_description
 from selector.model.ranker import SUNK_TO
 from selector.model.settings import FitSettings
 from selector.model.training import Trained
@@ -57,6 +57,9 @@ class Guidance:
         judging = Judging(judge, inputs.answers, field, settings.teacher_budget, settings.checks_subset)
         return cls(inputs.queries, labelled, judging)
 
+    def needs_candidates(self, targets: list[Excerpt], settings: FitSettings) -> bool:
+        return bool(self.queries or self.judging) or any(is_description(target, settings) for target in targets)
+
     def remembered(self) -> dict[str, Any]:
         judge = self.judging and self.judging.facts()["name"]
         return {name: value for name, value in {"query": self.queries, "judge": judge}.items() if value}
@@ -67,13 +70,6 @@ class Guidance:
         return {name: value for name, value in given.items() if value} | (
             self.judging.versions() if self.judging else {}
         )
-
-
-def held_to(description: Description, trained: Trained) -> Trained:
-    """Some stand-ins are mistakes, so the description itself counts as much as what was learned from them."""
-    (fitted,) = trained.sides
-    unit = float(fitted.sample_scores.std() / (description.scorer.score(fitted.split.held_pool).std() or 1))
-    return replace(trained, sides=[fitted.mixed(lambda split: description.scorer, (0.5, 0.5 * unit))])
 
 
 def wanted_share(model: Model) -> float:

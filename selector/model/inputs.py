@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from selector.corpus.corpus import Corpus, Data, input_files
+from selector.corpus.excerpt import Excerpt
 from selector.corpus.pairing import partner_files, partners
 from selector.corpus.side import Part, Side, as_paths, name_of_paths
 from selector.errors import SelectorError, UsageError, flag
@@ -83,6 +84,7 @@ class Inputs:
     label_field: str = "label"
     queries: list[str] = field(default_factory=list)
     answers: Path | None = None  # the file of --labelled, if a judge adds to it
+    candidates: Excerpt | None = None  # of the pool, if a review has drawn them already
 
     @classmethod
     def open(cls, options: Options, pool: Corpus | None) -> "Inputs":

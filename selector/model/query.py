@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -9,10 +10,12 @@ from selector.corpus.excerpt import EXCERPT_BYTES, Excerpt
 from selector.corpus.sampling import without_last_breaks
 from selector.errors import UsageError
 from selector.formats.strings import Strings
+from selector.methods import DEFAULT_METHOD
 from selector.methods.blend import DampedScorer
 from selector.model.preparing import without_repeats
 from selector.model.probe import Probe
 from selector.model.settings import FitSettings
+from selector.model.training import Trained
 from selector.progress import log
 from selector.text.counting import highest_first, is_among, spread
 from selector.text.text import Text, in_blocks
@@ -22,6 +25,7 @@ MOST_RECORDS, MOST_TOKENS = 2, 50  # of a target that is taken for a description
 SAMPLE_BYTES = 5 << 20
 SHARE = 0.015  # of the candidates stand in for each query,
 FEWEST, MOST = 20, 60  # but no fewer than this or a tenth of them, and no more than this or the target's records
+OWN_SHARE = 0.5  # of a score is the query's own, as some stand-ins are mistakes
 # "Web pages about cats" asks for cats, and not for the web.
 RECORDS_THAT = re.compile(
     r"\b(?:(?:i|we) (?:want|need) )?(?:web ?)?"
@@ -40,9 +44,10 @@ def checked_queries(given: str | list[str]) -> list[str]:
     return list(dict.fromkeys(queries))
 
 
-def is_description(target: Excerpt) -> bool:
-    """Whether it is too little to learn more from than its subject."""
-    return len(target) <= MOST_RECORDS and len(target.sides) == 1 and target.sides[0].counts.max() <= MOST_TOKENS
+def is_description(target: Excerpt, settings: FitSettings) -> bool:
+    """Whether the default method should take it for queries, since it is too little to learn more from."""
+    is_short = len(target) <= MOST_RECORDS and len(target.sides) == 1 and target.sides[0].counts.max() <= MOST_TOKENS
+    return is_short and settings.method == DEFAULT_METHOD and not settings.teacher
 
 
 @dataclass(frozen=True)
@@ -70,9 +75,18 @@ class Description:
         texts = Text(without_last_breaks(nearest.strings).shorten(EXCERPT_BYTES)).or_else(nearest)
         return cls(scorer, without_repeats(Excerpt([texts], 0, len(rows))))
 
-    def parts(self) -> np.ndarray:
-        """Number each stand-in's query. Left to find parts, `blend` would give a query's mistakes one of their own."""
-        return np.unique(self.scorer.by_subject(self.stand_ins.sides[0]).argmax(axis=1), return_inverse=True)[1]
+    def trained(
+        self, blend: Any, target: Excerpt | None, sample: Excerpt, general: Excerpt | None, seed: int, workers: int
+    ) -> Trained:
+        """Fit the stand-ins, with the target if there is one."""
+        if target:
+            return Trained.of(blend, self.before(target), sample, general, seed, workers)
+        # Left to find the parts, `blend` would give a query's mistakes one of their own, and so a share of any budget.
+        _, parts = np.unique(self.scorer.by_subject(self.stand_ins.sides[0]).argmax(axis=1), return_inverse=True)
+        trained = Trained.of(replace(blend, _parts=parts), self.stand_ins, sample, general, seed, workers)
+        (fitted,) = trained.sides
+        unit = float(fitted.sample_scores.std() / (self.scorer.score(fitted.split.held_pool).std() or 1))
+        return replace(trained, sides=[fitted.mixed(lambda split: self.scorer, (1 - OWN_SHARE, OWN_SHARE * unit))])
 
     def before(self, target: Excerpt | None) -> Excerpt:
         """Return the stand-ins, and then this target."""

@@ -93,10 +93,6 @@ class Invocation(Outputs):
         """The targets' names, if each is a target of its own. They are known before the fit."""
         return self._inputs_of_fit.names or self._state.each
 
-    @property
-    def files_of_fit(self) -> list[os.stat_result]:
-        return self._inputs_of_fit.files()
-
     def state(self, checks_subset: bool = False) -> SelectorState:
         """Fit the model, unless it was loaded or saved scores take its place. A judge may be kept for a check."""
         self._summary_file = None if self._given.summary is None else self.open_summary(self._given.summary)
