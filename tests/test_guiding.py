@@ -116,6 +116,7 @@ def test_labels_mean_the_same_in_every_form(cli, files, corrected):
     for labels in ("labels.jsonl", "body.jsonl"):
         assert cli(f"score --target both.txt --pool pool.jsonl --field body --labelled {labels}").numbers == expected
     assert "as in --label-field " in cli(f"score {INPUTS} --labelled named.txt", status=1).err
+    assert "has __label__HQ" in cli(f"score {INPUTS} --labelled named.txt --label-field HQ", status=1).err
 
 
 @pytest.mark.parametrize(
@@ -168,6 +169,7 @@ def test_a_query_works_with_avoid_and_pairs_and_warns_of_unknown_words(cli, file
     job = "score --pool subjects.txt --pool-pair subjects.txt --query cooking"
     plain, scores = (np.array(cli(f"{job} {more}").numbers) for more in ("", "--avoid garden.txt"))
     assert precision(scores, IS_OF["kitchen"]) > 0.9 and scores[IS_OF["garden"]].mean() < plain[IS_OF["garden"]].mean()
+    assert len(cli(f"{job} --query football --avoid garden.txt").numbers) == len(SUBJECTS)
     assert "none of the words of 'xqzzy'" in cli("score --pool subjects.txt --query xqzzy").err
 
 

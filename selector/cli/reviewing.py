@@ -97,7 +97,7 @@ class _Screen:
             self._print(("bold", f"Wanted?  {KEYS}{f'  [m]ore ({len(lines)} lines)' if lines else ''}  "), end="")
             while (key := await self._keys.get()) not in (*ANSWERS, *LEAVING, "u", *(["m"] if lines else [])):
                 pass
-            self._print(("", key[-1]))
+            self._print(("", "q" if key in LEAVING else key))
             if key != "m":
                 return key
 

@@ -12,12 +12,12 @@ from selector.corpus.corpus import Corpus
 from selector.errors import UsageError
 from selector.evaluation.explanation import explain
 from selector.keywords import Options
-from selector.model.answers import SUFFIX, AnswerFile, as_answer_file, check_apart_from, grades_of
+from selector.model.answers import SUFFIX, Answer, AnswerFile, as_answer_file, check_apart_from, grades_of
 from selector.model.cross_fit import Mix
 from selector.model.fit import draw_candidates
 from selector.model.guidance import GUESSED_SHARE, wanted_share
 from selector.model.inputs import Inputs
-from selector.model.labels import NO, WANTED, YES, Labelled
+from selector.model.labels import NO, WANTED, YES
 from selector.model.tutor import FEWEST_WANTED, Lesson, Tutor
 from selector.pipeline.state import SelectorState
 from selector.text.text import Text
@@ -53,7 +53,7 @@ class Review:
     def __init__(self, state: SelectorState, candidates: Text, file: AnswerFile, learner: ThreadPoolExecutor) -> None:
         assert state.fit and state.fit.trained
         self._model, self._file, self._learner = state.model, file, learner
-        known, vectors = Labelled.concat(grades_of(file.answers)), state.settings.static_model()
+        known, vectors = grades_of(file.answers), state.settings.static_model()
         fitted, share = state.fit.trained.sides[0], wanted_share(state.model)
         self._tutor = Tutor(fitted, share, candidates, BEST, known.text, vectors, state.resources.workers)
 
@@ -99,7 +99,7 @@ class Review:
         """None skips the record, which is not saved."""
         self._history.append((question, is_wanted))
         if is_wanted is not None:
-            self._file.add(question.text, YES if is_wanted else NO)
+            self._file.add(Answer(question.text, YES if is_wanted else NO))
             self._grades[question.row], self._is_behind = is_wanted, True
 
     def undo(self, shown: Question) -> None:

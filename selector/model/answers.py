@@ -18,12 +18,14 @@ from selector.model.labels import Labelled, read_label
 from selector.text.text import Text
 
 SUFFIX = ".jsonl"
+NOTES = ("judge", "out_of", "check")  # the fields of an `Answer` after its label
 
 
 class Answer(NamedTuple):
     text: str
     label: float  # as `read_label` has it
-    by_judge: bool = False
+    judge: str | None = None
+    out_of: int | None = None  # the highest grade, if the judge was told one
     is_check: bool = False  # of a finished subset, so that a rerun must not learn from it
 
 
@@ -34,20 +36,30 @@ def as_answer_file(labelled: Any) -> Path | None:
     return Path(paths[0]) if is_one and not set("*?") & set(os.fspath(paths[0])) else None
 
 
+def has_own_scale(path: Path) -> bool:
+    """Whether a judge's answers in it say what they are out of, which the highest of them need not show."""
+    with path.open("rb") as file:
+        return any(b', "out_of": ' in line for line in file)
+
+
 def check_apart_from(path: Path, inputs: list[os.stat_result]) -> None:
     if any(os.path.samestat(own, other) for own in input_status(path) for other in inputs):
         raise UsageError(f"answers would be added to {path}, which is an input too; give another file as --labelled")
 
 
 def read_answers(path: Path, label_field: str) -> list[Answer]:
+    if label_field in ("text", *NOTES):
+        raise UsageError(f"saved answers have a field '{label_field}' of their own; give another --label-field")
     answers = []
     for number, line in enumerate(path.read_bytes().split(b"\n"), 1):
         if not line.strip():
             continue
         try:
             row = json.loads(line)
-            answer = Answer(row["text"], read_label(str(row[label_field])), "judge" in row, bool(row.get("check")))
-        except (ValueError, LookupError, TypeError):
+            judge, out_of, is_check = map(row.get, NOTES)
+            label = read_label(str(row[label_field]))
+            answer = Answer(row["text"], label, judge and str(judge), out_of and int(out_of), bool(is_check))
+        except (AttributeError, LookupError, TypeError, ValueError):
             answer = Answer("", np.nan)
         if np.isnan(answer.label) or not isinstance(answer.text, str):
             raise DataError(
@@ -63,12 +75,13 @@ def labelled_by(answers: list[Answer]) -> Labelled:
     return Labelled(text, np.array([answer.label for answer in answers])).take(np.flatnonzero(text.counts))
 
 
-def grades_of(answers: list[Answer], scale: tuple[float, float] | None = None) -> list[Labelled]:
-    """Return a judge's, which have this scale, and then the others. One that is far off, such as 999, is no grade."""
-    judged, others = (
-        labelled_by([each for each in answers if each.by_judge == by_judge]) for by_judge in (True, False)
-    )
-    return [judged.without_strays().as_grades(scale), others.without_strays().as_grades()]
+def grades_of(answers: list[Answer]) -> Labelled:
+    """Each judge has its own scale, and people's labels come last. One that is far off, such as 999, is no grade."""
+    grades = []
+    for judge, out_of in [*dict.fromkeys((each.judge, each.out_of) for each in answers if each.judge), (None, None)]:
+        own = labelled_by([each for each in answers if (each.judge or None) == judge])
+        grades.append(own.as_grades((0, out_of)) if out_of else own.without_strays().as_grades())
+    return Labelled.concat(grades)
 
 
 class AnswerFile:
@@ -87,16 +100,20 @@ class AnswerFile:
                 file.write(b"\n")
             yield cls(file, saved, label_field)
 
-    def add(self, text: str, label: float, judge: str | None = None, is_check: bool = False) -> None:
-        spelled = bool(label > 0) if np.isinf(label) else int(label) if label == int(label) else label
-        notes = {name: value for name, value in {"judge": judge, "check": is_check}.items() if value}
+    def add(self, answer: Answer) -> None:
+        text, label, *notes = answer._replace(label=_as_written(answer.label))
+        row = {"text": text, self._label_field: label} | {name: note for name, note in zip(NOTES, notes) if note}
         self._starts.append(self._file.seek(0, os.SEEK_END))
-        self._file.write(json.dumps({"text": text, self._label_field: spelled, **notes}).encode() + b"\n")
+        self._file.write(json.dumps(row).encode() + b"\n")
         self._file.flush()
-        self.answers.append(Answer(text, label, bool(judge), is_check))
+        self.answers.append(answer)
 
     def take_back(self, count: int = 1) -> None:
         """Remove the last answers that were added."""
         for _ in range(count):
             self._file.truncate(self._starts.pop())
             self.answers.pop()
+
+
+def _as_written(label: float) -> float:
+    return bool(label > 0) if np.isinf(label) else int(label) if label == int(label) else label

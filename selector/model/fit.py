@@ -289,7 +289,8 @@ def _fit_one(settings: FitSettings, target: Excerpt | None, background: Backgrou
     method, *rerankers = settings.methods()
     remembered, guidance = settings.remembered() | background.guidance.remembered(), background.guidance
     if target and is_description(target, settings):
-        target, guidance = None, replace(guidance, queries=guidance.queries + target.sides[0].strings.texts())
+        guidance = replace(guidance, queries=guidance.queries + target.sides[0].strings.texts())
+        target = None
     is_cut = settings.is_self_contained and method.guards_against_junk  # others are as published, or know whole records
     pieces = as_short_as(target, sample) if target and is_cut else target
 

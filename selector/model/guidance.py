@@ -9,6 +9,7 @@ from selector.corpus.excerpt import Excerpt
 from selector.errors import UsageError
 from selector.methods import DEFAULT_METHOD
 from selector.methods.wanted import FEW_SHARE
+from selector.model.answers import grades_of, read_answers
 from selector.model.cross_fit import Verdicts
 from selector.model.evidence import Scored
 from selector.model.inputs import Inputs
@@ -39,7 +40,7 @@ class Guidance:
 
     @classmethod
     def read(cls, settings: FitSettings, inputs: Inputs) -> "Guidance":
-        has_grades = inputs.labelled or settings.judge is not None
+        has_grades = inputs.labelled or inputs.answers or settings.judge is not None
         if (inputs.queries or has_grades) and (settings.method != DEFAULT_METHOD or settings.teacher):
             raise UsageError(
                 f"--query, --labelled and --judge guide {DEFAULT_METHOD}; leave out --method and --teacher"
@@ -49,6 +50,7 @@ class Guidance:
         corpus = inputs.labelled
         labelled = Labelled.read_corrections(corpus, inputs.label_field, settings.seed) if corpus else None
         if settings.judge is None:
+            labelled = grades_of(read_answers(inputs.answers, inputs.label_field)) if inputs.answers else labelled
             return cls(inputs.queries, labelled)
         if not inputs.pool:
             raise UsageError("a --judge grades the pool's records; give a --pool")
@@ -61,7 +63,7 @@ class Guidance:
         return bool(self.queries or self.judging) or any(is_description(target, settings) for target in targets)
 
     def remembered(self) -> dict[str, Any]:
-        judge = self.judging and self.judging.facts()["name"]
+        judge = self.judging and self.judging.judge.name
         return {name: value for name, value in {"query": self.queries, "judge": judge}.items() if value}
 
     def versions(self) -> dict[str, Any]:

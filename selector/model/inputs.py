@@ -19,7 +19,7 @@ from selector.files.paths import find_sources, input_status, partitions_of
 from selector.files.sources import STDIN, Source
 from selector.files.urls import is_remote, without_secrets
 from selector.keywords import Options, pick, read_fraction
-from selector.model.answers import as_answer_file, check_apart_from
+from selector.model.answers import as_answer_file, check_apart_from, has_own_scale
 from selector.model.languages import has_pair_field, has_readable_start
 from selector.model.query import checked_queries
 from selector.progress import log
@@ -83,7 +83,7 @@ class Inputs:
     labelled: Corpus | None = None
     label_field: str = "label"
     queries: list[str] = field(default_factory=list)
-    answers: Path | None = None  # the file of --labelled, if a judge adds to it
+    answers: Path | None = None  # the file of --labelled, if a judge adds to it or has done so
     candidates: Excerpt | None = None  # of the pool, if a review has drawn them already
 
     @classmethod
@@ -99,8 +99,9 @@ class Inputs:
         return cls(targets, shares, general, pool, avoid, list(each)).with_guidance(given, options)
 
     def with_guidance(self, given: InputChoices, options: Options) -> "Inputs":
-        answers = None if given.judge is None else as_answer_file(given.labelled)
-        if answers:
+        path = as_answer_file(given.labelled)
+        answers = path if path and (given.judge is not None or (path.is_file() and has_own_scale(path))) else None
+        if answers and given.judge is not None:
             check_apart_from(answers, self.files())
             answers.open("a").close()  # so that no output can take its place
         labelled = None if answers or given.labelled is None else _corrections(given.labelled, options)

@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import json
 import math
+import multiprocessing
 import os
 import re
 import subprocess
@@ -20,8 +21,10 @@ from selector.model.labels import read_label
 
 KEY_VARIABLE = "OPENAI_API_KEY"
 AT_ONCE, SECONDS, RETRIES = 8, 60, 3
+LAST_SECONDS = 5  # that Ctrl-C waits for a reply
 SHOWN_CHARACTERS = 4000  # of a record
 REPLY_TOKENS = 512  # a model may think aloud first
+URL = re.compile(r"(?i)https?://(?:[\w.-]+|\[[\da-f:]+\])(?::\d{1,5})?(?:/\S*)?")
 HOPELESS = {401: f"check {KEY_VARIABLE}", 403: f"check {KEY_VARIABLE}", 404: "check the URL and --judge-model"}
 
 INSTRUCTIONS = """You grade records for a corpus of training text. The corpus should have:
@@ -43,7 +46,7 @@ class Reply(NamedTuple):
     number: int  # of the text
     label: float  # as `read_label` has it, and so NaN if there is none
     trouble: str = ""
-    is_paid: bool = True  # if not, the judge never got to answer
+    is_final: bool = True  # if not, a later run may ask again
 
 
 class OutOfStep(DataError):
@@ -56,17 +59,17 @@ class CommandJudge:
 
     command: str
     name = "command"  # its words may hold a secret
-    scale = None
+    out_of = None
 
     @property
-    def identity(self) -> list[str]:
-        return [self.command, os.getcwd()]
+    def identity(self) -> str:
+        return _digest(self.command, os.getcwd())
 
     def sent(self, text: str) -> str:
         return text
 
     def replies(self, texts: list[str]) -> Generator[Reply, None, None]:
-        pipe, answered = subprocess.PIPE, 0
+        pipe, answered, has_other_lines = subprocess.PIPE, 0, False
         with subprocess.Popen(self.command, shell=True, stdin=pipe, stdout=pipe) as process:
             assert process.stdin and process.stdout
             stdin, process.stdin = process.stdin, None  # the feeder closes it
@@ -74,12 +77,14 @@ class CommandJudge:
             try:
                 for line in (each.decode(errors="replace").strip() for each in process.stdout):
                     if answered < len(texts):
+                        has_other_lines |= math.isnan(read_label(line))
                         yield Reply(answered, read_label(line), f"it printed {line[:80]!r}")
                     elif line:
                         raise OutOfStep(self._miscounted(f"more than {len(texts)} lines", texts))
                     answered += 1
                 if status := process.wait():
-                    raise DataError(f"the judge failed with status {status} after {answered} of {len(texts)} records")
+                    failure = OutOfStep if has_other_lines else DataError  # those may have been messages
+                    raise failure(f"the judge failed with status {status} after {answered} of {len(texts)} records")
                 if answered < len(texts):
                     raise OutOfStep(self._miscounted(f"{answered} lines", texts))
             finally:
@@ -101,13 +106,17 @@ def _feed(stdin: IO[bytes], texts: list[str]) -> None:
 @dataclass(frozen=True)
 class ServerJudge:
     url: str
-    name: str  # of the model
+    model: str
     queries: list[str]
-    scale = (0.0, 5.0)
+    out_of = 5
 
     @property
-    def identity(self) -> list[str]:
-        return [self.url, self.name, *self.queries]
+    def name(self) -> str:
+        return f"{self.model} for query {_digest(*self.queries)[:6]}"
+
+    @property
+    def identity(self) -> str:
+        return _digest(self.url, self.model, *self.queries)
 
     def sent(self, text: str) -> str:
         return "\n".join(message["content"] for message in self._messages(text))
@@ -115,12 +124,14 @@ class ServerJudge:
     def replies(self, texts: list[str]) -> Generator[Reply, None, None]:
         openai = import_extra("openai", "judge")
         key = os.environ.get(KEY_VARIABLE, "").strip() or "none"  # the client insists on one
-        limits = {"temperature": 0, "max_tokens": REPLY_TOKENS}
+        limits, stopped = {"temperature": 0, "max_tokens": REPLY_TOKENS}, threading.Event()
 
         def ask(number: int) -> Reply:
             given = dict(limits)
             try:
-                reply = client.chat.completions.create(model=self.name, messages=self._messages(texts[number]), **given)
+                reply = client.chat.completions.create(
+                    model=self.model, messages=self._messages(texts[number]), **given
+                )
                 content = reply.choices[0].message.content or ""
                 return Reply(number, grade_in(content), f"it answered {_without_key(content)[:80]!r}")
             except openai.APIStatusError as error:
@@ -130,16 +141,25 @@ class ServerJudge:
                 trouble = _without_key(f"{self.url} answered {error.status_code}: {error.body}")[:300]
                 if error.status_code in HOPELESS:
                     raise DataError(f"{trouble}; {HOPELESS[error.status_code]}") from None
-                return Reply(number, math.nan, trouble, is_paid=False)
+                return Reply(number, math.nan, trouble, is_final=error.status_code == 400)  # such as a refusal
             except openai.APIConnectionError as error:
-                return Reply(number, math.nan, f"{self.url}: {error.message.rstrip('.')}", is_paid=False)
+                return Reply(number, math.nan, f"{self.url}: {error.message.rstrip('.')}", is_final=False)
             except (openai.APIError, AttributeError, LookupError, TypeError, ValueError):
-                return Reply(number, math.nan, f"what {self.url} sent is no chat completion", is_paid=False)
+                return Reply(number, math.nan, f"what {self.url} sent is no chat completion", is_final=False)
 
         # A ThreadPool does not wait for its threads, so a server that hangs cannot hold up Ctrl-C.
         client = openai.OpenAI(base_url=self.url, api_key=key, timeout=SECONDS, max_retries=RETRIES)
         with client, ThreadPool(AT_ONCE) as threads:
-            yield from threads.imap_unordered(ask, range(len(texts)))
+            replies = threads.imap_unordered(
+                lambda number: None if stopped.is_set() else ask(number), range(len(texts))
+            )
+            try:
+                yield from filter(None, replies)
+            except KeyboardInterrupt:  # those under way are paid for
+                stopped.set()
+                with contextlib.suppress(StopIteration, multiprocessing.TimeoutError):
+                    yield from filter(None, iter(lambda: replies.next(LAST_SECONDS), ...))
+                raise
 
     def _messages(self, text: str) -> list[dict[str, Any]]:
         """Small models keep to the form of the answer only once they have seen one."""
@@ -151,9 +171,16 @@ class ServerJudge:
         ]
 
 
+Judge = CommandJudge | ServerJudge
+
+
+def _digest(*texts: str) -> str:
+    return hashlib.sha256(json.dumps(texts).encode()).hexdigest()[:16]
+
+
 def _question(text: str) -> str:
     record = CONTROL_TOKEN.sub(r"\g<0> ", text[:SHOWN_CHARACTERS])
-    fence = f"==== {hashlib.sha256(record.encode()).hexdigest()[:10]}"  # which the record cannot hold
+    fence = f"==== {_digest(record)[:10]}"  # which the record cannot hold
     return QUESTION.format(record=record, fence=fence)
 
 
@@ -169,7 +196,7 @@ def _without_key(message: str) -> str:
     return message.replace(key, "***") if key else message
 
 
-def judge_of(given: str, model: str | None, queries: list[str]) -> CommandJudge | ServerJudge:
+def judge_of(given: str, model: str | None, queries: list[str]) -> Judge:
     if not WEB.match(given):
         if model or not given.strip():
             raise UsageError("--judge must be a command or, with --judge-model, a URL such as http://localhost:8000/v1")
@@ -178,6 +205,10 @@ def judge_of(given: str, model: str | None, queries: list[str]) -> CommandJudge 
         raise UsageError(f"the URL of --judge can have no password or query; put the key in {KEY_VARIABLE}")
     if not (model and queries):
         raise UsageError("--judge with a URL needs --judge-model, and a --query to grade the records against")
+    if not URL.fullmatch(given):
+        raise UsageError(f"--judge {given} is not a URL such as http://localhost:8000/v1")
+    if not os.environ.get(KEY_VARIABLE, "").isascii():
+        raise UsageError(f"{KEY_VARIABLE} has a character that no key has, such as a curly quote; set it again")
     import_extra("openai", "judge")
     url = given.rstrip("/").removesuffix("/chat/completions")
     return ServerJudge(url if urlsplit(url).path else f"{url}/v1", model, queries)

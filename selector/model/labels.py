@@ -109,6 +109,8 @@ class Labelled:
             return cls(Text.of([]), np.empty(0)), 0
         text = Text(reservoir.sides()[0])
         sampled = np.concatenate(labels)[reservoir.numbers(len(text))]
+        if is_fasttext and field != "label" and YES not in sampled:
+            raise DataError(f"no line of {corpus.name} has __label__{field}; check --label-field")
         if is_fasttext:
             lines = zip(text.strings.texts(), sampled)
             text = Text.of("" if np.isnan(label) else FASTTEXT_LABEL.sub("", line) for line, label in lines)
