@@ -108,6 +108,9 @@ def speed(options: Namespace) -> None:
     with tempfile.TemporaryDirectory() as folder:
         pool, labels = grow(haystack.pool, options.megabytes, Path(folder, "pool.txt")), Path(folder, "labels.jsonl")
 
+        # A first run compiles the kernels.
+        measure([*SELECTOR, "score", "-q", *starts["a query"], "--pool", haystack.target("tweets")])
+
         def waits(start: list[str]) -> list[float]:
             labels.unlink(missing_ok=True)
             program, *words = map(str, [*SELECTOR, "review", *start, "--pool", pool, "--labelled", labels])

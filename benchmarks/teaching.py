@@ -13,8 +13,8 @@ import numpy as np
 import peers
 from common import Haystack, arguments, grow, r_precision, read_lines, table
 from quality import Task, precision
-from subject import other_source
-from targets import shortened, test_questions
+from subject import in_haystack, other_source
+from targets import shortened
 
 from selector import Selector
 
@@ -38,12 +38,22 @@ def teacher(options: Namespace) -> None:
         found = np.array(list(map(figures, tasks)))
         return [name, *found.mean(axis=0).tolist(), float((found[:, 2] - found[:, 0]).min())]
 
-    families = {
-        "another source": shortened(other_source(options.corpora)),
-        "test questions": test_questions(options.corpora),
-    }
+    makers = {"another source": other_source, "other sources still": _new_sources}
+    families = {name: shortened(make(options.corpora)) for name, make in makers.items()}
     header = ["target", "`blend`", "the teacher alone", "taught", "rank correlation", "worst change from `blend`"]
     table(header, (row(*family) for family in families.items()))
+
+
+def _new_sources(corpora: Path) -> Iterator[Task]:
+    """No setting was chosen on these."""
+    for file, labels, domain in (
+        ("exams", "anatomy virology medical_genetics", "biomed_abstracts"),
+        ("exams", "jurisprudence", "law_statutes"),
+        ("exams", "high_school_macroeconomics professional_accounting", "news_reuters"),
+        ("programming", "bash apache svn", "chat_irc"),
+    ):
+        rows = (line.split("\t", 1) for line in read_lines(corpora / f"topics/{file}.tsv"))
+        yield in_haystack(corpora, [text for label, text in rows if label in labels.split()][:200], domain)
 
 
 def scan_speed(options: Namespace) -> None:

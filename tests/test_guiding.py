@@ -103,6 +103,14 @@ def test_many_labels_overrule_the_target():
 
 
 @pytest.mark.slow
+def test_many_labels_that_all_say_no_leave_the_target_in_charge():
+    labels = [{"text": text, "label": False} for text in sentences(GARDEN, 1000, seed=40)]
+    mix = Selector().fit(TARGET, SUBJECTS, labelled=labels)._state.model.first_scorer().main.full
+    own, other = (scorer.score(Text.of(SUBJECTS)).std() for scorer in (mix.own, mix.other))
+    assert mix.own_factor * own > mix.factor * other
+
+
+@pytest.mark.slow
 def test_labels_mean_the_same_in_every_form(cli, files, corrected):
     with open("marks.csv", "w", encoding="utf-8-sig", newline="") as file:
         csv.writer(file).writerows([["Text", "Stars"], *([each["text"], 5 if each["label"] else 1] for each in LABELS)])

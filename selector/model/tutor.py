@@ -27,6 +27,7 @@ FOLDS = 5
 
 # The weight of the model's own score, against 1 for the correction's.
 OWN_WEIGHT, HALVED_AT = 2.2, 70  # without grades, and the number of them that halves it
+FOR_EACH_WANTED = 10  # grades count toward that, since unwanted ones cannot say what is wanted
 YIELDING, HALF_SURE = 9, 8  # it falls by the AUC that the correction gains, as far as the rarer grade's count shows it
 
 # The cut-off.
@@ -173,7 +174,8 @@ def _unbiased_scores(fitted: Fitted, text: Text) -> np.ndarray:
 
 
 def _own_weight(own: np.ndarray, corrected: np.ndarray, is_wanted: np.ndarray) -> float:
-    weight, rarer = OWN_WEIGHT / (1 + len(own) / HALVED_AT), min(is_wanted.sum(), (~is_wanted).sum())
+    telling = min(len(own), FOR_EACH_WANTED * (is_wanted.sum() + 1))
+    weight, rarer = OWN_WEIGHT / (1 + telling / HALVED_AT), min(is_wanted.sum(), (~is_wanted).sum())
     if not rarer:
         return weight
     before, after = (separation(scores[is_wanted], scores[~is_wanted]) for scores in (own, corrected))
