@@ -157,7 +157,10 @@ class Tutor:
         kinds = KINDS_IF_LOST if is_lost else KINDS
         for number in range(done, done + min(count, int(is_left.sum()))):
             kind, left = kinds[number % len(kinds)], np.flatnonzero(is_left)
-            depth = cut * chance.uniform(*DEPTHS[kind]) if kind in DEPTHS else (2 * cut) ** chance.uniform()
+            if kind in DEPTHS:
+                depth = cut * chance.uniform(*DEPTHS[kind])
+            else:  # the nearer the likelier, unless the ranking has shown nothing
+                depth = chance.uniform() if is_lost else (2 * cut) ** chance.uniform()
             place = left[min(np.searchsorted(depths[left], depth), len(left) - 1)]
             is_left[place] = False
             is_spent = kind == "likely" and lesson.scores[order[place]] < lesson.threshold
