@@ -125,7 +125,7 @@ class Review:
 
     def budget_needed(self) -> float | None:
         """Return a share of the pool to select, if the labels and the target give no cut-off."""
-        has_cutoff = self.progress().wanted >= FEWEST_WANTED or self._model.has_cutoff()
+        has_cutoff = self.progress().wanted >= FEWEST_WANTED or self._model.usable_cutoff()
         return None if has_cutoff else GUESSED_SHARE
 
     def _learn(self) -> Lesson:

@@ -232,7 +232,7 @@ def _budget_tokens(rows: Iterable[Rows]) -> np.ndarray:
 
 
 def _cutoff_of(model: Model) -> float | None:
-    return model.cutoff().threshold if model.has_cutoff() else None
+    return cutoff.threshold if (cutoff := model.usable_cutoff()) else None
 
 
 def _unranked_row(subset: Subset) -> dict[str, Any]:

@@ -75,7 +75,7 @@ class Guidance:
 
 
 def wanted_share(model: Model) -> float:
-    return max(model.cutoff().pool_share, FEW_SHARE / 2) if model.has_cutoff() else GUESSED_SHARE
+    return max(cutoff.pool_share, FEW_SHARE / 2) if (cutoff := model.usable_cutoff()) else GUESSED_SHARE
 
 
 def corrected(
@@ -113,6 +113,6 @@ def corrected(
     held = Scored(lesson.held.astype(np.float32), graded.counts).take(np.flatnonzero(is_wanted))
     typical = np.nanmedian(np.append(np.append(fitted.target_scores, held.scores), lesson.threshold))
     lifted, sunk = float(max(typical, lesson.threshold)), float(np.quantile(fitted.sample_scores, SUNK_TO))
-    tables = (Table.of_rows(graded.identities[rows]) for rows in (is_wanted, ~is_wanted))
-    verdicts = Verdicts(next(tables), next(tables), lifted, min(sunk, lesson.threshold - 1e-3), agreement)
+    wanted, unwanted = (Table.of_rows(graded.identities[rows]) for rows in (is_wanted, ~is_wanted))
+    verdicts = Verdicts(wanted, unwanted, lifted, min(sunk, lesson.threshold - 1e-3), agreement)
     return replace(trained, sides=[fitted.with_verdicts(verdicts, trained.sample.sides[0])], also_wanted=held)

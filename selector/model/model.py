@@ -261,11 +261,13 @@ class Model:
             raise DataError(f"a query, or so small a target, does not show how much of the pool is wanted; {ASK}")
         return find_cutoff(self.target_scores, self.live_sample_scores, self._wanted_by_subject())
 
-    def has_cutoff(self) -> bool:
+    def usable_cutoff(self) -> Cutoff | None:
+        """Return None where there is none to be had, or the pool has nothing like the target."""
         try:
-            return self.cutoff().finding != "nothing"
+            cutoff = self.cutoff()
         except DataError:
-            return False
+            return None
+        return None if cutoff.finding == "nothing" else cutoff
 
     def describe(self) -> dict[str, Any]:
         auc = separation(self.target_scores, self.live_sample_scores) if len(self.target_scores) else None

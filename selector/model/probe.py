@@ -50,7 +50,7 @@ class Probe:
     def scorer(self, weights: np.ndarray) -> DampedScorer:
         """A record gets its best score by any row of the `weights`."""
         examples = self.spaces.examples
-        return DampedScorer.of(examples, np.atleast_2d(weights), self.spaces.features.rarities, examples.pool_rows)
+        return DampedScorer.of(examples, np.atleast_2d(weights), self.spaces.features.rarities, examples.pool_rows, [])
 
     @one_blas_thread
     def described(self) -> np.ndarray:

@@ -257,7 +257,7 @@ class Taught(Method):
     def prepare(self, target: Text, sample: Text) -> Method:
         candidates = self.candidates or sample
         student = self.student.prepare(target, sample) if self.needs_target else self.student
-        return replace(self, student=student, candidates=candidates.take(distinct(candidates.identities).firsts))
+        return replace(self, student=student, candidates=candidates.each_once())
 
     def train_all(self, splits: list[Split], workers: int) -> list[Scorer]:
         own: list[Any] = self.student.train_all(splits, workers) if self.needs_target else []

@@ -154,7 +154,7 @@ def add_reranker(
 
 def _shortlist_share(model: Model) -> float:
     """Twice what the cut-off keeps."""
-    return min(2 * model.cutoff().pool_share, 1) if model.has_cutoff() else DEFAULT_SHORTLIST
+    return min(2 * cutoff.pool_share, 1) if (cutoff := model.usable_cutoff()) else DEFAULT_SHORTLIST
 
 
 def mix_targets(models: list[Model], shares: list[float], sample: Excerpt) -> Model:

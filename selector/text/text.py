@@ -9,6 +9,7 @@ import numpy as np
 from selector.formats.strings import Strings
 from selector.formats.unicode import Mended, normalize
 from selector.text import sweeping
+from selector.text.counting import distinct
 from selector.text.cutting import has_long_text, summarize
 from selector.text.sweeping import Sweeper, Swept, cells_of, screen_runs
 from selector.text.tokens import END, IDENTITY_TOKENS, WORDS, Rules, Spans, Tokens
@@ -84,7 +85,7 @@ class Text:
 
     def each_once(self) -> "Text":
         """The first record of each identity."""
-        return self.take(np.sort(np.unique(self.identities, return_index=True)[1]))
+        return self.take(distinct(self.identities).firsts)
 
     def swept_sums(self, weights: object) -> np.ndarray | None:
         """Return each record's sum of these weights, if that was made while it was tokenised."""

@@ -67,11 +67,15 @@ class DampedScorer:
     subjects: list[Subject]  # none, if the target is all of a piece
 
     @classmethod
-    def of(cls, examples: Examples, weights: np.ndarray, rarities: np.ndarray, rows: np.ndarray) -> "DampedScorer":
+    def of(
+        cls, examples: Examples, weights: np.ndarray, rarities: np.ndarray, rows: np.ndarray, subjects: list[Subject]
+    ) -> "DampedScorer":
         """`weights` has a row for each column. In each, these `rows` of the examples get a mean score of 0."""
         in_bytes, steps = map(np.array, zip(*map(in_steps, weights)))
-        means = np.array([examples.scores(rows, own).mean() for own in in_bytes]) * steps
-        return cls(placed(examples, in_bytes.T), steps, -means, rarities, [])
+        scores = np.array([examples.scores(rows, own) for own in in_bytes]) * steps[:, None]
+        means = scores.mean(axis=1)
+        subjects = [subject.for_scores(own - mean) for subject, own, mean in zip(subjects, scores, means)]
+        return cls(placed(examples, in_bytes.T), steps, -means, rarities, subjects)
 
     def check_stored(self) -> None:
         columns = len(self.subjects) or max(len(self.steps), 1)
@@ -183,11 +187,7 @@ class _Trained:
     def scorer(self, examples: Examples, shares: np.ndarray, rarities: np.ndarray, subjects: list[Subject]) -> Scorer:
         used = (share * own.astype(np.float32) for share, own in zip(shares.tolist(), self.experts) if share)
         mixed = sum(used, np.zeros(self.experts[0].shape, np.float32))
-        weights, steps = map(np.array, zip(*map(in_steps, mixed)))
-        scores = np.array([examples.scores(self.part.held_pool, row) for row in weights]) * steps[:, None]
-        means = scores.mean(axis=1)
-        subjects = [subject.for_scores(own - mean) for subject, own, mean in zip(subjects, scores, means)]
-        return DampedScorer(placed(examples, weights.T), steps, -means, rarities, subjects)
+        return DampedScorer.of(examples, mixed, rarities, self.part.held_pool, subjects)
 
 
 def _train(trainer: ExpertTrainer, parts: list[SplitRows], seed: int, workers: int) -> list[_Trained]:
