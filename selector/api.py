@@ -1,7 +1,9 @@
 """`Selector` and `Selection`: fit once, and then score, weigh or select any number of pools."""
 
 import os
-from typing import NamedTuple, Self, Unpack
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import Any, NamedTuple, Self, Unpack
 
 import numpy as np
 
@@ -20,25 +22,30 @@ from selector.model.inputs import Inputs
 from selector.model.training import export_language_models
 from selector.options import (
     Amount,
+    AnnotationOptions,
     AnyMethod,
     EpochOptions,
     Epochs,
+    FitCommand,
     FitMethodOptions,
     LoadOptions,
     Output,
     PassageOptions,
     PoolOptions,
     ReadingOptions,
+    ScheduleCommand,
     ScheduleOptions,
+    SelectCommand,
     SelectOptions,
     SelectorOptions,
     WeightsOptions,
     WriteOptions,
 )
 from selector.pipeline.invocation import named_files
-from selector.pipeline.plan import SelectionPlan
+from selector.pipeline.plan import SelectionPlan, asks_only_cleaning, by_option, check_only_cleaning
 from selector.pipeline.pools import Pools
-from selector.pipeline.records import WriteChoices
+from selector.pipeline.provenance import Provenance
+from selector.pipeline.records import WriteChoices, as_table
 from selector.pipeline.run import PoolRun
 from selector.pipeline.select import select
 from selector.pipeline.state import SelectorState
@@ -48,14 +55,15 @@ from selector.scan.rows import column
 from selector.strategies.schedule import Schedule
 from selector.summary import Summary
 
+FITTED_MODEL = "fitted.model"  # what a recorded command calls a model that is only in memory
+
 
 class Selection:
     """A subset. Its arrays, and the records that `write` writes, are in the same order."""
 
-    def __init__(self, subset: Subset, inputs: list[os.stat_result]) -> None:
+    def __init__(self, subset: Subset, inputs: list[os.stat_result], provenance: Provenance) -> None:
         """`Selector` makes these, from what a run has chosen and the files that no output may replace."""
-        self._subset = subset.finish()
-        self._inputs = inputs
+        self._subset, self._inputs, self._provenance = subset, inputs, provenance
         self._sizes: Sizes | None = None
 
     def __repr__(self) -> str:
@@ -81,8 +89,11 @@ class Selection:
     @property
     def summary(self) -> Summary:
         """It has `sizes` once `write` has been asked for those or for a report."""
-        sizes = {"sizes": self._sizes.rows} if self._sizes else {}
-        return Summary.of(self._subset.summary(with_weights=True) | sizes, self._subset.fixed_scale)
+        return self._summary(self._provenance)
+
+    def _summary(self, provenance: Provenance) -> Summary:
+        facts = self._subset.summary(with_weights=True) | ({"sizes": self._sizes.rows} if self._sizes else {})
+        return Summary.of(facts | {"provenance": provenance.as_dict()}, self._subset.fixed_scale)
 
     @checked
     def write(self, output: Output, **options: Unpack[WriteOptions]) -> None:
@@ -90,6 +101,8 @@ class Selection:
 
         An `output` that is a folder, or ends in a slash, gets a shard for each file of the pool.
         """
+        if self._subset.run.plan.only_cleans:
+            check_only_cleaning(options)
         if self._subset.target.name is not None:
             refuse_what_needs_one_target(options)
         with Outputs(self._inputs, workers=self._subset.run.state.resources.workers) as outputs:
@@ -98,10 +111,26 @@ class Selection:
             asked = WriteChoices(**pick(options, WriteChoices))
             writer = SubsetWriter(output, asked, self._subset.run.pool, self._subset.run.plan, outputs)
             report = open_report(options, outputs)
-            writer.write(self._subset)
+            provenance = self._provenance.given(options, output=output)
+            writer.write(self._subset, provenance.as_dict)
             self._sizes = self._sizes or sizes_asked(self._subset, options)
             if report:
-                report.write(self._subset, self.summary, self._sizes)
+                report.write(self._subset, self._summary(provenance), self._sizes)
+
+    @checked
+    def to_arrow(self, **options: Unpack[AnnotationOptions]) -> Any:
+        """Return the records as a pyarrow Table, with all their fields. `annotate` adds scores and weights."""
+        subset, asked = self._subset, WriteChoices(**pick(options, WriteChoices))
+        if len(subset.run.pool.sides) == 2:
+            raise UsageError("the pool is a pair of corpora, which one table cannot hold; use .indices, or .write")
+        annotations = asked.annotations(subset.run.pool)
+        blocks = subset.with_weights(subset.records) if asked.annotate else subset.records
+        named = annotations and annotations.with_targets(subset.target.part_names)
+        return as_table(blocks, subset.run.scan.formats, named)
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        """Let Polars, pandas and DuckDB take a selection as they take one another's tables."""
+        return self.to_arrow().__arrow_c_stream__(requested_schema)
 
 
 class ScoresAndWeights(NamedTuple):
@@ -123,6 +152,9 @@ class Selector:
     def __init__(self, method: AnyMethod = DEFAULT_METHOD, **options: Unpack[SelectorOptions]) -> None:
         self._state = SelectorState.asked({"method": method, **options})
         self._pools = Pools(pick(options, ReadingOptions) | pick(options, PassageOptions))
+        self._own = Provenance(FitCommand).given({"method": method, **options})
+        self._fitted: Provenance | None = None
+        self._used = Provenance(SelectCommand).given(pick(options, LoadOptions))
 
     @classmethod
     @checked
@@ -131,6 +163,7 @@ class Selector:
         loaded = cls(**pick(options, ReadingOptions), **pick(options, PassageOptions))
         loaded._state = SelectorState.load(path, options)
         loaded._pools = Pools(loaded._pools.defaults, loaded=loaded._state.model)
+        loaded._used = Provenance(SelectCommand).given({**options, "model": path})
         return loaded
 
     def __repr__(self) -> str:
@@ -177,8 +210,13 @@ class Selector:
         pools = self._pools.without_fit()
         corpus = None if pool is None and "index" not in options else pools.open_for_fit(pool, options)
         given = {"target": target, "judge": self._state.settings.judge}
-        self._state = self._state.fitted_to(Inputs.open({**pools.defaults, **options, **given}, corpus))
-        self._pools = pools
+        inputs = Inputs.open({**pools.defaults, **options, **given}, corpus)
+        self._state, self._pools = self._state.fitted_to(inputs), pools
+        asked = self._own.given(options | pick({"target": target, "pool": pool}, FitCommand))
+        asked = asked.as_opened(corpus, inputs.targets).fitted_with(self._state.model.settings)
+        self._fitted = asked.reading(
+            inputs.by_option, {**self._state.settings.options, **options, "answers": inputs.answers}
+        )
         return self
 
     @checked
@@ -212,8 +250,7 @@ class Selector:
         """
         if self._state.each:
             raise UsageError("the selector was fitted with `each`, so call select_each")
-        asked = {**options, "dropped": True}  # since `write` may be asked for them
-        return self._select(pool, asked if k is None else asked | {"k": k})[0]
+        return self._select(pool, options if k is None else {**options, "k": k})[0]
 
     @checked
     def select_each(
@@ -225,23 +262,45 @@ class Selector:
         return dict(zip(self.targets, self._select(pool, options if k is None else {**options, "k": k})))
 
     def _select(self, pool: Data | Corpus, options: Options) -> list[Selection]:
-        run, inputs = self._start(pool, options)
-        is_fixed = options.get("scale", "sample" if self._state.resources.shard else "records") == "sample"
-        return [Selection(Subset(target, rows, is_fixed), inputs) for target, rows in zip(run.targets, select(run))]
+        scale = options.get("scale", "sample" if self._state.resources.shard else "records")
+
+        def choose(run: PoolRun) -> Iterable[Subset]:
+            return (Subset(target, rows, scale == "sample") for target, rows in zip(run.targets, select(run)))
+
+        is_scaled = self._state.fit and "use_scores" not in options
+        return self._chosen(
+            pool, options, choose, self._used.given(options).given({"scale": scale} if is_scaled else {})
+        )
 
     @checked
     def schedule(self, pool: Data | Corpus, epochs: Epochs, **options: Unpack[ScheduleOptions]) -> list[Selection]:
         """Choose a subset per epoch: an ever smaller top of the ranking, or with strategy="sample" a fresh draw."""
         schedule = Schedule(epochs, **pick(options, EpochOptions))
-        run, inputs = self._start(pool, {**options, "fraction": schedule.start})
-        return [Selection(subset, inputs) for subset in select_epochs(run, schedule)]
+        asked = replace(self._used, group=ScheduleCommand).given(options, epochs=epochs)
+        return self._chosen(
+            pool, {**options, "fraction": schedule.start}, lambda run: select_epochs(run, schedule), asked
+        )
 
-    def _start(self, pool: Data | Corpus, options: Options) -> tuple[PoolRun, list[os.stat_result]]:
-        """Return the run of a selection, and the files that it reads."""
+    def _chosen(
+        self, pool: Data | Corpus, options: Options, choose: Callable[[PoolRun], Iterable[Subset]], asked: Provenance
+    ) -> list[Selection]:
         corpus, others = self._pools.open(pool, options), self._pools.open_others(options)
         index = {"index": corpus.index.path} if isinstance(corpus, IndexedPool) else {}  # perhaps as given to `fit`
         inputs = self._state.files + input_files([corpus, *others.values()]) + named_files({**options, **index})
-        return PoolRun(self._state, corpus, SelectionPlan.asked({**options, **others, **index})), inputs
+        only_cleans = not self._state.fit and asks_only_cleaning(options)
+        plan = SelectionPlan.asked({**options, **others, **index}, only_cleans)
+        may_list = asked.group is SelectCommand and not self._state.each  # `write` may be asked for the dropped records
+        run = PoolRun(self._state, corpus, replace(plan, lists_dropped=may_list))
+        subsets = [subset.finish() for subset in choose(run)]
+
+        asked = asked.given({"pool": pool, **index}).as_opened(corpus, [])
+        asked = asked.reading({"pool": [corpus], **by_option(others)}, {**options, **index})
+        if self._fitted:
+            fit = self._fitted.given({}, output=FITTED_MODEL)
+            asked = replace(asked.given({"model": FITTED_MODEL}), before=fit.command, model=fit.as_dict())
+        elif self._state.fit:
+            asked = asked.using(self._state.fit)
+        return [Selection(subset, inputs, asked) for subset in subsets]
 
     @checked
     def explain(self, text: Name = None, top: Integer = TOP) -> Explanation:
@@ -249,8 +308,10 @@ class Selector:
         return explain_model(self._state, text, TOP if top is None else top)
 
     def save(self, path: Destination) -> None:
+        model, loaded = self._state.model, self._state.fit.provenance if self._state.fit else None
+        provenance = self._fitted.given({}, output=path).as_dict() if self._fitted else loaded
         with Outputs(self._state.files, workers=self._state.resources.workers) as outputs:
-            outputs.open_model(path).write(storage.dumps(self._state.model))
+            outputs.open_model(path).write(storage.dumps(model, provenance))
 
     def export_arpa(self, folder: str | os.PathLike[str]) -> None:
         """Write the language models of a newly fitted `ce-diff` or `ce` as target.arpa and pool.arpa."""

@@ -9,11 +9,10 @@ from typing import Any, Unpack
 
 from selector import storage
 from selector.errors import UsageError
-from selector.evaluation.explanation import TOP, Explanation, explain_model
+from selector.evaluation.explanation import TOP, Explanation, describe_model, explain_model
 from selector.evaluation.report import open_report
 from selector.evaluation.sizes import sizes_asked, wants_sizes
 from selector.files.spool import temporary_file
-from selector.formats.score_files import open_numbers, speller_for, write_numbers, write_spelled
 from selector.indexes.build import make_index
 from selector.keywords import checked, pick
 from selector.model.inputs import about
@@ -31,6 +30,7 @@ from selector.options import (
     WeightsCommand,
 )
 from selector.pipeline.invocation import Invocation
+from selector.pipeline.numbers import NumberTable
 from selector.pipeline.plan import SelectionPlan
 from selector.pipeline.precision import SubsetCheck
 from selector.pipeline.records import WriteChoices
@@ -45,8 +45,8 @@ from selector.summary import Summary
 @checked
 def select(*, output: Output, **options: Unpack[SelectCommand]) -> Summary:
     """Write the pool records that are closest to the target."""
-    with Invocation(options) as call:
-        plan, asked = SelectionPlan.asked(call.options), WriteChoices(**pick(options, WriteChoices))
+    with Invocation(SelectCommand, options, output=output) as call:
+        plan, asked = SelectionPlan.asked(call.options, call.only_cleans), WriteChoices(**pick(options, WriteChoices))
         if call.each:
             refuse_what_needs_one_target(options)
             return call.finish(_select_each(call, plan, EachFiles(output, call.each, asked, call.pool, plan, call)))
@@ -62,7 +62,7 @@ def select(*, output: Output, **options: Unpack[SelectCommand]) -> Summary:
             rows = run.plan.output_order.applied(rows)
         check = call.judging and SubsetCheck(call.judging, run)
         subset = Subset(run.target, check.watching(rows) if check else rows, fixed_scale=call.scale == "sample")
-        writer.write(subset.finish() if report else subset)
+        writer.write(subset.finish() if report else subset, lambda: call.provenance)
         sizes = sizes_asked(subset, options)
         facts = subset.summary(writer.writes_weights or bool(report)) | ({"sizes": sizes.rows} if sizes else {})
         facts |= check.facts() if check else {}
@@ -87,31 +87,27 @@ def _select_each(call: Invocation, plan: SelectionPlan, files: EachFiles) -> dic
 @checked
 def score(*, output: Output, **options: Unpack[ScoreCommand]) -> Summary:
     """Write one score per pool record, in order."""
-    with Invocation(options) as call:
-        pool, file = call.pool, open_numbers(output, call)
-        run = PoolRun(call.state(), pool, SelectionPlan())
-        if spell := speller_for(file, call.each or "score"):
-            write_spelled(run.spelled_scores(spell), file)
-        else:
-            write_numbers(map(run.scores_in, run.every_record()), file, call.each or "score")
+    with Invocation(ScoreCommand, options, output=output) as call:
+        table = NumberTable(output, call, call.each or "score")
+        run = PoolRun(call.state(), table.pool, SelectionPlan())
+        table.write_scores(run)
         return call.finish(run.facts([{}] * len(run.targets)))
 
 
 @checked
 def weights(*, output: Output, **options: Unpack[WeightsCommand]) -> Summary:
     """Write one training weight per pool record, in order."""
-    with Invocation(options) as call:
-        pool, file = call.pool, open_numbers(output, call)
-        run = PoolRun(call.state(), pool, SelectionPlan())
-        weighed = run.weigh(run.every_record(), call.scale)
-        write_numbers(weighed.weights, file, call.each or "weight")
-        return call.finish(run.facts([{"weights": scale.describe()} for scale in weighed.scales]))
+    with Invocation(WeightsCommand, options, output=output) as call:
+        table = NumberTable(output, call, call.each or "weight")
+        run = PoolRun(call.state(), table.pool, SelectionPlan())
+        scales = table.write_weights(run, call.scale)
+        return call.finish(run.facts([{"weights": scale.describe()} for scale in scales]))
 
 
 @checked
 def fit(*, output: Output, **options: Unpack[FitCommand]) -> Summary:
     """Save a model, to score many pools or shards alike."""
-    with Invocation(options) as call:
+    with Invocation(FitCommand, options, output=output) as call:
         arpa = options.get("arpa")
         if arpa and call.each:
             raise UsageError("--arpa is for one target; leave out --each, or --arpa")
@@ -121,12 +117,12 @@ def fit(*, output: Output, **options: Unpack[FitCommand]) -> Summary:
         model = state.model
         if call.each:
             with temporary_file() as copy:  # in memory it would double the size of many targets' models
-                storage.dump(model, copy)
+                storage.dump(model, copy, call.provenance)
                 copy.seek(0)
                 shutil.copyfileobj(copy, file)
             each = [{"target": name, "fit": part.describe()} for name, part in zip(call.each, model.parts)]
             return call.finish(model.facts() | {"each": each})
-        file.write(storage.dumps(model))
+        file.write(storage.dumps(model, call.provenance))
         if arpa:
             export_language_models(model, state.fit.trained if state.fit else None, arpa, call)
         return call.finish(model.facts() | {"fit": model.describe()})
@@ -142,7 +138,7 @@ def index(*, output: str | os.PathLike[str], **options: Unpack[IndexCommand]) ->
 def schedule(*, epochs: Epochs, output: str | os.PathLike[str], **options: Unpack[ScheduleCommand]) -> Summary:
     """Write one subset per epoch into a folder."""
     timetable = Schedule(epochs, **pick(options, EpochOptions))
-    with Invocation(options) as call:
+    with Invocation(ScheduleCommand, options, epochs=epochs, output=output) as call:
         pool, plan = call.pool, SelectionPlan.asked(call.options | {"fraction": timetable.start})
         folder = call.claim_folder(output)
         run = PoolRun(call.state(), pool, plan)
@@ -152,9 +148,15 @@ def schedule(*, epochs: Epochs, output: str | os.PathLike[str], **options: Unpac
 
 @checked
 def explain(**options: Unpack[ExplainCommand]) -> Explanation:
-    """List the words and pairs that pull toward and away from the target: in a `text`, or overall."""
-    with Invocation(options) as call:
+    """List the words and pairs that pull toward and away from the target: in a `text`, or overall.
+
+    A `model` without a text is described instead.
+    """
+    with Invocation(ExplainCommand, options) as call:
         state = call.state()
-        explanation = explain_model(state, call.options.get("text"), call.options.get("top", TOP))
+        if "model" in options and not options.keys() & {"text", "top"}:
+            explanation = Explanation([], [], model=describe_model(state))
+        else:
+            explanation = explain_model(state, call.options.get("text"), call.options.get("top", TOP))
         call.finish({"settings": state.model.settings})
         return explanation

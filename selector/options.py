@@ -128,6 +128,9 @@ class ScannedPoolOptions(ReadingOptions, PassageOptions, total=False):
 @section(SCORED)
 class PoolOptions(ScannedPoolOptions, total=False):
     index: Annotated[File, Flag("From `selector index`: search its vectors, and do not embed the pool.", "DIR")]
+    where: Annotated[
+        Name, Flag("Take only the records whose fields meet this SQL: language = 'en'.", "CONDITION", "Cleaning")
+    ]
 
 
 class PairOptions(ScannedPoolOptions, TargetReadingOptions, total=False):
@@ -370,16 +373,20 @@ class ReportOptions(TypedDict, total=False):
 
 
 @section("Output")
-class WriteOptions(ReportOptions, total=False):
+class AnnotationOptions(TypedDict, total=False):
+    origin: Annotated[Switch, Flag("Add each record's file and line as fields and, with --share, its target.")]
+    annotate: Annotated[Switch, Flag("Add score and weight fields to the records written.")]
+    score_field: Annotated[Name, Flag("With --annotate: the score's name. [default: score]")]
+    weight_field: Annotated[Name, Flag("With --annotate: the weight's name. [default: weight]")]
+
+
+@section("Output")
+class WriteOptions(ReportOptions, AnnotationOptions, total=False):
     sizes: Annotated[Switch, Flag("Table other sizes, with thresholds and held-out perplexity, as --report does.")]
     output_pair: Annotated[OptionalOutput, Flag("The subset's other language.", section=PAIRS)]
     weights: Annotated[OptionalOutput, Flag("One weight per selected record, in the subset's order.")]
     scores: Annotated[OptionalOutput, Flag("One score per selected record, likewise.")]
     dropped: Annotated[OptionalOutput, Flag("List each record that a filter dropped, and why, as JSON Lines.")]
-    origin: Annotated[Switch, Flag("Add each record's file and line as fields and, with --share, its target.")]
-    annotate: Annotated[Switch, Flag("Add score and weight fields to the records written.")]
-    score_field: Annotated[Name, Flag("With --annotate: the score's name. [default: score]")]
-    weight_field: Annotated[Name, Flag("With --annotate: the weight's name. [default: weight]")]
 
 
 class SelectorOptions(RecipeOptions, JudgeOptions, ReadingOptions, PassageOptions, FlatteningOptions, ScalingOptions):
@@ -424,11 +431,12 @@ class ModelJobOptions(JobOptions, total=False):
     model: Annotated[File, Flag("A model from `selector fit`, in place of --target.")]
 
 
-class ScoreCommand(ModelJobOptions, EachOptions):
-    pass
+@section("Output")
+class ScoreCommand(ModelJobOptions, EachOptions, total=False):
+    id_field: Annotated[Fields, Flag("Write this field of each record beside its number, to join by. May repeat.")]
 
 
-class SelectCommand(ScoreCommand, SelectOptions, WriteOptions, FlatteningOptions, total=False):
+class SelectCommand(ModelJobOptions, EachOptions, SelectOptions, WriteOptions, FlatteningOptions, total=False):
     k: Amount  # short for top_k
 
 

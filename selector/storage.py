@@ -23,6 +23,7 @@ Class = TypeVar("Class", bound=type)
 LOCAL_FIELDS = {"device", "cache", "batch_size"}  # they describe a machine, not a model, so files lack their values
 ENTRY_POINTS = "selector.methods"
 SEALS = "arrays.json"  # each array's type, shape and checksum, in a file that has them
+PROVENANCE = "provenance.json"  # apart from the model, whose digest must not depend on where its inputs were
 _CLASSES: dict[str, type] = {}
 # What a file's readers, and the constructors and checks of its classes, raise when it holds something else.
 MALFORMED = (
@@ -158,19 +159,21 @@ def digest(value: object) -> str:
     return hashlib.sha256(document.encode()).hexdigest()[:16]
 
 
-def dumps(value: object) -> bytes:
+def dumps(value: object, provenance: Mapping[str, Any] | None = None) -> bytes:
     file = io.BytesIO()
-    dump(value, file)
+    dump(value, file, provenance)
     return file.getvalue()
 
 
-def dump(value: object, file: IO[bytes]) -> None:
+def dump(value: object, file: IO[bytes], provenance: Mapping[str, Any] | None = None) -> None:
     """The file must be able to seek, or the zip would be laid out otherwise."""
     arrays: dict[int, tuple[int, np.ndarray]] = {}
     document = _document(value, FORMAT_VERSION, lambda array: arrays.setdefault(id(array), (len(arrays), array))[0])
     with zipfile.ZipFile(file, "w") as archive:
         archive.writestr(zipfile.ZipInfo("model.json"), document)  # undated, so that equal models are equal files
         archive.writestr(zipfile.ZipInfo(SEALS), json.dumps([seal(array) for _, array in arrays.values()], indent=1))
+        if provenance:
+            archive.writestr(zipfile.ZipInfo(PROVENANCE), json.dumps(provenance, indent=1))
         for number, array in arrays.values():
             with archive.open(zipfile.ZipInfo(f"{number}.npy"), "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, array, allow_pickle=False)
@@ -178,6 +181,10 @@ def dump(value: object, file: IO[bytes]) -> None:
 
 def load(file: IO[bytes], name: str, local: Mapping[str, Any]) -> Any:
     """`local` has values for the fields in LOCAL_FIELDS."""
+    return load_with_provenance(file, name, local)[0]
+
+
+def load_with_provenance(file: IO[bytes], name: str, local: Mapping[str, Any]) -> tuple[Any, dict[str, Any] | None]:
     try:
         with zipfile.ZipFile(file) as archive:
             document = archive.read("model.json")
@@ -196,7 +203,8 @@ def load(file: IO[bytes], name: str, local: Mapping[str, Any]) -> Any:
                     return _users_class(stored, name)(**item)
                 return migrate.upgraded(stored, item, functools.partial(_build, local=local))
 
-            return json.loads(document, object_hook=revive)["model"]
+            provenance = dict(json.loads(archive.read(PROVENANCE))) if PROVENANCE in archive.namelist() else None
+            return json.loads(document, object_hook=revive)["model"], provenance
     except Damaged as error:
         raise DataError(f"{name} is damaged ({error}); copy it again, or make another with `selector fit`") from error
     except MALFORMED as error:

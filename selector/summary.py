@@ -10,6 +10,7 @@ from selector.result_tables import size_lines
 PASSED_OVER = {
     "without_tokens": "without tokens",
     "skipped": "bad",
+    "unmet_condition": "that do not meet --where",
     "excluded": "that overlap the test set",
     "untranslated": "untranslated",
     "wrong_language": "in the wrong language",
@@ -19,6 +20,7 @@ PASSED_OVER = {
     "near_repeats": "near-repeats among the best",
     "outside_length_limits": "outside the length limits",
 }
+SHOWN_INPUTS = 40
 NOT_PASSED_OVER = ("records", "tokens", "copies_of_target")
 
 
@@ -66,6 +68,33 @@ def _methods(settings: dict[str, Any]) -> str:
     return " and ".join(filter(None, (first, settings.get("rerank"))))
 
 
+def _considered(pool: dict[str, int]) -> int:
+    return pool["records"] - pool.get("unmet_condition", 0)
+
+
+def provenance_lines(provenance: dict[str, Any]) -> Iterator[str]:
+    yield f"Made by selector {provenance['version']}, as by:"
+    yield f"  {provenance['command']}"
+    yield "From:"
+    for each in provenance["inputs"][:SHOWN_INPUTS]:
+        size = "" if each["bytes"] is None else f", {each['bytes']:,} bytes"
+        yield f"  {each['option']} {each['name']}{size}, {each['fingerprint'] or 'no fingerprint'}"
+    if others := provenance["inputs"][SHOWN_INPUTS:]:
+        yield f"  and {len(others):,} more, which the JSON lists"
+    if "model" in provenance:
+        yield "The model:"
+        yield from (f"  {line}" for line in provenance_lines(provenance["model"]))
+
+
+def model_lines(model: dict[str, Any]) -> Iterator[str]:
+    """Say what a model file is."""
+    settings = ", ".join(f"{name}={value}" for name, value in model["settings"].items() if value is not None)
+    against = f", fitted against {model['fit']['sampled_records']:,} sampled records" if "fit" in model else ""
+    yield f"A selector model{against}: {settings}."
+    yield from _results(Summary(model))
+    yield from provenance_lines(model["provenance"]) if model["provenance"] else ["It does not record its inputs."]
+
+
 def _describe(summary: Summary) -> Iterator[str]:
     method = _methods(summary["settings"])
     took = f" in {summary['seconds']:.1f} s" if "seconds" in summary else ""
@@ -76,7 +105,9 @@ def _describe(summary: Summary) -> Iterator[str]:
         if left_out := _passed_over({reason: index[reason] for reason in ("without_tokens", "skipped")}):
             yield f"Passed over: {', '.join(left_out)}."
     elif pool := summary.get("pool"):
-        yield f"Scored {pool['records']:,} records ({pool['tokens']:,} tokens) with {method}{took}."
+        size = f"{_considered(pool):,}" + (f" of {pool['records']:,}" if pool.get("unmet_condition") else "")
+        size += f" records ({pool['tokens']:,} tokens)"
+        yield f"Scored {size} with {method}{took}." if method else f"Checked {size}{took}."
     elif fit := summary.get("fit"):
         yield f"Fitted {method} against {fit['sampled_records']:,} sampled records{took}."
     elif each:
@@ -93,7 +124,7 @@ def _corrections(found: dict[str, Any]) -> Iterator[str]:
     yield f"Corrected by {found['records']:,} graded records, of which {found['wanted']:,} are wanted."
     if found["auc"] is not None:
         yield (
-            f"Held out, a wanted one outscores an unwanted one {found['auc']:.0%} of the time; "
+            f"Where it had not seen them, a wanted one outscores an unwanted one {found['auc']:.0%} of the time; "
             f"without the corrections, {found['auc_before']:.0%}."
         )
 
@@ -122,8 +153,8 @@ def _agreement(found: dict[str, Any]) -> Iterator[str]:
 
 def _cutoff(cutoff: dict[str, Any], records: int) -> Iterator[str]:
     yield (
-        f"Automatic cut-off at score {cutoff['threshold']:.4g}: {cutoff['target_recall']:.0%} of held-out target "
-        f"records reach it and {cutoff['pool_share']:.1%} of the pool."
+        f"Automatic cut-off at score {cutoff['threshold']:.4g}: it keeps {cutoff['pool_share']:.1%} of the pool, and "
+        f"would keep {cutoff['target_recall']:.0%} of new text like the target."
     )
     if cutoff["share_range"] and cutoff["finding"] != "nothing":
         shares = cutoff["pool_share"], *cutoff["share_range"]
@@ -156,12 +187,12 @@ def _results(summary: Summary) -> Iterator[str]:
     if (pool := summary.get("pool")) and (reasons := _passed_over(pool)):
         yield f"Passed over: {', '.join(reasons)}."
     if (fit := summary.get("fit")) and fit["auc"] is not None:
-        yield f"A held-out target record outscores a pool record {fit['auc']:.1%} of the time."
+        yield f"New text like the target outscores a pool record {fit['auc']:.1%} of the time."
     if cutoff := summary.get("cutoff"):
-        yield from _cutoff(cutoff, pool["records"] if pool else 0)
+        yield from _cutoff(cutoff, _considered(pool) if pool else 0)
     if (selected := summary.get("selected")) and pool:
-        share = selected["records"] / max(pool["records"], 1)
-        lowest = f", lowest score {selected['lowest_score']:.4g}" if selected["records"] else ""
+        share = selected["records"] / max(_considered(pool), 1)
+        lowest = f", lowest score {selected['lowest_score']:.4g}" if selected["lowest_score"] is not None else ""
         yield f"Selected {selected['records']:,} records ({share:.1%}), {selected['tokens']:,} tokens{lowest}."
     if "precision" in summary:
         yield _precision(summary["precision"])

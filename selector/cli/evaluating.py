@@ -9,8 +9,8 @@ from selector.cli.parsing import JSON, METHOD_NAMES, Option, command, corpus, ea
 from selector.cli.printing import command_line, show
 from selector.errors import UsageError
 from selector.options import CompareCommand, EvaluateCommand, ExplainCommand
-from selector.result_tables import MEASURE_HEADER, as_table, comparison_table, measure_cells, verdict
-from selector.summary import as_json
+from selector.result_tables import MEASURE_HEADER, as_table, comparison_table, measure_cells, printable, verdict
+from selector.summary import as_json, model_lines
 
 METHOD_HELP = f"May repeat: {METHOD_NAMES}. [default: blend, ce-diff and dsir]"
 
@@ -84,12 +84,16 @@ def _describe_comparison(comparison: dict[str, Any]) -> str:
 def explain(json: bool = False, **options: Any) -> None:
     """List the words that pull toward and away from the target.
 
+    Given only a --model, say what it is and how it was made.
+
     \b
     Examples:
       selector explain --target tweets.txt --pool cc.txt
       selector explain --model tweets.model --text 'good morning everyone!!'
     """
     found = selector.explain(**with_piped_pool(options))
+    if found.model:
+        return show(as_json(found.model) if json else "\n".join(map(printable, model_lines(found.model))))
     sides = ([(pull.ngram, f"{pull.weight:+.3f}") for pull in side] for side in (found.toward, found.away))
     rows = ([*toward, *away] for toward, away in itertools.zip_longest(*sides, fillvalue=("", "")))
     heading = "" if found.score is None else f"Score: {found.score:.4g}\n\n"

@@ -3,10 +3,13 @@
 It adds what Click lacks: options that take all the paths after them, and help in sections.
 """
 
+import inspect
 import logging
 import os
+import re
 import stat
 import sys
+import textwrap
 from collections.abc import Callable
 from typing import Any
 
@@ -31,10 +34,17 @@ METHOD_NAMES = ", ".join(METHODS)
 # These come first in their sections of --help, in this order.
 LEADING = """
     target query pool model each target_pair pool_pair output_pair weights scores report annotate method rerank
-    shortlist labelled label_field avoid judge judge_model teacher teacher_budget dedup dedup_near exclude exclude_ngram
-    cover have sample replace max_epochs min_ess max_weight use_scores field target_field format target_format encoding
-    target_encoding encoder workers
+    shortlist labelled label_field avoid judge judge_model teacher teacher_budget where dedup dedup_near exclude
+    exclude_ngram cover have sample replace max_epochs min_ess max_weight use_scores field target_field format
+    target_format encoding target_encoding encoder workers
 """.split()
+# What -h shows, in this order, of a command that has more than the MOST.
+USUAL = """
+    target query pool model source sources target_labelled target_unlabelled output top_k fraction tokens field where
+    dedup_near exclude weights report id_field method methods measure measures text test trials clusters pick strategy
+    vector_field source_score json
+""".split()
+MOST = 18
 SHORT = {"top_k": ["-k"], "output": ["-o"]}
 
 
@@ -87,6 +97,23 @@ class Command(click.Command):
             log.setLevel(logging.WARNING)
         return super().invoke(ctx)
 
+    def get_help_option_names(self, ctx: click.Context) -> list[str]:
+        return ["--help"]
+
+    def format_brief_help(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """Give the first sentence, two examples and the usual options."""
+        text, _, examples = inspect.cleandoc(self.help or "").partition("\b")
+        heading, *commands = re.split(r"\n(?=  \S)", examples.strip())
+        self.format_usage(ctx, formatter)
+        formatter.write(f"\n  {text.splitlines()[0]}\n\n  {heading}")
+        formatter.write(textwrap.indent("\n" + "\n".join(commands[:2]) + "\n", "  "))
+        options = [each for each in self.params if isinstance(each, Option) and each is not BRIEF]
+        usual = [each for each in options if each.name in USUAL or each.required] if len(options) > MOST else options
+        usual.sort(key=lambda each: USUAL.index(each.name) if each.name in USUAL else -1)
+        with formatter.section("The usual options"):
+            formatter.write_dl([record for each in usual if (record := each.get_help_record(ctx))])
+        formatter.write(f"\n`{ctx.command_path} --help` lists all {len(options)}.\n")
+
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         sections: dict[str, list[tuple[str, str]]] = {}
         for parameter in self.get_params(ctx):
@@ -110,6 +137,23 @@ def _as_paths(groups: list[str], separate: bool) -> list[Any]:
     return marked if separate else [path for group in marked for path in group]
 
 
+def _show_brief_help(ctx: click.Context, option: click.Parameter, is_asked: bool) -> None:
+    if is_asked and isinstance(ctx.command, Command):
+        formatter = ctx.make_formatter()
+        ctx.command.format_brief_help(ctx, formatter)
+        click.echo(formatter.getvalue(), nl=False)
+        ctx.exit()
+
+
+BRIEF = Option(
+    ["-h"],
+    "Show only the usual options.",
+    None,
+    "Running",
+    is_eager=True,
+    expose_value=False,
+    callback=_show_brief_help,
+)
 JSON = Option(["--json"], "Print JSON.", None, "Output")
 QUIET = Option(["-q", "--quiet"], "Print only warnings and errors.", None, "Running")
 NO_HEADER = Option(["--no-header"], "With numbered columns: the first row is a record.", None, "Reading")
@@ -130,7 +174,7 @@ def command(group: type, *own: Option) -> Callable[[Callable[..., None]], Comman
     shared = [_flag(name, each) for name, each in declared(group).items() if each.flag and name not in taken]
     shared.sort(key=lambda option: LEADING.index(option.name) if option.name in LEADING else len(LEADING))
     shared.insert([option.name for option in shared].index("header") + 1, NO_HEADER)
-    return click.command(cls=Command, params=[*own, *shared, QUIET])
+    return click.command(cls=Command, params=[*own, *shared, QUIET, BRIEF])
 
 
 def _flag(name: str, declaration: Declaration) -> Option:

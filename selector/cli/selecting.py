@@ -5,7 +5,7 @@ from typing import Any
 
 import selector
 from selector.cli.parsing import Option, command, output, with_piped_pool
-from selector.cli.printing import SHOWN_CHARACTERS, command_line
+from selector.cli.printing import SHOWN_CHARACTERS
 from selector.options import FitCommand, IndexCommand, ScheduleCommand, ScoreCommand, SelectCommand, WeightsCommand
 from selector.progress import log
 
@@ -19,16 +19,19 @@ FOLDER = output("The folder for epoch-01 and so on.", "DIR", required=True)
 def select(output: str = "-", **options: Any) -> None:
     """Write the pool records that are closest to the target.
 
+    With filters and nothing to rank by, write all the records that pass them, in the pool's order.
+
     \b
     Examples:
-      selector select --target tweets.txt --pool cc.txt --method ce-diff
+      selector select --target good.jsonl --pool crawl/ --fraction 5% -o subset/
+      selector select --query "maths lessons" --pool pages.jsonl --where "year > 2020" -k 10k -o maths.jsonl
       cat cc.txt | selector select --target tweets.txt -k 100k --weights w.txt > subset.txt
-      selector select --query "lessons in mathematics" --pool cc.txt --fraction 2% -o maths.txt
+      selector select --pool pages.jsonl --dedup-near 0.8 --exclude test.jsonl -o clean.jsonl
       selector select --target domains/*.txt --each --pool cc.txt -k 100k -o subsets
       selector select --target in.de --target-pair in.en --pool all.de --pool-pair all.en \\
           --fraction 5% -o best.de --output-pair best.en
     """
-    _tell(selector.select(output=output, command_line=command_line(), **with_piped_pool(options)))
+    _tell(selector.select(output=output, **with_piped_pool(options)))
 
 
 @command(ScoreCommand, NUMBERS)
@@ -40,6 +43,7 @@ def score(output: str = "-", **options: Any) -> None:
     \b
     Examples:
       selector score --target tweets.txt --pool cc.txt -o scores.npy
+      selector score --model tweets.model --pool pages.parquet --id-field id -o scores.parquet
       cat cc.txt | selector score --model tweets.model > scores.txt
     """
     _tell(selector.score(output=output, **with_piped_pool(options)))

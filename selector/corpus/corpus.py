@@ -3,14 +3,15 @@
 import functools
 import itertools
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any, Self, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack
 
 import numpy as np
 
 from selector.corpus import pairing
 from selector.corpus.batch import Batch
+from selector.corpus.known_fields import check_files, checking_fields
 from selector.corpus.passages import Passages
 from selector.corpus.side import Data as Data
 from selector.corpus.side import Part, Side, is_columnar
@@ -25,6 +26,9 @@ from selector.keywords import Options, checked, pick
 from selector.options import ReadingOptions
 from selector.progress import progress
 from selector.threads import Executor
+
+if TYPE_CHECKING:
+    from selector.corpus.condition import Condition
 
 Result = TypeVar("Result")
 Job = tuple[Any, ...]  # a part of a corpus, and other arguments
@@ -44,6 +48,9 @@ class Corpus:
     passages: Passages | None = None
     all_fields: bool = False  # its text is all that its records hold, for a sample of what is common in any field
     shard_of: "Corpus | None" = None
+    condition: "Condition | None" = None  # records that fail it are marked in their chunks, and keep their numbers
+    is_narrowed: bool = False  # those records are left out instead, for a sample
+    unchecked_fields: tuple[tuple[str, str], ...] = ()  # of a stream, each with the option that names it
 
     @checked
     def __init__(
@@ -100,6 +107,7 @@ class Corpus:
         if merged == self.options and pair is None:
             return self
         reading, sides = Reading(**merged, for_target=self.reading.for_target), self.sides
+        reading = replace(reading, other_fields=self.reading.other_fields)
         sides[0].check_same_field(reading)
         if pair is not None:
             sides = pairing.matched(sides[0], Side.of(pair, reading), reading)
@@ -112,6 +120,24 @@ class Corpus:
             options = {"passages": fitted_on, "keep": "documents", **options}
         passages = Passages.asked(options, has_pairs, len(self.reading.sides[0]))
         return self.replaced(passages=passages) if passages else self
+
+    def where(self, sql: str | None) -> "Corpus":
+        """Return it with the condition of --where, if there is one."""
+        if sql is None:
+            return self
+        from selector.corpus.condition import Condition
+
+        condition = Condition.read(sql)
+        return self.also_reading(condition.fields, "--where").replaced(condition=condition)
+
+    def also_reading(self, fields: Sequence[str], option: str) -> "Corpus":
+        """Return it to be read with more fields than the text's. Files are looked into for them now."""
+        named = dict.fromkeys(fields, option)
+        wider = self.replaced(reading=replace(self.reading, other_fields=(*self.reading.other_fields, *fields)))
+        if not self.is_files:
+            return wider.replaced(unchecked_fields=(*self.unchecked_fields, *named.items()))
+        check_files(self.sides[0], self.reading.quiet(), named)
+        return wider
 
     def as_for_fitting(self, options: Options) -> "Corpus":
         """Return a target, or the like, to be cut as the pool is. It is never written, so any fields will do."""
@@ -152,6 +178,10 @@ class Corpus:
         return not self.is_one_shot and not any(side.texts for side in self.sides)
 
     @property
+    def is_frame(self) -> bool:
+        return all(side.frame for side in self.sides)
+
+    @property
     def start(self) -> tuple[int, int]:
         """The number of its first file, and the byte of that at which it starts."""
         first = next(iter(self.sides[0].parts), None)
@@ -177,6 +207,7 @@ class Corpus:
             f"{os.path.basename(s.name)} (file {n} of the pool)": s.identity() for n, s in enumerate(self.sources, 1)
         }
         counts = {"the number of the pool's files": [len(side.sources) for side in self.sides]}
+        options |= {"--where": self.condition.sql} if self.condition else {}
         return counts | options | files | (self.passages.versions() if self.passages else {})
 
     def of_parts(self, parts: list[Part]) -> "Corpus":
@@ -243,6 +274,9 @@ class Corpus:
         for source in self.sources:
             if isinstance(source, Pipe):
                 source.open(again=True).close()
+        for side in self.sides:
+            if side.frame:
+                side.frame.keep()
 
     def check_unchanged(self) -> None:
         for source in self.sources:
@@ -267,6 +301,8 @@ class Corpus:
                 return side.chunks(self.reading, again, whole_records or self.all_fields, advance or own_bar)
 
             stream = pairing.in_step(self.sides, read)
+            stream = checking_fields(stream, dict(self.unchecked_fields)) if self.unchecked_fields else stream
+            stream = self.condition.applied(stream, self.is_narrowed) if self.condition else stream
             for file, chunks in self.passages.applied(stream) if self.passages else stream:
                 batch = Batch(chunks, file, np.arange(start, start + len(chunks[0])), self.all_fields)
                 seen.add(batch.formats, to_write=False)

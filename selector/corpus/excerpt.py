@@ -90,8 +90,12 @@ class Excerpt:
             documents = cls.read(corpus.replaced(passages=None), role, seed, wide, executor)
             return documents.in_passages(corpus.passages.tokens, limits.records)
         reservoir = Reservoir(seed, limits.records, limits.nbytes, limits.bytes_of_each)
-        sample = draw_sample(corpus, reservoir, f"sampling the {role}", executor or Threads())
+        sample = draw_sample(
+            corpus.replaced(is_narrowed=True), reservoir, f"sampling the {role}", executor or Threads()
+        )
         sides = [Text(strings) for strings in sample.sides()]
+        if not sides and corpus.condition:
+            raise DataError(f"no record of {corpus.name} meets --where; check its spelling and values")
         if not sides:
             raise DataError(f"the {role} is empty: {corpus.name} has no records")
         if limits is WHOLE and len(sides[0]) < sample.population:
@@ -122,7 +126,7 @@ class Excerpt:
 def draw_sample(corpus: Corpus, reservoir: Reservoir, label: str, executor: Executor) -> Reservoir:
     """The sample depends on neither the executor nor its number of workers."""
     drawn = _from_windows(corpus, reservoir, label, executor) if _suits_windows(corpus) else None
-    if not drawn and _is_remote_parquet(corpus):
+    if not drawn and _is_remote_parquet(corpus) and not corpus.condition:
         drawn = _from_row_groups(corpus, reservoir, executor)
     if not drawn and executor.is_cluster:
         drawn = _from_pieces(corpus, reservoir, executor)

@@ -72,6 +72,7 @@ class PassageChunk(Chunk):
         self._documents, self._left_out = documents, left_out
         lines = documents.lines[stretches.owners]
         vars(self).update(format=documents.format.for_passages, lines=lines, skipped=set(), stretches=stretches)
+        vars(self).update(unmet=None if documents.unmet is None else documents.unmet[stretches.owners])
         self._note_skipped()
 
     def _note_skipped(self) -> None:
@@ -123,7 +124,7 @@ def _continues_character(data: np.ndarray) -> np.ndarray:
 
 
 def _passage_chunks(documents: Chunk, size: int) -> Iterable[PassageChunk]:
-    texts, not_utf8 = repaired(documents.stored_text(documents.format.sides[0]))
+    texts, not_utf8 = repaired(documents.scored_text(documents.format.sides[0]))
     documents.warn_of_encoding(not_utf8)
     cuts = cut(texts, size)
     if has_long_text(texts):

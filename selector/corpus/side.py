@@ -14,11 +14,12 @@ from selector.files.sources import STDIN, Extent, File, Pipe, Source, cut
 from selector.files.urls import without_secrets
 from selector.formats.chunk import Chunk, Format
 from selector.formats.detect import COLUMNAR, read_chunks
-from selector.formats.in_memory import InMemory
+from selector.formats.in_memory import InMemory, is_frame, library_of
 from selector.formats.reading import Reading
 
 if TYPE_CHECKING:
     from selector.formats.columnar import Columnar
+    from selector.formats.frames import Frame
 
 Data = str | os.PathLike[str] | Iterable[Any]
 
@@ -39,6 +40,19 @@ def name_of_paths(paths: Sequence[str | os.PathLike[str]]) -> str:
 def is_columnar(format: Format) -> TypeGuard["Columnar"]:
     """Tell by the kind, since importing the class would import pyarrow."""
     return format.kind in COLUMNAR
+
+
+def _from_python(data: Any, reading: Reading) -> "InMemory | Frame":
+    if not is_frame(data):
+        return InMemory(data, reading)
+    from selector.formats.frames import Frame, pa
+
+    try:
+        return Frame(data)
+    except (pa.ArrowException, UnicodeError, OverflowError):
+        if library_of(data) != "pandas":
+            raise
+        return InMemory(data, reading)  # its columns may hold any objects
 
 
 class _FormatFound(Exception):
@@ -92,7 +106,7 @@ class Part:
 class Side:
     name: str
     parts: list[Part]
-    texts: InMemory | None = None
+    texts: "InMemory | Frame | None" = None
     searched: tuple[str, ...] = ()  # the folders and globs among the paths
 
     @classmethod
@@ -102,7 +116,7 @@ class Side:
             return data
         paths = as_paths(data)
         if not paths:
-            texts = InMemory(data, reading)
+            texts = _from_python(data, reading)
             return cls(texts.name, [], texts)
         sources = find_sources(paths, lambda message: reading.warn_once(message, message))
         partitions = partitions_of([source.name for source in sources])
@@ -120,9 +134,13 @@ class Side:
         """Whether opening the same inputs anew would find them spent."""
         return bool(self.texts and self.texts.is_one_shot) or any(isinstance(part.source, Pipe) for part in self.parts)
 
+    @property
+    def frame(self) -> "Frame | None":
+        return None if isinstance(self.texts, InMemory) else self.texts
+
     def check_same_field(self, reading: Reading) -> None:
         """The copy of an iterator holds the text of the fields that it was first read by."""
-        if self.texts and self.texts.reading.sides[0] != reading.sides[0]:
+        if isinstance(self.texts, InMemory) and self.texts.reading.sides[0] != reading.sides[0]:
             raise UsageError("the iterator was already read with another field; pass a list instead")
 
     def first_format(self, reading: Reading) -> Format:
@@ -152,7 +170,7 @@ class Side:
     ) -> Iterator[tuple[int, Chunk]]:
         """Each chunk, after the number of its file."""
         if self.texts:
-            yield from ((0, chunk) for chunk in self.texts.chunks())
+            yield from ((0, chunk) for chunk in self.texts.chunks(reading, again, whole_records))
         for part in self.parts:
             with part.source.open(again) as stream:
                 position = part.extent.spans[0][0] if part.extent else 0

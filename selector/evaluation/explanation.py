@@ -1,6 +1,7 @@
 """Which words and pairs of words move a score."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -33,6 +34,14 @@ class Explanation:
     score: float | None = None  # of the text, if one was given
     lowered_as_junk: float = 0.0  # by how much that score is less than its words would make it
     lowered_as_unwanted: float = 0.0  # likewise, for being like the text to avoid
+    model: dict[str, Any] | None = None  # what a model file says of itself
+
+
+def describe_model(state: SelectorState) -> dict[str, Any]:
+    """A file from selector 0.1.0 has no provenance."""
+    model = state.model
+    fit = {} if state.each else {"fit": model.describe()}
+    return model.facts() | fit | {"provenance": state.fit and state.fit.provenance}
 
 
 def explain_model(state: SelectorState, text: str | None, top: int) -> Explanation:

@@ -18,7 +18,7 @@ from selector.pipeline.run import TargetRun
 from selector.pipeline.subset import Subset
 from selector.result_tables import SIZE_HEADER, comparison_table, size_advice, size_cells, verdict
 from selector.scan.rows import Rows, column
-from selector.summary import PASSED_OVER, Summary
+from selector.summary import PASSED_OVER, Summary, provenance_lines
 
 RECORD_CHARACTERS = 300
 UNBROKEN_CHARACTERS = 24
@@ -125,14 +125,15 @@ class Report:
             _add_sizes(self._page, sizes.rows)
             measured = [row for row in sizes.rows if row["perplexity"]]
             curves = {subset.target.model.settings["method"]: measured, "random": sizes.chance} if measured else {}
-        self._finish("Selection report", subset, curves)
+        self._finish("Selection report", subset, curves, summary["provenance"])
 
     def write_comparison(self, comparison: dict[str, Any], best: Subset) -> None:
         self._page.text("", [verdict(comparison), "The charts and records below are of that subset."], wide=True)
         self._page.table(f"At {comparison['tokens']:,} tokens", *comparison_table(comparison), wide=True)
-        self._finish("Comparison of methods", best, {each["method"]: each["curve"] for each in comparison["methods"]})
+        curves = {each["method"]: each["curve"] for each in comparison["methods"]}
+        self._finish("Comparison of methods", best, curves, comparison.get("provenance"))
 
-    def _finish(self, title: str, subset: Subset, curves: dict[str, Curve]) -> None:
+    def _finish(self, title: str, subset: Subset, curves: dict[str, Curve], provenance: Any) -> None:
         sample = Excerpt.read(subset.run.pool, "pool", subset.run.state.settings.seed, SAMPLE)
         summary = subset.summary(with_weights=False)
         _add_charts(self._page, subset, summary["selected"], sample, curves)
@@ -141,6 +142,8 @@ class Report:
         _add_records(self._page, subset, sample)
         if self._command_line:
             self._page.code("Command", self._command_line)
+        if provenance:
+            self._page.code("How it was made", "\n".join(provenance_lines(provenance)))
         self._file.write(self._page.html(title))
 
 
@@ -177,7 +180,7 @@ def _add_charts(page: Page, subset: Subset, chosen: dict[str, Any], sample: Exce
     step = len(subset) // PLOTTED + 1
     plotted = [block.take(np.arange(0, len(block), step)) for block in subset.numbers]
     weights = np.concatenate([np.empty(0), *map(subset.weights_of, plotted)])
-    page.add("Weights", histograms("β", [("selected", weights, CHOSEN)]))
+    page.add("Weights", histograms("weight", [("selected", weights, CHOSEN)]))
     lengths = [
         ("pool sample", sample.sides[0].words.counts, POOL),
         ("target", np.concatenate([part.target_words.counts for part in model.parts]), TARGET),

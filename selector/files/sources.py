@@ -1,6 +1,7 @@
 """Where bytes come from: files, pipes and standard input, and the parts of a file that can be read apart."""
 
 import functools
+import hashlib
 import io
 import os
 import re
@@ -8,7 +9,7 @@ import select
 import sys
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import IO, Any
 
@@ -90,12 +91,18 @@ class Pipe(Source):
         self.status = os.fstat(sys.stdin.fileno()) if path == STDIN else os.stat(path)
         self._copy: IO[bytes] | None = None
         self._spent = False
+        self.digest, self.bytes_read = hashlib.sha256(), 0  # of what it has given
 
     def _connect(self) -> IO[bytes]:
         if self._spent:
             raise DataError(f"{self.name} can be read only once; save it to a file first")
         self._spent = True
-        return open(os.dup(sys.stdin.fileno()) if self.path == STDIN else self.path, "rb", buffering=0)
+        stream = open(os.dup(sys.stdin.fileno()) if self.path == STDIN else self.path, "rb", buffering=0)
+        return _Gathering(stream, self._note)  # type: ignore[return-value]
+
+    def _note(self, data: memoryview) -> None:
+        self.digest.update(data)
+        self.bytes_read += len(data)
 
     def open(self, again: bool) -> IO[bytes]:
         if again and not self._copy:
@@ -103,7 +110,7 @@ class Pipe(Source):
                 self._copy = temporary_copy(stream)
             self.size = self._copy.tell()
         if not self._copy:
-            return _Gathering(self._connect())  # type: ignore[return-value]
+            return self._connect()
         reader = open(os.dup(self._copy.fileno()), "rb", buffering=0)
         reader.seek(0)
         return reader
@@ -116,8 +123,8 @@ class Pipe(Source):
 class _Gathering(io.RawIOBase):
     """Joins a pipe's small reads into large ones, without sitting on data when the writer pauses."""
 
-    def __init__(self, stream: Any) -> None:
-        self._stream, self._position, self.paused = stream, 0, False
+    def __init__(self, stream: Any, on_read: Callable[[memoryview], None]) -> None:
+        self._stream, self._on_read, self._position, self.paused = stream, on_read, 0, False
 
     def readable(self) -> bool:
         return True
@@ -129,6 +136,7 @@ class _Gathering(io.RawIOBase):
             if self.paused or not (count := self._stream.readinto(view[filled:])):
                 break
             filled += count
+        self._on_read(view[:filled])
         self._position += filled
         return filled
 

@@ -61,7 +61,7 @@ class Arrow(Columnar):
             format = cls(name, reading, reader.schema)
             format.has_footer = has_footer
             on_format(format)
-            columns = [] if whole_records else list(map(reader.schema.names.index, format.text_columns()))
+            columns = [] if whole_records else list(map(reader.schema.names.index, format.needed_columns()))
             wanted = _wanted(reader.messages(), format, extent, can_seek)
             batches = reader.batches(wanted, pa.ipc.IpcReadOptions(use_threads=False, included_fields=columns))
             runs = itertools.chain.from_iterable(itertools.starmap(_slices, batches))

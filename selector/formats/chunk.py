@@ -87,6 +87,7 @@ class Format(ABC):
     first_byte = 0  # from which the lines are numbered
     openings: float = 1  # about how many places of the file reading can start at
     source: Source | None = None  # in which the lines before that can be counted
+    other_outputs: Sequence[str] = ()  # the kinds that it can write beside its own and JSON Lines
     implied_languages: Sequence[str] = ()  # the sides of a file that chose them itself, as no option named any
 
     def __init__(self, name: str, reading: Reading) -> None:
@@ -198,6 +199,7 @@ class Chunk:
     skipped: set[int] = field(default_factory=set)  # rows found bad so far
     stretches: Stretches | None = None  # if the records are passages
     given: np.ndarray | None = None  # the Python objects that the records were made from, unless all are strings
+    unmet: np.ndarray | None = None  # marks the records that fail --where, which need not be readable
     field_option: str = TEXT_OPTIONS  # that names the field which is being read
 
     def __len__(self) -> int:
@@ -208,8 +210,8 @@ class Chunk:
         return self.records.nbytes
 
     def take(self, rows: np.ndarray) -> "Chunk":
-        given = None if self.given is None else self.given[rows]
-        return Chunk(self.format, self.records.take(rows), self.lines[rows], given=given)
+        given, unmet = (None if each is None else each[rows] for each in (self.given, self.unmet))
+        return Chunk(self.format, self.records.take(rows), self.lines[rows], given=given, unmet=unmet)
 
     def documents(self) -> tuple["Chunk", np.ndarray]:
         """Return the records as they are stored, and each row's among them. Those differ where rows are passages."""
@@ -244,6 +246,8 @@ class Chunk:
             raise DataError(str(error).replace(TEXT_OPTIONS, option)) from None
 
     def reject(self, row: int | np.integer, problem: str) -> None:
+        if self.unmet is not None and self.unmet[row]:
+            return
         problem = problem.replace(TEXT_OPTIONS, self.field_option)
         if self.format.reading.on_error == "stop":
             raise DataError(f"{self.where(row)}: {problem}, or pass --on-error skip")
@@ -285,6 +289,14 @@ class Chunk:
         if self.skipped:
             strings = strings.replace(np.array(list(self.skipped)), Strings.from_texts([""] * len(self.skipped)))
         return strings
+
+    def scored_text(self, fields: list[str]) -> Strings:
+        """The same, but blank for the records that fail --where, so that they cost little and score -inf."""
+        texts = self.stored_text(fields)
+        if self.unmet is None:
+            return texts
+        starts = texts.offsets[:-1]
+        return Strings.from_spans(texts.data, starts, np.where(self.unmet, starts, texts.offsets[1:] - 1))
 
     def text(self, fields: list[str]) -> Strings:
         """The same as UTF-8 in NFC."""

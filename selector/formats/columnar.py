@@ -5,6 +5,7 @@ A subset also keeps the notes that other programs leave in a schema, as far as t
 
 import contextlib
 import copy
+import functools
 import json
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
@@ -89,9 +90,9 @@ class Columnar(Format):
         except BadField as problem:
             raise DataError(f"{self.name}: {problem}") from None
 
-    def text_columns(self) -> list[str]:
-        """Return the stored columns that scoring needs. There is at least one, which tells how many rows there are."""
-        needed = {self.locate(field)[0] for side in self.sides for field in side}
+    def needed_columns(self) -> list[str]:
+        """Return the stored columns that a scan needs. There is at least one, which tells how many rows there are."""
+        needed = {self.locate(field)[0] for side in [*self.sides, self.reading.other_fields] for field in side}
         return sorted(needed - set(self._partitions)) or self.schema.names[:1]
 
     def chunk(self, batch: Any, first: int) -> Chunk:
@@ -103,7 +104,7 @@ class Columnar(Format):
 
     def column(self, chunk: Chunk, name: str) -> Strings:
         column, path = self.locate(name)
-        values = _unwrapped(chunk.records[column])
+        values = unwrapped(chunk.records[column])
         if not path and str(values.type) in OFFSET_TYPES:
             strings = _as_strings(values)
         else:
@@ -131,7 +132,7 @@ class Columnar(Format):
         column, path = self.locate(name)
         if path:
             return super().values(chunk, name)
-        return list(_unwrapped(chunk.records[column]).to_numpy(zero_copy_only=False))
+        return list(unwrapped(chunk.records[column]).to_numpy(zero_copy_only=False))
 
     def _as_python(self, values: Any, column: str) -> list[Any]:
         try:
@@ -161,9 +162,12 @@ class Columnar(Format):
             records = records.append_column(name, [pa.array(cells, pa.string() if cells.dtype == object else None)])
         return records
 
-    def write(self, blocks: Iterable[Any], file: IO[bytes], added: Added = NOTHING) -> None:
+    def schema_with(self, added: Added) -> Any:
         more = (pa.field(name, pa.from_numpy_dtype(kind)) for name, kind in added.items())
-        schema = for_other_columns(pa.schema([*self.schema, *more], self.schema.metadata)) if added else self.schema
+        return for_other_columns(pa.schema([*self.schema, *more], self.schema.metadata)) if added else self.schema
+
+    def write(self, blocks: Iterable[Any], file: IO[bytes], added: Added = NOTHING) -> None:
+        schema = self.schema_with(added)
         groups = (conformed(group, schema) for group in self._groups(blocks, movable(schema)))
         try:
             self.write_groups(groups, schema, file)
@@ -198,7 +202,7 @@ def rows_per_chunk(rows: int, nbytes: int) -> int:
     return min(lines.CHUNK_BYTES * rows // max(nbytes, 1) + 1, CHUNK_ROWS)
 
 
-def _unwrapped(column: Any) -> Any:
+def unwrapped(column: Any) -> Any:
     """Return a column as one array, without dictionaries or extension types around its values."""
     values = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     while True:
@@ -212,7 +216,7 @@ def _unwrapped(column: Any) -> Any:
 
 def _strings_in(column: Any, rows: np.ndarray, names: list[str]) -> Iterator[tuple[Strings, np.ndarray]]:
     """Yield each array of text in a column, with the row of each value. Add the names of nested fields to `names`."""
-    values = _unwrapped(pa.chunked_array(column if isinstance(column, pa.ChunkedArray) else [column]))
+    values = unwrapped(pa.chunked_array(column if isinstance(column, pa.ChunkedArray) else [column]))
     if pa.types.is_map(values.type):
         values = values.cast(pa.list_(pa.struct([values.type.key_field, values.type.item_field])))
     if pa.types.is_struct(values.type):
@@ -357,11 +361,21 @@ def _converted(column: Any, field: Any) -> Any:
 
 
 def joined(tables: Sequence[Any]) -> Any:
-    """Return the rows of tables whose files were found fit to share an output."""
-    schema = tables[0].schema
-    for table in tables:
-        schema = widest(schema, table.schema)
-    return pa.concat_tables([conformed(table, schema) for table in tables])
+    """Return the rows of all, with types that hold the values of each."""
+    try:
+        schema = functools.reduce(widest, (table.schema for table in tables))
+        return pa.concat_tables([conformed(table, schema) for table in tables])
+    except Mismatch:  # the types were guessed from some values, since files that differ so have been refused
+        with refusing_mixed_types():
+            return pa.concat_tables(tables, promote_options="permissive")
+
+
+@contextlib.contextmanager
+def refusing_mixed_types(field: str = "a field") -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowException, OverflowError, UnicodeError) as error:
+        raise DataError(f"the values of {field} do not fit one type ({reason_of(error)}); mend them") from error
 
 
 def reason_of(error: Exception) -> str:

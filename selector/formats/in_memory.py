@@ -3,7 +3,8 @@
 import functools
 import itertools
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
+from importlib.util import find_spec
 from typing import IO, Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from selector.formats.reading import Reading
 from selector.formats.strings import LF, Strings, encode
 
 CHECKED_NAMES = 20
+FRAME_METHODS = ("__arrow_c_stream__", "__arrow_c_array__", "collect_batches", "scanner")
 MOST_OBJECTS = 1000  # in a chunk, since they may hold pictures and the like
 Block = tuple[Strings, np.ndarray | None]  # the texts, and the objects that they came from
 
@@ -50,6 +52,29 @@ def _block(lines: list[bytes], items: list[Any]) -> Block:
     return Strings.from_bytes(lines), None if are_strings else np.fromiter(items, object, len(items))
 
 
+def library_of(data: Any) -> str:
+    return type(data).__module__.partition(".")[0]
+
+
+def is_frame(data: Any) -> bool:
+    """Whether it can give its records as Arrow's, and they are those that iterating over it would give."""
+    if library_of(data) == "datasets":
+        whole = getattr(data, "source", data)
+        return hasattr(whole, "with_transform") and not isinstance(whole, dict) and whole.format["type"] != "custom"
+    if (library_of(data) == "pandas" or hasattr(type(data), "dtype")) and not find_spec("pyarrow"):
+        return False
+    return any(hasattr(type(data), name) for name in FRAME_METHODS)
+
+
+def write_as_lines(blocks: Iterable[Strings], file: IO[bytes]) -> None:
+    for texts in blocks:
+        if np.count_nonzero(texts.data == LF) != len(texts):
+            raise DataError(
+                "a selected text has a line break, so it cannot be one line of a file; name it .jsonl, or use .indices"
+            )
+        file.write(texts.data.data)
+
+
 class InMemory(Format):
     kind = "text"
     unit = "item"
@@ -70,7 +95,13 @@ class InMemory(Format):
         refuse_names(first)
         return itertools.chain(first, rest)
 
-    def chunks(self) -> Iterator[Chunk]:
+    @property
+    def is_at_hand(self) -> bool:
+        """Whether another pass costs no more than a look at memory or the disk."""
+        return self._copy is not None or isinstance(self._texts, Sized)
+
+    def chunks(self, reading: Reading, again: bool, whole_records: bool) -> Iterator[Chunk]:
+        """They are read as was said when it was made."""
         first = 0
         for strings, given in self._spooled() if self.is_one_shot else self._encoded():
             yield Chunk(self, strings, np.arange(first, first + len(strings)), given=given)
@@ -151,7 +182,4 @@ class InMemory(Format):
         return JsonLines(self.name, self.reading)
 
     def write(self, blocks: Iterable[Strings], file: IO[bytes], added: Added = NOTHING) -> None:
-        for records in blocks:
-            if np.count_nonzero(records.data == LF) != len(records):
-                raise DataError("a selected text has a line break, so it cannot be one line of a file; use .indices")
-            file.write(records.data.data)
+        write_as_lines(blocks, file)

@@ -25,7 +25,7 @@ DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda
 
 MAX_DEPTH = 200
 NESTING = f"the JSON is nested more than {MAX_DEPTH} deep; flatten it"
-FOUND, ABSENT, UNUSUAL, INVALID, TOO_DEEP = range(5)
+FOUND, SCALAR, ABSENT, UNUSUAL, INVALID, TOO_DEEP = range(6)  # a SCALAR is a number, true, false or null
 
 QUOTE, BACKSLASH, COMMA, COLON, MINUS, PLUS, POINT, ZERO = b'"\\,:-+.0'
 OPEN_OBJECT, CLOSE_OBJECT, OPEN_ARRAY, LETTER_E, LETTER_U = b"{}[eu"
@@ -42,7 +42,7 @@ def _keys(path: str) -> Strings:
     return Strings.from_texts(path.split("."))
 
 
-def _scan(records: Strings, path: str) -> tuple[Strings, np.ndarray]:
+def scan(records: Strings, path: str) -> tuple[Strings, np.ndarray]:
     keys = _keys(path)
     data, offsets, statuses = extract(records.data, records.offsets, keys.data, keys.offsets)
     return Strings(data, offsets), statuses
@@ -76,7 +76,7 @@ class JsonLines(Lines):
         return [field.texts for field in found]
 
     def _field(self, chunk: Chunk, records: Strings, name: str, may_lack: bool) -> Field:
-        strings, statuses = _scan(records, name)
+        strings, statuses = scan(records, name)
         rows = np.flatnonzero(statuses != FOUND)
         if not len(rows):
             return Field(strings, {})
@@ -114,7 +114,7 @@ class JsonLines(Lines):
     def annotate(self, records: Strings, values: dict[str, np.ndarray]) -> Strings:
         utf8 = self.as_utf8(Chunk(self, records, np.zeros(len(records))))
         for name in values:
-            if (_scan(utf8, name)[1] != ABSENT).any():
+            if (scan(utf8, name)[1] != ABSENT).any():
                 raise self.taken(name)
         template = b"".join(b', "%b": %%b' % name.encode() for name in values)
         lines = []
@@ -253,7 +253,7 @@ def _skip_scalar(data: np.ndarray, start: int) -> int:
 def extract(
     data: np.ndarray, offsets: np.ndarray, keys: np.ndarray, key_offsets: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The string that the keys lead to in each record, as Strings' arrays, and each record's status."""
+    """The string or scalar that the keys lead to in each record, as Strings' arrays, and each record's status."""
     out, out_offsets = np.empty(len(data) + 2 * BLOCK, np.uint8), np.zeros(len(offsets), np.int64)
     statuses = np.empty(len(offsets) - 1, np.uint8)
     closers = np.empty(MAX_DEPTH + 1, np.uint8)
@@ -283,7 +283,7 @@ def extract(
             at = _skip_space(data, at, last)
             byte, wanted = data[uint64(at)], matched == depth == len(key_offsets) - 1
             if wanted:
-                status = FOUND if byte == QUOTE else UNUSUAL
+                status = FOUND if byte == QUOTE else UNUSUAL if byte in (OPEN_OBJECT, OPEN_ARRAY) else SCALAR
             if byte in (OPEN_OBJECT, OPEN_ARRAY):
                 if depth == MAX_DEPTH:
                     status = TOO_DEEP
@@ -297,7 +297,8 @@ def extract(
                 at, end = _read_string(data, at + 1, last, out, kept)
                 kept = end if wanted else kept
             else:
-                at = _skip_scalar(data, at)
+                start, at = at, _skip_scalar(data, at)
+                kept = copy_bytes(data, start, at, out, kept) if wanted and at > 0 else kept
             if at < 0:
                 status = INVALID
                 break
@@ -311,7 +312,7 @@ def extract(
             at, matched = at + 1, min(matched, depth - 1)
 
         statuses[row] = UNUSUAL if doubtful and status < UNUSUAL else status
-        kept = kept if statuses[row] == FOUND else begin
+        kept = kept if statuses[row] <= SCALAR else begin
         out[uint64(kept)] = LF
         out_offsets[row + 1] = kept + 1
     return out[: out_offsets[-1]], out_offsets, statuses

@@ -42,7 +42,7 @@ class Parquet(Columnar):
                 format.row_bytes = sum(group.total_byte_size for group in groups) // max(starts[-1], 1) + 1
                 format.openings = len(groups)
                 on_format(format)
-                columns = None if whole_records else format.text_columns()
+                columns = None if whole_records else format.needed_columns()
                 for number, count in enumerate(_rows_wanted(starts, extent)):
                     first = starts[number] + 1
                     for batch in _first_rows(file, number, count, columns):

@@ -23,6 +23,7 @@ class Reading:
     max_record_size: int = 64 << 20
     for_target: bool = False  # then a telling name outranks `format`
     needs_fields: bool = False  # a field was named for this corpus alone, so plain text would ignore it
+    other_fields: tuple[str, ...] = ()  # that are read beside the text, where a format can leave fields out
     stride: int = dataclasses.field(default=1, compare=False)  # times the usual amount is read at once
     # The warnings so far, by their kind. In a reading that is `quiet`, they are in front of those of the corpus.
     warned: ChainMap[str, str] = dataclasses.field(default_factory=ChainMap, compare=False)
@@ -41,7 +42,7 @@ class Reading:
     @property
     def sides(self) -> list[list[str]]:
         """The fields that make up the text, and then its pair if there is one."""
-        return [_names(self.field) or ["text"], *filter(None, [_names(self.pair_field)])]
+        return [field_names(self.field) or ["text"], *filter(None, [field_names(self.pair_field)])]
 
     def warn_once(self, kind: str, message: str) -> None:
         if kind not in self.warned:
@@ -63,5 +64,5 @@ class Reading:
             self.warn_once(kind, message)
 
 
-def _names(fields: Fields) -> list[str]:
+def field_names(fields: Fields) -> list[str]:
     return [] if fields is None else [str(fields)] if isinstance(fields, str | int) else list(map(str, fields))

@@ -4,13 +4,15 @@ Those that are read may be another program's.
 """
 
 import csv
-import io
+import itertools
 import json
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from types import SimpleNamespace
 from typing import IO, Any
 
 import numpy as np
@@ -49,17 +51,17 @@ def write_numbers(blocks: Iterable[np.ndarray], file: IO[bytes], columns: str | 
     if spell := speller_for(file, columns):
         write_spelled(map(spell, blocks), file)
         return
-    kind, names = format_named(name_of(file)), _names(columns)
+    kind, names = format_named(name_of(file)), column_names(columns)
     tables = (block.astype("<f4", copy=False).reshape(-1, len(names)) for block in blocks)
     if kind and kind in COLUMNAR:
-        _write_columns(tables, file, names, kind)
+        _write_columns(tables, file, names)
     else:
         _write_npy(tables, file, () if isinstance(columns, str) else (len(names),))
 
 
 def speller_for(file: IO[bytes], columns: str | Sequence[str]) -> Callable[[np.ndarray], Strings] | None:
     """Return what turns numbers into the lines of this file, unless it is binary."""
-    kind, names = format_named(name_of(file)), _names(columns)
+    kind, names = format_named(name_of(file)), column_names(columns)
     if kind == "npy" or kind in COLUMNAR:
         return None
     return partial(_as_objects, names) if kind == "jsonl" else partial(_as_lines, names, "," if kind == "csv" else "\t")
@@ -71,7 +73,7 @@ def write_spelled(blocks: Iterable[Strings], file: IO[bytes]) -> None:
         file.flush()
 
 
-def _names(columns: str | Sequence[str]) -> list[str]:
+def column_names(columns: str | Sequence[str]) -> list[str]:
     return [columns] if isinstance(columns, str) else list(columns)
 
 
@@ -83,11 +85,15 @@ def _write_npy(tables: Iterable[np.ndarray], file: IO[bytes], width: tuple[int, 
     file.writelines(table.tobytes() for table in spool)
 
 
-def _write_columns(tables: Iterable[np.ndarray], file: IO[bytes], names: list[str], kind: str) -> None:
+def _write_columns(tables: Iterable[np.ndarray], file: IO[bytes], names: list[str]) -> None:
     pa = import_extra("pyarrow", "parquet")
     schema = pa.schema([(name, pa.float32()) for name in names])
-    format = format_class(kind)(name_of(file), Reading(), schema)
-    format.write((pa.table(list(table.T), schema=schema) for table in tables), file)
+    write_tables((pa.table(list(table.T), schema=schema) for table in tables), schema, file)
+
+
+def write_tables(tables: Iterable[Any], schema: Any, file: IO[bytes]) -> None:
+    """Write pyarrow's tables in the columnar format of the file's name."""
+    format_class(format_named(name_of(file)) or "arrow")(name_of(file), Reading(), schema).write(tables, file)
 
 
 def _as_lines(names: list[str], separator: str, numbers: np.ndarray) -> Strings:
@@ -111,11 +117,12 @@ def _as_objects(names: list[str], numbers: np.ndarray) -> Strings:
 
 def read_numbers(path: str | os.PathLike[str], field: str = "score") -> Iterator[np.ndarray]:
     """As float32, in blocks. Of records with several fields, this one is taken. A null is -inf."""
-    name = without_secrets(os.fspath(path))
+    name, header = without_secrets(os.fspath(path)), list[str]()
     with open_file(path) as file:
         if format_named(name) != "npy":
             for chunk in read_chunks(name, file, Reading(format="text")):  # which a columnar file's start outranks
-                yield _narrow(_in_columns(chunk, field) if chunk.format.kind in COLUMNAR else _in_lines(chunk, field))
+                is_columnar = chunk.format.kind in COLUMNAR
+                yield _narrow(_in_columns(chunk, field) if is_columnar else _in_lines(chunk, field, header))
         elif (codec := codec_named(name)) or is_remote(path):
             yield from _read_copy(Decompressed(file, codec, name) if codec else file, name)
         else:
@@ -137,9 +144,15 @@ def _in_columns(chunk: Chunk, field: str) -> np.ndarray:
     return column.cast(pa.float64(), safe=False).fill_null(-np.inf).to_numpy()
 
 
-def _in_lines(chunk: Chunk, field: str) -> np.ndarray:
-    values = []
-    for row, text in enumerate(chunk.records.texts()):
+def _in_lines(chunk: Chunk, field: str, header: list[str]) -> np.ndarray:
+    """The `header` is filled in from a table's first line. Its numbers come last, where no quotes can shift them."""
+    values, texts = [], chunk.records.texts()
+    if chunk.lines[0] == 1 and field in (names := re.split("[,\t]", texts[0])):
+        header += names
+    for row, text in enumerate(texts):
+        if header and chunk.lines[row] == 1:
+            continue
+        text = "".join(re.split("[,\t]", text)[header.index(field) - len(header) :][:1]) if header else text
         try:
             values.append(float(_in_object(text, field, chunk.format.name) if text.startswith("{") else text))
         except (ValueError, TypeError, OverflowError, RecursionError):
@@ -183,15 +196,28 @@ def write_objects(objects: list[Object], file: IO[bytes]) -> None:
     kind, names = kind_for_objects(file), list(dict.fromkeys(name for each in objects for name in each))
     if kind in COLUMNAR:
         return _write_table(kind, {name: [each.get(name) for each in objects] for name in names}, file)
-    text = io.StringIO()
+    write_rows(objects, names, file)
+
+
+def write_rows(objects: Iterable[Object], names: list[str], file: IO[bytes], kind: str | None = None) -> None:
+    """Write them as they come, as text of this kind or else of that of the file's name."""
+
+    def write(text: str) -> None:
+        file.write(text.encode(errors="backslashreplace"))
+
+    kind = kind or kind_for_objects(file)
     if kind == "jsonl":
-        text.writelines(as_json(each) + "\n" for each in objects)
+        for each in objects:
+            write(as_json(each) + "\n")
     elif kind == "json":
-        text.write("[\n" + ",\n".join(map(as_json, objects)) + "\n]\n")
+        write("[")
+        for number, each in enumerate(objects):
+            write(("," if number else "") + "\n" + as_json(each))
+        write("\n]\n")
     else:
         cells = ([as_json(v) if isinstance(v, list | dict) else v for v in map(each.get, names)] for each in objects)
-        csv.writer(text, "excel-tab" if kind == "tsv" else "excel").writerows([names, *cells])
-    file.write(text.getvalue().encode(errors="backslashreplace"))
+        table = csv.writer(SimpleNamespace(write=write), "excel-tab" if kind == "tsv" else "excel")
+        table.writerows(itertools.chain([names], cells))
 
 
 def _write_table(kind: str, columns: dict[str, list[Any]], file: IO[bytes]) -> None:

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from selector.integrations.domain_trainer import DomainTrainer
     from selector.integrations.for_datasets import add_scores, filter_dataset
     from selector.integrations.for_datatrove import SelectorFilter
+    from selector.integrations.for_engines import score_function, weight_function
     from selector.integrations.for_torch import WeightedSampler, weighted_loss
     from selector.integrations.for_transformers import WeightedCollator, WeightedTrainer
     from selector.integrations.for_trl import WeightedSFTTrainer
@@ -42,8 +43,10 @@ __all__ = [
     "mmd_loss",
     "reversal_schedule",
     "reverse_gradient",
+    "score_function",
     "target_folds",
     "wasserstein_loss",
+    "weight_function",
     "weighted_loss",
 ]
 
@@ -57,6 +60,7 @@ __getattr__ = _importer(
         "integrations.domain_trainer": "DomainTrainer",
         "integrations.for_datasets": "add_scores filter_dataset",
         "integrations.for_datatrove": "SelectorFilter",
+        "integrations.for_engines": "score_function weight_function",
         "adaptation.estimator": "InstanceWeighting target_folds",
         "integrations.for_torch": "WeightedSampler weighted_loss",
         "integrations.for_transformers": "WeightedCollator WeightedTrainer",

@@ -17,6 +17,7 @@ from selector.corpus.excerpt import WHOLE_BYTES, Excerpt, Limits
 from selector.corpus.sampling import ALL
 from selector.errors import DataError, UsageError
 from selector.files.compression import Decompressed, codec_of
+from selector.files.fingerprints import sha256
 from selector.files.paths import input_status, open_file
 from selector.files.urls import without_secrets
 from selector.formats.chunk import check_same_languages
@@ -52,10 +53,12 @@ class Fit:
     trained: Trained | None = None  # the first method, for the last target
     again: Callable[[list[Excerpt]], "Fit"] | None = None  # fits other targets, with all else the same
     judging: Judging | None = None
+    provenance: dict[str, Any] | None = None  # as its file has it
+    file: dict[str, Any] | None = None  # that file's name, size and fingerprint
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle leaves the text behind, as a model file does."""
-        return Fit, (self.model, self.files)
+        return functools.partial(Fit, provenance=self.provenance, file=self.file), (self.model, self.files)
 
     def __deepcopy__(self, memo: object) -> "Fit":
         return self
@@ -65,13 +68,14 @@ class Fit:
         name = without_secrets(os.fspath(path))
         with open_file(path) as file:
             data = file.read()
+        stored = {"name": name, "bytes": len(data), "fingerprint": f"sha256:{sha256([data])}"}
         codec = codec_of(data)
         if codec:
             data = Decompressed(io.BytesIO(data), codec, name).readall()
-        model = storage.load(io.BytesIO(data), name, local)
+        model, provenance = storage.load_with_provenance(io.BytesIO(data), name, local)
         if not isinstance(model, Model):
             raise DataError(f"{name} is not a selector model; make one with `selector fit`")
-        return cls(model, input_status(path))
+        return cls(model, input_status(path), provenance=provenance, file=stored)
 
 
 @dataclass(frozen=True)

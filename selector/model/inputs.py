@@ -1,6 +1,7 @@
 """The corpora that a fit reads and, with --each, what its targets are called."""
 
 import contextlib
+import itertools
 import logging
 import os
 import threading
@@ -117,8 +118,13 @@ class Inputs:
         labelled = Corpus.of_target(given.labelled, {**options, "pair_field": None})
         return cls([], None, None, pool, labelled=labelled, label_field=_label_field(given))
 
+    @property
+    def by_option(self) -> dict[str, list[Corpus]]:
+        others = {"general": self.general, "avoid": self.avoid, "labelled": self.labelled, "pool": self.pool}
+        return {"target": self.targets} | {name: [corpus] for name, corpus in others.items() if corpus}
+
     def files(self, *others: Corpus) -> list[os.stat_result]:
-        corpora = [*self.targets, self.general, self.avoid, self.labelled, self.pool, *others]
+        corpora = [*itertools.chain(*self.by_option.values()), *others]
         return input_files(corpora) + (input_status(self.answers) if self.answers else [])
 
 
@@ -179,7 +185,7 @@ def _in_its_languages(open_with: Callable[[Options], Corpus], options: Options) 
     single = open_with({name: value for name, value in options.items() if name != "pair_field"})
     if len(single.sides) == 2:
         return open_with(options)
-    if not single.sources:  # texts in memory have one field
+    if not (single.sources or single.is_frame):  # texts in memory have one field
         return single
     # A pipe cannot be opened anew.
     paired = single.changed({"pair_field": options["pair_field"]}) if single.is_one_shot else open_with(options)

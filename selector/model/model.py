@@ -218,7 +218,7 @@ class Model:
     ) -> Scale:
         """Over these records, which are read twice, or else over the sample. `drawn` is the share to draw by it."""
         if not len(self.target_scores):
-            log.warning("β needs at least two different target records to hold out; all weights are equal")
+            log.warning("all weights are equal, since the target has fewer than two different records")
         basis = Basis(self.calibration, self.evidence.gains, self._shares_to_serve())
         scale = basis.scale([self.evidence.of_sample] if records is None else records, flattening, drawn)
         return replace(scale, gain=None) if isinstance(self.ranker, Mixture) and scale.exponent else scale

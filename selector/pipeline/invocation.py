@@ -1,5 +1,6 @@
 """What the commands that read a target and a pool share: inputs, outputs, the model and the summary."""
 
+import functools
 import os
 import time
 from dataclasses import dataclass, replace
@@ -12,13 +13,16 @@ from selector.errors import UsageError
 from selector.files.outputs import Destination, Outputs
 from selector.files.paths import input_status
 from selector.files.signatures import kind_named
-from selector.indexes.store import IndexedPool
 from selector.keywords import Options, pick
+from selector.model.checks import check_field_is_read
 from selector.model.inputs import Inputs
 from selector.model.judging import Judging
 from selector.model.model import Model
 from selector.model.settings import FILE_OPTIONS
-from selector.pipeline.plan import open_corpora
+from selector.options import SelectCommand
+from selector.pipeline.plan import asks_only_cleaning, by_option, open_corpora
+from selector.pipeline.pools import open_indexed
+from selector.pipeline.provenance import Provenance
 from selector.pipeline.state import SelectorState
 from selector.progress import log
 from selector.summary import Summary, as_json
@@ -47,7 +51,11 @@ class _Choices:
 class Invocation(Outputs):
     """A command opens its outputs here and only then asks for the model, so that mistakes show at once."""
 
-    def __init__(self, options: Options) -> None:
+    def __init__(self, group: type, options: Options, **arguments: Any) -> None:
+        """`group` declares the command's options, and `arguments` are its others."""
+        self._asked = Provenance(group).given(options, **arguments)
+        self._has_corpus = any(isinstance(value, Corpus) for value in options.values())
+        self.only_cleans = group is SelectCommand and asks_only_cleaning(options)
         self._started = time.perf_counter()
         self.judging: Judging | None = None
         self._given = given = _Choices(**pick(options, _Choices))
@@ -57,7 +65,7 @@ class Invocation(Outputs):
         self._state = SelectorState.asked(options) if given.model is None else SelectorState.load(given.model, options)
         pool = _open_pool(given, options, self._state.model if self._has_model else None)
         self._inputs_of_fit = Inputs.open(options, pool)
-        corpora = open_corpora(options, options)
+        self._corpora = corpora = open_corpora(options, options)
         self.options = {**options, **corpora}
         self.scale = options.get("scale", "sample" if self._has_model else "records")
         same_run = None if given.work_dir is None else os.fspath(given.work_dir) + (given.shard or "")
@@ -96,17 +104,32 @@ class Invocation(Outputs):
     def state(self, checks_subset: bool = False) -> SelectorState:
         """Fit the model, unless it was loaded or saved scores take its place. A judge may be kept for a check."""
         self._summary_file = None if self._given.summary is None else self.open_summary(self._given.summary)
-        if self._has_model or (self._given.use_scores is not None and not self._inputs_of_fit.targets):
+        if self.only_cleans:
+            check_field_is_read(self._inputs_of_fit)
+        if (
+            self._has_model
+            or self.only_cleans
+            or (self._given.use_scores is not None and not self._inputs_of_fit.targets)
+        ):
             return self._state
         settings = replace(self._state.settings, checks_subset=checks_subset)
         state = replace(self._state, settings=settings).fitted_to(self._inputs_of_fit)
         self.judging = state.fit.judging if state.fit else None
+        self._asked = self._asked.fitted_with(state.model.settings)
         return state
+
+    @functools.cached_property
+    def provenance(self) -> dict[str, Any]:
+        """Ask for it once the inputs have been read, since a pipe is known only then."""
+        inputs, loaded = self._inputs_of_fit, self._state.fit
+        found = self._asked.as_opened(inputs.pool, inputs.targets) if self._has_corpus else self._asked
+        found = found.reading(inputs.by_option | by_option(self._corpora), self.options | {"answers": inputs.answers})
+        return (found.using(loaded) if loaded else found).as_dict()
 
     def summary(self, facts: dict[str, Any]) -> Summary:
         timing = {"from_model": self._has_model, "seconds": round(time.perf_counter() - self._started, 3)}
         judge = {"judge": self.judging.facts()} if self.judging else {}
-        return Summary.of(facts | judge | timing, fixed_scale=self.scale == "sample")
+        return Summary.of(facts | judge | timing | {"provenance": self.provenance}, self.scale == "sample")
 
     def finish(self, facts: dict[str, Any]) -> Summary:
         """Write the summary, if that was asked for, and return it."""
@@ -118,7 +141,7 @@ class Invocation(Outputs):
 
 def _open_pool(given: _Choices, options: Options, model: Model | None) -> Corpus | None:
     if given.index is not None:
-        return IndexedPool.open(given.pool, options)
+        return open_indexed(given.pool, options)
     if given.pool is None:
         return None
     fields_of_model = model.fields_unless(options) if model else {}
@@ -127,6 +150,7 @@ def _open_pool(given: _Choices, options: Options, model: Model | None) -> Corpus
         log.info(f"Reading the fields that the model was fitted on: {', '.join(chain(*pool.reading.sides))}.")
     if not options.keys() & {"target", "labelled"}:  # with a target, the options may be meant for that
         pool = pool.changed(options)
+    pool = pool.where(options.get("where"))
     pool = pool.with_passages(options, model.passages if model and given.use_scores is None else None)
     if pool.passages and "passages" not in options:
         log.info(f"Scoring passages of about {pool.passages.tokens:,} tokens, as in the model's fit.")

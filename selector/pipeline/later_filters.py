@@ -61,11 +61,11 @@ def after_candidate_filters(
     supply = rows.total(by_tokens=True) if plan.budget.tokens else length
 
     def contenders(among: Iterable[Rows], budget: Budget, widening: float = 1) -> Spool[Rows]:
-        picked = plan.strategy.contenders.pick(among, budget, counts.population, _widened(context, widening))
+        picked = plan.strategy.contenders.pick(among, budget, counts.considered, _widened(context, widening))
         return Spool(regroup(map(_as_it_was, picked)))
 
     if plan.budget.is_size:
-        needed = plan.budget.limit(counts.population())
+        needed = plan.budget.limit(counts.considered())
         amount = round(needed * MARGIN) + 1
     else:
         amount = needed = max(rows.passing(plan.budget).total(), 1)

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from selector.corpus.corpus import Corpus
-from selector.errors import UsageError
+from selector.errors import UsageError, flag
 from selector.filters import FILTERS
 from selector.filters.length import LengthLimits
 from selector.filters.test_sets import TestSets
 from selector.keywords import CORPUS, Options, declared
-from selector.options import SelectOptions
+from selector.options import FilterOptions, RunningOptions, ScannedPoolOptions, SelectOptions
 from selector.scan.budget import Budget
 from selector.scan.stages import Filter, Needs, PoolSample, RecordFilter
 from selector.strategies import STRATEGIES
@@ -20,6 +20,13 @@ from selector.strategies.base import Strategy, Top, check_apart
 from selector.strategies.order import Order
 from selector.strategies.per_example import PerExample
 from selector.strategies.shares import Shares
+
+CLEANERS = {"where", "dedup", "dedup_near", "exclude", "min_tokens", "max_tokens", "clean_pairs"}
+RANKERS = {"target", "query", "labelled", "model", "method", "use_scores"}
+WITHOUT_RANKING = {
+    *(name for group in (FilterOptions, ScannedPoolOptions, RunningOptions) for name in group.__annotations__),
+    *"pool where output_pair dropped origin summary ray command_line".split(),
+} - {"keep"}
 
 
 @dataclass(frozen=True)
@@ -31,25 +38,30 @@ class SelectionPlan:
     lists_dropped: bool = False
     warns_if_short: bool = True  # of the budget
     saved_scores: Any = None  # a file or an array, in place of the model's
+    only_cleans: bool = False  # nothing ranks the records, and all that pass the filters are kept
     is_prepared: bool = False  # the filters have learned from the pool
 
     @classmethod
-    def asked(cls, options: Options) -> "SelectionPlan":
+    def asked(cls, options: Options, only_cleans: bool = False) -> "SelectionPlan":
         """Check the options, in which corpora are already open, and make their stages."""
+        if only_cleans:
+            check_only_cleaning(options)
         strategies = [pkgutil.resolve_name(home).asked(options) for home in STRATEGIES]
         check_apart(options, "scale", "use_scores")
-        budget = Budget.asked(options)
+        budget = cls.budget if only_cleans else Budget.asked(options)
         order, saved_scores = options.get("order"), options.get("use_scores")
         if saved_scores is not None and not budget.given:
             raise UsageError("--use-scores needs a budget: -k, --fraction, --tokens or --threshold")
         filters = list(filter(None, (pkgutil.resolve_name(home).asked(options) for home in FILTERS)))
         strategy = next(filter(None, strategies))
-        return cls(filters, strategy, budget, order, "dropped" in options, saved_scores=saved_scores)
+        return cls(
+            filters, strategy, budget, order, "dropped" in options, saved_scores=saved_scores, only_cleans=only_cleans
+        )
 
     @property
     def uses_model(self) -> bool:
         """Only then are there β, a cut-off, and scores for a shard alone."""
-        return self.saved_scores is None
+        return self.saved_scores is None and not self.only_cleans
 
     def prepared(self, sample: PoolSample) -> "SelectionPlan":
         if self.is_prepared:
@@ -107,6 +119,24 @@ class SelectionPlan:
         """Whether each record's fate and place are independent of the others."""
         by_threshold = self.budget.threshold is not None and not self.is_by_rank
         return by_threshold and self.uses_model and not self.needs.every_record
+
+
+def asks_only_cleaning(options: Options) -> bool:
+    return bool(options.keys() & CLEANERS) and not options.keys() & RANKERS
+
+
+def check_only_cleaning(options: Options) -> None:
+    for name in sorted(options.keys() - WITHOUT_RANKING):
+        shown = "-k" if name in ("k", "top_k") else flag(name)
+        raise UsageError(f"{shown} needs a --target, a --query or a --model; without one, select only cleans the pool")
+
+
+def by_option(corpora: Options) -> dict[str, list[Corpus]]:
+    """Return what `open_corpora` has opened as lists of corpora."""
+    return {
+        name: [corpus for corpus, _ in each.corpora] if isinstance(each, TestSets) else [each]
+        for name, each in sorted(corpora.items())
+    }
 
 
 def open_corpora(options: Options, reading: Options) -> dict[str, Any]:

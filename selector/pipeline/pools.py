@@ -10,6 +10,7 @@ from selector.keywords import Options, pick
 from selector.model.model import Model
 from selector.options import PassageOptions, PoolOptions, TargetReadingOptions
 from selector.pipeline.plan import open_corpora
+from selector.strategies.base import check_apart
 
 FIELDS = ("field", "pair_field")
 SHAPING = ("pair_field", "passages", "keep")
@@ -79,9 +80,10 @@ class Pools:
         if self._fitted and isinstance(self._fitted.corpus, IndexedPool) and self._fitted.corpus.is_named_by(data):
             of_fit = self._fitted.options
         if "index" in of_fit or "index" in options:
-            return IndexedPool.open(data, self.defaults | of_fit | pick(options, PoolOptions))
+            return open_indexed(data, self.defaults | of_fit | pick(options, PoolOptions))
         cutting = self.defaults | of_fit | pick(options, PassageOptions)
-        return self._open(data, options).with_passages(cutting, None if "use_scores" in options else self._passages)
+        corpus = self._open(data, options).where(options.get("where", of_fit.get("where")))
+        return corpus.with_passages(cutting, None if "use_scores" in options else self._passages)
 
     def _open(self, data: Any, options: Options) -> Corpus:
         told = pick(options, PoolOptions)
@@ -100,6 +102,11 @@ class Pools:
     def open_others(self, options: Options) -> dict[str, Corpus]:
         """Open a selection's test set and the like. They are read as the target was, unless the call says otherwise."""
         return open_corpora(options, self.defaults | self._target_options | pick(options, TargetReadingOptions))
+
+
+def open_indexed(data: Any, options: Options) -> Corpus:
+    check_apart(options, "index", "where")
+    return IndexedPool.open(data, options)
 
 
 def _is_same(data: Any, other: Any) -> bool:

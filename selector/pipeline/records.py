@@ -9,6 +9,7 @@ from typing import IO, Any
 import numpy as np
 
 from selector.corpus.corpus import Corpus, FormatsSeen
+from selector.corpus.side import is_columnar
 from selector.errors import UsageError
 from selector.files.outputs import Destination
 from selector.files.signatures import KINDS, check_name, format_named, kind_named, name_of, names_a_language
@@ -135,6 +136,27 @@ def checked_names(score: str, weight: str) -> list[str]:
     return [score, weight]
 
 
+def as_table(blocks: Iterable[Rows], seen: FormatsSeen, annotations: Annotations | None) -> Any:
+    """Return the records of these rows as a pyarrow Table."""
+    from selector.formats.columnar import conformed, joined, pa, refusing_mixed_types
+
+    tables, formats, origins = [], seen.to_write(), Origins(seen.corpus)
+    for block in blocks:
+        table = block["record"]
+        if not is_columnar(formats[0]):
+            with refusing_mixed_types():
+                table = pa.Table.from_struct_array(pa.array(_objects(Chunk(formats[0], table, block["line"]))))
+        for name, values in annotations.values(block, origins).items() if annotations else ():
+            if name in table.column_names:
+                raise formats[0].taken(name)
+            table = table.append_column(name, pa.array(values))
+        tables.append(table)
+    if not (formats and is_columnar(formats[0])):
+        return joined(tables) if tables else pa.table({})
+    schema = formats[0].schema_with(annotations.types if annotations else NOTHING)
+    return conformed(joined(tables), schema).cast(schema) if tables else pa.Table.from_batches([], schema)
+
+
 class RecordWriter:
     """Turns stored records into those of the output with this name."""
 
@@ -162,7 +184,7 @@ class RecordWriter:
 
 def _formats_for(stored: Format) -> list[str]:
     own = kind_named("x" + stored.suffix) or stored.kind
-    return list(dict.fromkeys([own, "xml" if own == "tmx" else own, "jsonl"]))
+    return list(dict.fromkeys([own, "xml" if own == "tmx" else own, "jsonl", *stored.other_outputs]))
 
 
 def _needs_converting(stored: Format, annotations: Annotations | None) -> bool:

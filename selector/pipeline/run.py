@@ -31,6 +31,7 @@ from selector.scan.counts import MIN_COPY_TOKENS, Counts
 from selector.scan.piece import ScanPlan
 from selector.scan.rows import Rows
 from selector.scan.scan import SavedScoresScan, Scan
+from selector.scan.stages import Column, Needs
 from selector.strategies.base import Context
 from selector.strategies.per_example import PerExample
 from selector.text.counting import distinct
@@ -60,7 +61,8 @@ class PoolRun:
         if pool.passages and pool.passages.keeps_documents and not plan.uses_model:
             raise UsageError("--use-scores has one score for each document, so leave out --passages and --keep")
         self.state, self._executor = state, state.executor(pool)
-        self.model = state.model if plan.uses_model or state.fit else Model.blank({"method": "saved scores"})
+        method = None if plan.only_cleans else "saved scores"
+        self.model = state.model if plan.uses_model or state.fit else Model.blank({"method": method})
         if plan.uses_model:
             check_model_on(pool, self.model)
             if work_dir := state.resources.work_dir_of(pool):
@@ -112,12 +114,14 @@ class PoolRun:
         common = self.pool, plan, self.state.resources, self.counts
         if self._index_scores:
             self.scan = IndexScan(self._index_scores, *common)
+        elif self.plan.saved_scores is not None:
+            self.scan = SavedScoresScan(self.plan.saved_scores, *common)
         else:
-            self.scan = Scan(*common) if self.plan.uses_model else SavedScoresScan(self.plan.saved_scores, *common)
+            self.scan = Scan(*common)
         return self.scan
 
-    def every_record(self) -> Iterator[Rows]:
-        return self.start_scan(self.scan_plan([])).rows()
+    def every_record(self, **columns: Column) -> Iterator[Rows]:
+        return self.start_scan(replace(self.scan_plan([]), needs=Needs(columns))).rows()
 
     def spelled_scores(self, spell: Callable[[np.ndarray], Strings]) -> Iterator[Strings]:
         """Yield a line for every record. The workers spell them, which would keep one thread busy for a dozen."""
@@ -190,7 +194,7 @@ class TargetRun:
         ranker, copies = run.for_records(reranker.first), [_hashes_of(self.model)]
         first = ScanPlan(ranker, run.plan.needs, [plan.budget_of_scan], plan.record_filters, copies)
         scan = Scan(run.pool, first, run.state.resources)
-        listed = cut(after_pool_filters(scan.candidates(), plan, scan.counts), plan.budget, scan.counts.population)
+        listed = cut(after_pool_filters(scan.candidates(), plan, scan.counts), plan.budget, scan.counts.considered)
         floor = min((float(block["score"].min()) for block in listed if len(block)), default=reranker.floor)
         return self.model.with_reranker(replace(reranker, floor=floor))
 

@@ -80,7 +80,7 @@ def _chosen(rows: Iterable[Rows], plan: SelectionPlan, target: TargetRun) -> Ite
     if plan.needs.every_record:
         rows = after_pool_filters(Candidates.of(rows), plan, counts)
         rows = after_candidate_filters(rows, plan, target.run.scan, counts, context)
-    rows = _with_verdict(plan.strategy.pick(rows, plan.budget, counts.population, context), target)
+    rows = _with_verdict(plan.strategy.pick(rows, plan.budget, counts.considered, context), target)
     return _with_size_check(rows, target.run) if plan.warns_if_short else rows
 
 
@@ -88,7 +88,7 @@ def _with_verdict(rows: Iterable[Rows], target: TargetRun) -> Iterator[Rows]:
     """A huge pool may have enough like the target although its sample had none, so the scan settles that."""
     if target.cutoff and target.cutoff.finding == "nothing":
         rows = Spool(regroup(rows))
-        if rows.length < min(FEW_RECORDS, FEW_SHARE * target.counts.population()):
+        if rows.length < min(FEW_RECORDS, FEW_SHARE * target.counts.considered()):
             raise DataError(target.cutoff.complaint)
     if target.cutoff and target.cutoff.warning:
         log.warning(target.cutoff.warning)

@@ -27,7 +27,7 @@ from selector.text.counting import highest_first
 from selector.text.text import Text
 
 MANY_REPEATS = 0.1
-NO_BETA = "--use-scores gives no β, which is calibrated on a method's own scores; leave out --weights and --annotate"
+NO_WEIGHTS = "weights come from a model's own scores, which --use-scores and cleaning alone lack; leave them out"
 EXAMPLES, EXAMPLE_BYTES = 3, 1000
 SELECTED = "selected"
 
@@ -93,10 +93,13 @@ class Subset:
 
     def weights_of(self, block: Rows) -> np.ndarray:
         if not self.run.plan.uses_model:
-            raise UsageError(NO_BETA)
+            raise UsageError(NO_WEIGHTS)
         if self.run.plan.strategy.weighs:
             return (block["weight"] / self._mean_weight).astype(np.float32)
         return self._scale.weights(self.target.model.standing_in(block.columns))
+
+    def with_weights(self, blocks: Iterable[Rows]) -> Iterator[Rows]:
+        return (block.plus(weight=self.weights_of(block)) for block in blocks)
 
     @functools.cached_property
     def _mean_weight(self) -> float:
@@ -113,7 +116,8 @@ class Subset:
 
     def summary(self, with_weights: bool) -> dict[str, Any]:
         tokens = sum(int(tokens_of(block).sum()) for block in self.numbers)
-        lowest = min((float(block["score"].min()) for block in self.numbers), default=None)
+        scored = () if self.run.plan.only_cleans else self.numbers
+        lowest = min((float(block["score"].min()) for block in scored), default=None)
         summary = self.glance.with_counts(self.target.facts())
         summary |= {"selected": {"records": len(self), "tokens": tokens, "lowest_score": lowest}}
         summary["accounts"] = accounts(self.target, self.numbers)

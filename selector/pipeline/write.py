@@ -1,7 +1,7 @@
 """The files that subsets are written to: those of one, of each target and of each epoch."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -21,7 +21,7 @@ from selector.pipeline.plan import SelectionPlan
 from selector.pipeline.records import Annotations, WriteChoices, try_writing, write_records
 from selector.pipeline.run import PoolRun
 from selector.pipeline.select import select
-from selector.pipeline.subset import NO_BETA, Subset
+from selector.pipeline.subset import NO_WEIGHTS, Subset
 from selector.scan.rows import Rows, regroup, sort
 from selector.strategies.order import Order
 from selector.strategies.schedule import Schedule
@@ -38,7 +38,7 @@ class SubsetWriter:
         self._annotate, self._adds_weights = asked.annotations(pool), asked.annotate
         self.writes_weights = asked.annotate or asked.weights is not None
         if self.writes_weights and not plan.uses_model:
-            raise UsageError(NO_BETA)
+            raise UsageError(NO_WEIGHTS)
         if len(pool.sides) == 2 and asked.output_pair is None:
             raise UsageError("the pool is a pair of files, so the subset is too; give --output-pair")
         if len(pool.sides) == 1 and asked.output_pair is not None:
@@ -55,11 +55,13 @@ class SubsetWriter:
         if asked.dropped is not None:
             self._dropped = outputs.open_as(asked.dropped, "the dropped records", "jsonl", "text")
 
-    def write(self, subset: Subset) -> None:
+    def write(self, subset: Subset, provenance: Callable[[], dict[str, Any]] = dict) -> None:
+        """The `provenance` is for a folder's manifest."""
         annotate = self._annotate and self._annotate.with_targets(subset.target.part_names)
-        written = (
-            self._write_folder(self.folder, subset, annotate) if self.folder else self._write_files(subset, annotate)
-        )
+        if self.folder:
+            written = self._write_folder(self.folder, subset, annotate, provenance())
+        else:
+            written = self._write_files(subset, annotate)
         if self._weights:
             write_numbers(map(subset.weights_of, written), self._weights, "weight")
         if self._scores:
@@ -76,17 +78,19 @@ class SubsetWriter:
             write_records(self._weighed(blocks, subset), subset.run.scan.formats, side, file, annotate)
         return subset.numbers
 
-    def _write_folder(self, folder: Folder, subset: Subset, annotate: Annotations | None) -> Spool[Rows]:
+    def _write_folder(
+        self, folder: Folder, subset: Subset, annotate: Annotations | None, provenance: Any
+    ) -> Spool[Rows]:
         numbers = subset.finish(keep_records=False).numbers
         order = Order(subset.run.plan.order == "rank", subset.run.plan.strategy.repeats_records)
         by_file = Spool(sort(order.applied(subset.run.plan.output_order.undone(numbers)), lambda block: block["file"]))
-        summary = subset.summary(with_weights=False)
+        summary = subset.summary(with_weights=False) | {"provenance": provenance}
         summary.pop("parts", None)  # the folder may be published, and those have words of the target
         folder.write(self._weighed(by_file, subset), subset.run.scan, order, annotate, summary)
         return by_file
 
     def _weighed(self, blocks: Iterable[Rows], subset: Subset) -> Iterable[Rows]:
-        return (block.plus(weight=subset.weights_of(block)) for block in blocks) if self._adds_weights else blocks
+        return subset.with_weights(blocks) if self._adds_weights else blocks
 
 
 class EachFiles:
@@ -156,7 +160,7 @@ def _folder(role: str, destination: Destination) -> str:
 def select_epochs(run: PoolRun, schedule: Schedule) -> Iterator[Subset]:
     """Cut or draw each epoch's subset from the run's own, whose budget is the schedule's `start`."""
     target, best = run.target, Spool(regroup(select(run)[0]))
-    population, seed = run.counts.population(), run.state.settings.seed
+    population, seed = run.counts.considered(), run.state.settings.seed
     return (Subset(target, schedule.subset(best, epoch, population, seed)).finish() for epoch in range(schedule.epochs))
 
 

@@ -11,7 +11,7 @@ from selector.errors import DataError
 from selector.files.spool import Spool
 from selector.scan.rows import Rows
 
-READ, COPIES = "read", "copies_of_target"
+READ, COPIES, UNMET = "read", "copies_of_target", "unmet_condition"
 MIN_COPY_TOKENS = 6  # shorter texts are equal by chance
 LISTED_COLUMNS = ("index", "file", "score", "tokens", "matched", "similarity", "counted")  # of a dropped row
 
@@ -39,10 +39,18 @@ class Counts:
         """Return the number of records so far."""
         return self.totals["records"]
 
+    def considered(self) -> int:
+        """Return the number of those that meet --where, of which a --fraction is a share."""
+        return self.population() - self.totals[UNMET]
+
     def read(self, block: Rows) -> None:
         self.totals.update(records=len(block), tokens=int(block["tokens"].sum()))
         self.add(block, READ)
-        self.drop(block, (block["score"] == -np.inf) & ~block["skipped"], Cause("without_tokens"))
+        is_blank = (block["score"] == -np.inf) & ~block["skipped"]
+        if "unmet" in block.columns:
+            self.drop(block, is_blank & block["unmet"], Cause(UNMET))
+            is_blank &= ~block["unmet"]
+        self.drop(block, is_blank, Cause("without_tokens"))
         self.drop(block, block["skipped"], Cause("skipped"))
 
     def add(self, block: Rows, fate: str) -> None:

@@ -166,7 +166,7 @@ def scan_piece(plan: ScanPlan, piece: Corpus, floors: list[float], map: Map = ma
 
     The `floors` are those of the pieces before it. Its own rows may raise them further.
     """
-    if piece.is_files and not piece.passages:
+    if (piece.is_files or piece.is_frame) and not piece.passages:
         piece = piece.replaced(reading=replace(piece.reading, stride=plan.stride))
     reader, own_floors = PieceReader(piece), Floors(plan)
     checkpoint = Checkpoint(plan.store, reader.piece) if plan.store else None
@@ -218,7 +218,7 @@ def _steps(plan: ScanPlan, reader: PieceReader, checkpoint: Checkpoint | None) -
         batches = checkpoint.unsaved(batches)
     elif plan.ranker and piece.start == plan.start:
         batches = _with_first_checked(batches, piece, plan.ranker)
-    least = lines.CHUNK_BYTES * piece.reading.stride // 2 if piece.is_files else 0
+    least = lines.CHUNK_BYTES * piece.reading.stride // 2 if piece.is_files or piece.is_frame else 0
     yield from map(_Step, _bundled(batches, least))
 
 
@@ -282,11 +282,12 @@ def _scored(batches: list[Batch], plan: ScanPlan, rules: Rules, least_exact: lis
         hash=record_hashes(sides),
         **scores,
     )
-    return rows, sides
+    unmet = [batch.chunks[0].unmet for batch in batches if batch.chunks[0].unmet is not None]
+    return rows.plus(unmet=np.concatenate(unmet)) if unmet else rows, sides
 
 
 def _joined_text(parts: Sequence[tuple[Chunk, list[str]]], rules: Rules, sweeper: Sweeper | None) -> Text:
-    stored = Strings.concat([chunk.stored_text(fields) for chunk, fields in parts])
+    stored = Strings.concat([chunk.scored_text(fields) for chunk, fields in parts])
     text, not_utf8 = Text.of_stored(stored, rules, sweeper)
     for chunk, _ in parts if len(not_utf8) else ():
         chunk.warn_of_encoding(not_utf8[(not_utf8 >= 0) & (not_utf8 < len(chunk))])
@@ -312,7 +313,7 @@ def sifted(rows: Rows, batches: list[Batch], plan: ScanPlan, floors: list[float]
 
     is_left = _passes_filters(rows, plan, counts)
     spent = (name for each in plan.filters for name in each.needs.columns)
-    rows = rows.without("skipped", "first_hash", *spent).plus(key=rows["score"])
+    rows = rows.without("skipped", "unmet", "first_hash", *spent).plus(key=rows["score"])
     keys = plan.keys(rows)
     are_above = [is_left & (key >= np.float32(floor)) for key, floor in zip(keys, floors)]
     is_likely = functools.reduce(np.logical_or, are_above)

@@ -56,7 +56,7 @@ class Scan:
             result_bytes=0 if self._executor.shares_memory else RESULT_BYTES,
         )
         self._kept = KeptRecords(bool(plan.guesses)) if self._plan.keeps_records else None
-        if (plan.budgets or plan.keeps_records) and not self._has_all_records:
+        if (plan.budgets or plan.keeps_records) and (pool.is_frame or not self._has_all_records):
             pool.copy_pipes()
 
     @property

@@ -39,7 +39,7 @@ class Records:
                 yield others.texts, others.owners, owners
 
     def _text(self, chunk: Chunk, fields: list[str]) -> Text:
-        text, not_utf8 = Text.of_stored(chunk.stored_text(fields), self._rules)
+        text, not_utf8 = Text.of_stored(chunk.scored_text(fields), self._rules)
         chunk.warn_of_encoding(not_utf8)
         return text
 

@@ -1,0 +1,90 @@
+"""The fields of any format's records as typed Arrow columns, for conditions and for ids."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from selector.errors import import_extra
+from selector.formats.chunk import Chunk
+from selector.formats.columnar import Columnar, pa, refusing_mixed_types, unwrapped
+from selector.formats.delimited import Delimited
+from selector.formats.fields import BadField, field_of
+from selector.formats.json_lines import ABSENT, FOUND, SCALAR, JsonLines, scan
+from selector.formats.strings import Strings
+from selector.formats.unicode import repaired
+
+compute = import_extra("pyarrow.compute", "parquet")
+
+NUMBER = r"^\s*[-+]?((0|[1-9]\d*)(\.\d*)?|\.\d+)([eE][-+]?\d+)?\s*$"  # 007 is a code
+
+
+def cells(chunk: Chunk, field: str) -> Any:
+    """Return an array with a null for each record that lacks the field. Its type is null if all do."""
+    format = chunk.format
+    if isinstance(format, Columnar):
+        column, path = format.locate(field)
+        if not path:
+            return unwrapped(chunk.records[column])
+        records = [{column: value} for value in chunk.records[column].to_pylist()]
+    elif isinstance(format, Delimited):
+        texts = as_arrow(format.column(chunk, field))
+        return compute.if_else(compute.equal(texts, ""), None, texts)
+    elif isinstance(format, JsonLines) and (found := _json_scalars(format.as_utf8(chunk), field)) is not None:
+        return found
+    else:
+        records = format.objects(chunk)
+        if field in format.sides[0][:1] and not any(records):  # bare texts
+            return pa.array(chunk.text([field]).texts(), pa.large_string())
+    with refusing_mixed_types(f"'{field}' in {format.name}"):
+        return pa.array([_value(record, field) for record in records], from_pandas=True)
+
+
+def _value(record: dict[str, Any], field: str) -> Any:
+    try:
+        return field_of(record, field)
+    except BadField:
+        return None
+
+
+def _json_scalars(records: Strings, field: str) -> Any:
+    """Return None unless the values are all strings, all numbers or all truths, and so need no parser."""
+    spelled, statuses = scan(records, field)
+    texts = as_arrow(spelled)
+    is_null = (statuses == ABSENT) | (statuses == SCALAR) & np.asarray(compute.equal(texts, "null"))
+    kinds, texts = np.unique(statuses[~is_null]).tolist(), compute.if_else(is_null, None, texts)
+    if kinds == [FOUND]:
+        return texts
+    if kinds == [SCALAR]:
+        are_whole = compute.all(
+            compute.match_substring_regex(texts, r"^-?\d+$")
+        ).as_py()  # a float would round long ids
+        return _cast(texts, [pa.int64(), pa.uint64(), texts.type] if are_whole else [pa.float64(), pa.bool_()])
+    return None
+
+
+def as_numbers(texts: Any) -> Any:
+    """Return cells of text as numbers if all spell one, and else as they are."""
+    if texts.null_count == len(texts):
+        return pa.nulls(len(texts))
+    if not compute.all(compute.match_substring_regex(texts, NUMBER)).as_py():
+        return texts
+    return _cast(compute.utf8_trim_whitespace(texts), [pa.int64(), pa.float64()]) or texts
+
+
+def _cast(texts: Any, types: Sequence[Any]) -> Any:
+    """Return the texts as the first of these types that holds them all, if one does."""
+    for kind in types:
+        try:
+            texts[:64].cast(kind)  # a failing cast of them all is slow
+            return texts.cast(kind)
+        except pa.ArrowInvalid:
+            continue
+    return None
+
+
+def as_arrow(strings: Strings) -> Any:
+    strings = repaired(strings)[0]
+    buffers = map(pa.py_buffer, (strings.offsets, strings.data))
+    lines = pa.Array.from_buffers(pa.large_binary(), len(strings), [None, *buffers])
+    return compute.binary_slice(lines, 0, -1).cast(pa.large_string())

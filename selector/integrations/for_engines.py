@@ -1,0 +1,59 @@
+"""A saved model as a function of Arrow columns, for DuckDB, Polars, Ray Data, Spark and the like."""
+
+import functools
+import os
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from selector.api import Selector
+from selector.errors import DataError, import_extra
+from selector.files.fingerprints import fingerprint
+from selector.files.paths import find_sources
+from selector.files.urls import is_remote, local_path, without_secrets
+
+pa = import_extra("pyarrow", "parquet")
+
+_loading = threading.Lock()  # an engine's threads all ask at once
+
+
+def score_function(model: str | os.PathLike[str]) -> Callable[[Any], Any]:
+    """Return a function from an Arrow column of texts to one of their scores. Workers must be able to open `model`."""
+    return _function(model, "score")
+
+
+def weight_function(model: str | os.PathLike[str]) -> Callable[[Any], Any]:
+    """Do as `score_function` does, for weights. They are on the scale of the fit, so batches do not matter."""
+    return _function(model, "weights")
+
+
+def _function(model: str | os.PathLike[str], method: str) -> Callable[[Any], Any]:
+    path = os.fspath(model) if is_remote(model) else os.path.abspath(local_path(model))
+    function = _ModelFunction(path, _fingerprint(path), method)
+    function(pa.array([], pa.string()))  # so that a wrong file is refused here, and not by every worker
+    return function
+
+
+class _ModelFunction:
+    """Its pickle holds only the model's place and fingerprint."""
+
+    def __init__(self, path: str, fingerprint: str | None, method: str) -> None:
+        self._path, self._fingerprint, self.__name__ = path, fingerprint, method
+
+    def __call__(self, texts):  # type: ignore[no-untyped-def]  # noqa: ANN001, ANN204 - engines act on annotations
+        """A model of several targets gives a struct, with a field for each."""
+        with _loading:
+            selector = _loaded(self._path, self._fingerprint)
+        numbers = getattr(selector, self.__name__)(texts)
+        return pa.StructArray.from_arrays(list(numbers.T), selector.targets) if selector.targets else pa.array(numbers)
+
+
+@functools.lru_cache(maxsize=8)
+def _loaded(path: str, expected: str | None) -> Selector:
+    if _fingerprint(path) != expected:
+        raise DataError(f"{without_secrets(path)} is not the model that the function was made from; make it again")
+    return Selector.load(path, workers=1)  # the engine fills the cores
+
+
+def _fingerprint(path: str) -> str | None:
+    return fingerprint(find_sources([path])[0], whole=True)
