@@ -154,9 +154,7 @@ def _warn_of_choices(model: InstanceWeighting, asked: dict[str, Any]) -> None:
             "--bootstrap none turns it off"
         )
     if asked.get("use_beta") is True and not model.chosen_["use_beta"]:
-        log.warning(
-            "β is the same for all records, since no part of the source is more like the target; try --min-ess 0"
-        )
+        log.warning("the source's weights are all equal, since no part of it is more like the target; try --min-ess 0")
     weights = model.examples_["weight"]
     warn_if_concentrated(*np.unique(weights[weights > 0], return_counts=True), "try a lower --target-weight")
 
@@ -180,7 +178,7 @@ def _variants(model: InstanceWeighting, data: dict[str, Any]) -> Iterator[tuple[
     if len(set(labelled)) > 1:
         settings |= {"target only": {"lambdas": (0, 1, 0)}, "prune all": {"prune": "all"}}
     if "beta" in data:
-        settings |= {"β": {"use_beta": True}}
+        settings |= {"weighted source": {"use_beta": True}}
     if len(unlabelled):
         settings |= {f"{kind} bootstrap": {"bootstrap": kind} for kind in ("standard", "balanced")}
     for name, own in settings.items():

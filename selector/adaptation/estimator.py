@@ -14,7 +14,6 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, has_fit_para
 
 from selector.adaptation.heuristics import (
     AUTO,
-    CANDIDATES,
     ORIGINS,
     SOURCE,
     UNLABELLED,
@@ -83,17 +82,14 @@ class InstanceWeighting(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             model = self._train(X, examples, weights)
             return lambda rows: self._beliefs(model, _safe_indexing(X, rows))
 
-        best, trials = choose(asked, examples, learn, self.cv, self.random_state)
+        best, self.trials_ = choose(asked, examples, learn, self.cv, self.random_state)
         examples, weights = best.apply(examples, learn)
         self.estimator_ = self._train(X, examples, weights)
         if len(unused := np.flatnonzero((examples.origin == UNLABELLED) & (examples.gamma == 0))):
             beliefs = self._beliefs(self.estimator_, _safe_indexing(X, examples.row[unused]))
             examples = examples.changed(unused, label=beliefs.argmax(axis=1))
 
-        self.chosen_ = _settings(best)
-        self.trials_ = [
-            _settings(trial.heuristics) | {"accuracy": trial.accuracy, "error": trial.error} for trial in trials
-        ]
+        self.chosen_ = best.settings()
         named = {"origin": np.array(ORIGINS)[examples.origin], "label": self.classes_[examples.label]}
         self.examples_ = vars(examples) | named | {"weight": weights}
         return self
@@ -102,7 +98,7 @@ class InstanceWeighting(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         used = np.flatnonzero(weights)
         features, labels = _safe_indexing(X, examples.row[used]), self.classes_[examples.label[used]]
         if len(np.unique(labels)) < 2:
-            raise UsageError("the examples that have weight are all of one class; check the labels and the λ")
+            raise UsageError("the examples that have weight are all of one class; check the labels and --lambdas")
         return clone(self.estimator).fit(features, labels, **{_weight_keyword(self.estimator): weights[used]})
 
     def _beliefs(self, model: Any, X: Any) -> np.ndarray:
@@ -148,10 +144,6 @@ def target_folds(origin: Any, n_splits: int = 5, random_state: int = 0) -> list[
     if len(folds) < 2:
         raise UsageError("cross-validation needs two splits, and two rows whose origin is 'target'")
     return [(np.flatnonzero(~held), np.flatnonzero(held)) for held in folds]
-
-
-def _settings(heuristics: Heuristics) -> dict[str, Any]:
-    return {name: getattr(heuristics, name) for name in CANDIDATES}
 
 
 def _weight_keyword(estimator: Any) -> str:

@@ -23,6 +23,7 @@ SOURCE, TARGET, UNLABELLED = range(3)
 AUTO = "auto"
 Beliefs = Callable[[np.ndarray], np.ndarray]  # for some rows, each class's probability
 Learner = Callable[["Examples", np.ndarray], Beliefs]  # trains on examples with these weights
+Trial = dict[str, Any]  # some heuristics' settings, with their `accuracy` and `error`
 SOURCE_PRIOR = 10  # the source's class shares count as this many labelled target examples
 MIN_LABELLED = 10
 # In the order tried. The first value of each leaves the examples as they are.
@@ -74,7 +75,7 @@ class Examples:
         normalisers = np.bincount(self.origin, products, len(ORIGINS))
         weights = products * (lambdas / np.where(normalisers > 0, normalisers, np.inf))[self.origin]
         if not weights.any():
-            raise UsageError("no example has any weight left; check α, β and the λ")
+            raise UsageError("no example has any weight left; check --lambdas, and any weights that you gave")
         return weights * len(np.unique(self.row[weights > 0])) / weights.sum()
 
 
@@ -104,6 +105,9 @@ class Heuristics:
         check_range("bootstrap_share", self.bootstrap_share, 0, 1)
         if self.lambdas is not None and not (len(self.lambdas) == 3 and all(0 <= v < math.inf for v in self.lambdas)):
             raise UsageError("--lambdas must be three numbers, none negative: source, labelled and unlabelled target")
+
+    def settings(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in CANDIDATES}
 
     def apply(self, examples: Examples, learn: Learner) -> tuple[Examples, np.ndarray]:
         """The examples with their α, β and γ settled, and their weights."""
@@ -175,13 +179,6 @@ def _surest(beliefs: np.ndarray, count: int, shares: np.ndarray | None) -> tuple
     return labels, sure
 
 
-@dataclass(frozen=True)
-class Trial:
-    heuristics: Heuristics
-    accuracy: float
-    error: float  # Brier's score, which tells settings apart on far fewer labels than accuracy does
-
-
 def _applicable(examples: Examples) -> list[str]:
     """The heuristics that these examples have the means for."""
     source, target, unlabelled = (examples.origin == each for each in (SOURCE, TARGET, UNLABELLED))
@@ -197,13 +194,16 @@ def _applicable(examples: Examples) -> list[str]:
 def choose(
     asked: Heuristics, examples: Examples, learn: Learner, folds: int, seed: int
 ) -> tuple[Heuristics, list[Trial]]:
-    """Settles what is AUTO, one heuristic after another. A change has to lower the error to be kept."""
+    """Settles what is AUTO, one heuristic after another. A change has to lower the error to be kept.
+
+    That is Brier's score, which tells settings apart on far fewer labels than accuracy does.
+    """
     usable, automatic = _applicable(examples), [name for name in CANDIDATES if getattr(asked, name) == AUTO]
     best = replace(asked, **{name: PLAIN[name] for name in automatic})
     if best.prune and "prune" not in usable:
         raise UsageError("--prune needs a source, and a labelled target with at least two classes")
     if best.bootstrap != "none" and "bootstrap" not in usable:
-        raise UsageError("--bootstrap needs an unlabelled target, and sets γ itself")
+        raise UsageError("--bootstrap needs an unlabelled target, for which no `gamma` is given")
     usable = [name for name in usable if not (name == "target_weight" and asked.lambdas)]
     best = replace(best, **{name: PLAIN[name] for name in PLAIN if name not in usable})
     open_choices = [name for name in automatic if name in usable]
@@ -217,13 +217,14 @@ def choose(
             truth = np.eye(beliefs.shape[1])[examples.label[held]]
             totals += (beliefs.argmax(axis=1) == examples.label[held]).sum(), np.square(beliefs - truth).sum()
         advance(1)
-        return Trial(heuristics, *(totals / np.count_nonzero(examples.origin == TARGET)).tolist())
+        accuracy, error = (totals / np.count_nonzero(examples.origin == TARGET)).tolist()
+        return heuristics.settings() | {"accuracy": accuracy, "error": error}
 
     with progress("cross-validating", 1 + sum(len(CANDIDATES[name]) - 1 for name in open_choices), "") as advance:
         trials = [trial(best)]
         for name in open_choices:
             trials += [trial(replace(best, **{name: value})) for value in CANDIDATES[name][1:]]
-            best = min(trials, key=lambda each: each.error).heuristics
+            best = replace(best, **{name: min(trials, key=lambda each: each["error"])[name]})
     return best, trials
 
 

@@ -5,8 +5,7 @@ It fits the features, searches for their weights, judges the result on unseen da
 
 import contextlib
 import json
-import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Unpack
@@ -15,7 +14,7 @@ import numpy as np
 
 from selector import storage
 from selector.adaptation.labelled import Labelled
-from selector.adaptation.tune_objectives import Accuracy, Command, Objective, OwnCommand, Perplexity
+from selector.adaptation.tune_objectives import Accuracy, Objective, OwnCommand, Perplexity
 from selector.adaptation.tune_shortlist import (
     DEFAULT_FEATURES,
     NOTHING_FITS,
@@ -32,58 +31,29 @@ from selector.files.outputs import Outputs
 from selector.files.urls import local_folder
 from selector.keywords import Options, checked, pick, read_count
 from selector.methods.registry import name_of
-from selector.model.fit import Fit
 from selector.model.model import Model
-from selector.model.training import Trained
 from selector.options import FilterOptions, Output, RunningOptions, StrataOptions, TuneCommand
 from selector.pipeline.invocation import named_files
 from selector.pipeline.plan import SelectionPlan, open_corpora
 from selector.pipeline.state import SelectorState
 from selector.progress import log, progress
-from selector.scan.budget import Budget
 from selector.scan.work_dir import Facts, WorkDir
 
 REQUIRES = {"test_command": "command", "minimize": "command", "label_field": "target_labelled"}
 # What the trials in a work directory depend on, beside the filters and strata.
 ALSO_DEFINING = ("minimize", "label_field", "shortlist", "seed", "features", "command")
-SHORTLIST_FACTOR = 10  # times the budget
 MIN_TARGET = 25  # records, to hold two parts out
+TRIALS = 200
 RANDOM_TRIALS = 20  # before the first that is guided by the others
 AVERAGED_SHARE = 0.1  # of the trials
-
-
-@dataclass(frozen=True)
-class Search:
-    """The options that only `tune` has, or that mean something else to it."""
-
-    command: Command | None = None
-    test_command: Command | None = None
-    minimize: bool | None = None
-    label_field: str | int | None = None
-    features: Sequence[str] | str | None = None
-    trials: int = 200
-    shortlist: float | None = None
-    work_dir: str | os.PathLike[str] | None = None
-    seed: int = 0
-
-    def __post_init__(self) -> None:
-        if self.command is not None and self.command == self.test_command:
-            raise UsageError("--test-command is the same as --command; make it judge on other data")
-        is_unnamed = callable(self.command) and getattr(self.command, "__name__", "<lambda>") == "<lambda>"
-        if self.work_dir is not None and is_unnamed:
-            raise UsageError(
-                "a work directory knows a function by its name, and `command` has none; define it with def"
-            )
-        check_range("trials", self.trials, 2, 5000)
-        check_range("shortlist", None if self.shortlist is None else read_count(self.shortlist), 2)
 
 
 @dataclass(frozen=True)
 class Task:
     """What a user asks for: the corpora, the objective and the budget."""
 
-    search: Search
-    choosing: Options  # the filters and strata, as they were given
+    options: Options
+    seed: int
     features: list[str]
     pool: Corpus
     corpora: dict[str, Any]  # the others, by their options' names
@@ -92,9 +62,9 @@ class Task:
     @classmethod
     def asked(cls, options: Options) -> "Task":
         """Check the options and open the corpora, but read nothing yet."""
-        _check_combination(options)
-        search, pool = Search(**pick(options, Search)), Corpus.of(options["pool"], options)
-        if search.work_dir is not None and not pool.is_files:
+        _check_options(options)
+        pool = Corpus.of(options["pool"], options)
+        if "work_dir" in options and not pool.is_files:
             raise UsageError("--work-dir needs a pool of files, which can be checked for changes; save the pool first")
         corpora = open_corpora(options, options)
         for name in ("target", "target_labelled"):
@@ -102,27 +72,27 @@ class Task:
                 corpora[name] = Corpus.of_target(options[name], options, alone=False)
                 corpora[name].copy_pipes()
         pool.copy_pipes()
-        features = feature_names(DEFAULT_FEATURES if search.features is None else search.features)
-        choosing = pick(options, FilterOptions) | pick(options, StrataOptions)
-        return cls(search, choosing, features, pool, corpora, SelectionPlan.asked({**options, **corpora}))
+        features = feature_names(options.get("features", DEFAULT_FEATURES))
+        plan = SelectionPlan.asked({**options, **corpora})
+        return cls(options, options.get("seed", 0), features, pool, corpora, plan)
 
     def objective(self) -> Objective | None:
         """Return the objective, unless it is perplexity, which takes a part of the target once that is prepared."""
-        search = self.search
-        if search.command is not None:
-            return OwnCommand(search.command, search.test_command, self.pool, "lower" if search.minimize else "higher")
+        if "command" in self.options:
+            better = "lower" if "minimize" in self.options else "higher"
+            return OwnCommand(self.options["command"], self.options.get("test_command"), self.pool, better)
         if "target_labelled" not in self.corpora:
             return None
-        field = "label" if search.label_field is None else str(search.label_field)
+        field = str(self.options.get("label_field", "label"))
         labelled = Labelled.read(self.corpora["target_labelled"], "labelled target", field)
-        return Accuracy.of(labelled, self.pool, field, search.seed)
+        return Accuracy.of(labelled, self.pool, field, self.seed)
 
     def target(self, objective: Objective | None) -> Excerpt:
         """Without a --target, the labelled texts that the search sees stand in for one. The others stay unseen."""
         if not isinstance(objective, Accuracy):
-            return Excerpt.read(self.corpora["target"], "target", self.search.seed)
+            return Excerpt.read(self.corpora["target"], "target", self.seed)
         corpus = self.corpora.get("target") or Corpus.of(objective.seen_texts())
-        target = Excerpt.read(corpus, "target", self.search.seed)
+        target = Excerpt.read(corpus, "target", self.seed)
         is_unseen = np.isin(target.sides[0].fingerprints, objective.text.fingerprints[objective.is_unseen])
         if is_unseen.all():
             raise DataError("the target has only texts that are kept to judge the result; leave out --target")
@@ -130,7 +100,8 @@ class Task:
 
     def facts(self, objective: Objective | None, target: Excerpt) -> dict[str, Any]:
         """Return what the trials in a work directory depend on."""
-        given = {**self.choosing, **{name: getattr(self.search, name) for name in ALSO_DEFINING}}
+        given = pick(self.options, FilterOptions) | pick(self.options, StrataOptions)
+        given |= {name: self.options.get(name) for name in ALSO_DEFINING} | {"seed": self.seed}
         given["features"] = None if given["features"] is None else self.features
         given["command"] = None if given["command"] is None else name_of(given["command"])
         if "exclude" in self.corpora:
@@ -146,11 +117,11 @@ class Task:
         facts = self.facts(objective, self.target(objective))
         if "exclude" in self.corpora:
             test_set = self.corpora["exclude"].corpora[0][0]
-            facts["--exclude"] = Excerpt.read(test_set, "test set", self.search.seed).digest()
+            facts["--exclude"] = Excerpt.read(test_set, "test set", self.seed).digest()
         return facts
 
 
-def _check_combination(options: Options) -> None:
+def _check_options(options: Options) -> None:
     if "pool" not in options or not options.keys() & {"target", "target_labelled"}:
         raise UsageError("give a --pool, and a --target or a --target-labelled")
     if "command" in options and "target_labelled" in options:
@@ -160,6 +131,13 @@ def _check_combination(options: Options) -> None:
             raise UsageError(f"{flag(name)} needs {flag(required)}")
     if "pair_field" in options or "clean_pairs" in options:
         raise UsageError("tune is for one language; leave out --pair-field and --clean-pairs")
+    command = options.get("command")
+    if command is not None and command == options.get("test_command"):
+        raise UsageError("--test-command is the same as --command; make it judge on other data")
+    if "work_dir" in options and callable(command) and getattr(command, "__name__", "<lambda>") == "<lambda>":
+        raise UsageError("a work directory knows a function by its name, and `command` has none; define it with def")
+    check_range("trials", options.get("trials"), 2, 5000)
+    check_range("shortlist", read_count(options["shortlist"]) if "shortlist" in options else None, 2)
 
 
 @dataclass
@@ -218,8 +196,8 @@ def tune(*, output: Output, **options: Unpack[TuneCommand]) -> dict[str, Any]:
     task, state = Task.asked(options), SelectorState.asked(pick(options, RunningOptions))
     with contextlib.ExitStack() as stack:
         work_dir = None
-        if task.search.work_dir is not None:
-            work_dir = WorkDir(local_folder(task.search.work_dir, "--work-dir"), None)
+        if "work_dir" in options:
+            work_dir = WorkDir(local_folder(task.options["work_dir"], "--work-dir"), None)
             stack.callback(work_dir.close)
         stack.callback(state.resources.close)
         outputs = stack.enter_context(Outputs(input_files([task.pool, *task.corpora.values()]) + named_files(options)))
@@ -239,11 +217,11 @@ def _tuned(task: Task, state: SelectorState, work_dir: WorkDir | None) -> tuple[
     default = state.fit_to_text(target, task.pool)
     if len(task.pool.formats[0].sides) > 1:
         raise UsageError(f"tune is for one language, but {task.pool.name} has pairs; name one --field")
-    chooser = _chooser(state, task, default)
-    final = searched = _features(task.features, state, default, default.targets[0])
+    chooser = Chooser.of(state, task.pool, task.plan, task.options.get("shortlist"), default)
+    final = searched = Features.fit(task.features, state, default, default.targets[0])
     if not objective:
-        fitted_on, objective = _split_for_perplexity(default.targets[0], task.pool, task.search.seed)
-        searched = _features(task.features, state, default, fitted_on)
+        fitted_on, objective = _split_for_perplexity(default.targets[0], task.pool, task.seed)
+        searched = Features.fit(task.features, state, default, fitted_on)
     shortlist = Shortlist.of(searched, chooser)
     shortlist = replace(shortlist, rows=objective.with_columns(shortlist.rows))
     objective.check(shortlist.rows)
@@ -252,7 +230,7 @@ def _tuned(task: Task, state: SelectorState, work_dir: WorkDir | None) -> tuple[
     if not len(plain):
         raise DataError(NOTHING_FITS)
     before = objective.on_unseen(plain)  # now, so that a test command that fails costs no search
-    weights = _learn(trials, task.search, shortlist, objective)
+    weights = _learn(trials, task, shortlist, objective)
     model = searched.model(shortlist.scorer(weights))
     subset = objective.with_columns(chooser.subset(model))
     comparison = {
@@ -267,31 +245,6 @@ def _tuned(task: Task, state: SelectorState, work_dir: WorkDir | None) -> tuple[
     return model, {"weights": model.settings["features"], "budget": budget, "trials": len(trials)} | comparison
 
 
-def _chooser(state: SelectorState, task: Task, default: Fit) -> Chooser:
-    """Without a budget, subsets are as large as the default method's automatic cut-off would make them."""
-    assert default.trained
-    sample, plan, shortlist = default.trained.sample, task.plan, task.search.shortlist
-    if not plan.budget.given:
-        cutoff = default.model.cutoff()
-        if cutoff.finding == "nothing":
-            raise DataError(cutoff.complaint)
-        plan = replace(plan, budget=Budget(k=max(round(cutoff.pool_share * sample.population), 1)))
-    size = Budget(k=read_count(shortlist)) if shortlist else plan.budget.times(SHORTLIST_FACTOR)
-    chooser = Chooser(state, task.pool, plan, size)
-    chooser.check_size(sample)
-    return chooser
-
-
-def _features(names: list[str], state: SelectorState, default: Fit, target: Excerpt) -> Features:
-    """Fit the features to the whole target that the default method has had, or to a part of it."""
-    assert default.trained
-    first, model, workers = default.trained, default.model, state.resources.workers
-    if target is not default.targets[0]:
-        first = Trained.of(state.settings.methods()[0], target, first.sample, None, state.settings.seed, workers)
-        model = first.model(model.settings)
-    return Features.fit(names, first, model, target, workers)
-
-
 def _split_for_perplexity(target: Excerpt, pool: Corpus, seed: int) -> tuple[Excerpt, Perplexity]:
     """The target's start is fitted on, the next part guides the search, and its end is unseen."""
     if len(target) < MIN_TARGET:
@@ -302,7 +255,7 @@ def _split_for_perplexity(target: Excerpt, pool: Corpus, seed: int) -> tuple[Exc
     return fitted_on, Perplexity(*(HeldOut(part.sides[0].words, reference) for part in (seen, unseen)))
 
 
-def _learn(trials: Trials, search: Search, shortlist: Shortlist, objective: Objective) -> np.ndarray:
+def _learn(trials: Trials, task: Task, shortlist: Shortlist, objective: Objective) -> np.ndarray:
     """Return the mean of the best trials' weights, which owes less to luck than the very best."""
 
     def value_of(weights: np.ndarray) -> float:
@@ -310,9 +263,9 @@ def _learn(trials: Trials, search: Search, shortlist: Shortlist, objective: Obje
 
     if trials.is_earlier and not isinstance(objective, OwnCommand):  # whose scale does not depend on our reading
         trials.values = list(map(value_of, trials.weights))
-    proposals = _proposals(trials, objective.better, search.seed)
-    with progress("searching", search.trials - len(trials), "trial") as advance:
-        while len(trials) < search.trials:
+    proposals, count = _proposals(trials, objective.better, task.seed), task.options.get("trials", TRIALS)
+    with progress("searching", count - len(trials), "trial") as advance:
+        while len(trials) < count:
             weights = next(proposals) if len(trials) else shortlist.unmixed.weights  # the default method alone
             trials.add(weights, value_of(weights))
             advance(1)

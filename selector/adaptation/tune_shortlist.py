@@ -8,6 +8,7 @@ import numpy as np
 from selector.corpus.corpus import Corpus
 from selector.corpus.excerpt import Excerpt
 from selector.errors import DataError, UsageError, nearest
+from selector.keywords import read_count
 from selector.methods import DEFAULT_METHOD, METHODS
 from selector.methods.base import Scorer
 from selector.methods.registry import make_methods
@@ -29,6 +30,7 @@ from selector.strategies.strata import Strata, best_of_each
 from selector.text.text import Text
 
 DEFAULT_FEATURES = ("ce-diff", "ce", "tvo", "js", "tfidf-cosine", *MEASURES)
+SHORTLIST_FACTOR = 10  # times the budget
 MAX_BYTES = 256 << 20
 NOTHING_FITS = "no record was selected; loosen the budget or the filters"
 TOO_LARGE = (
@@ -58,9 +60,15 @@ class Features:
     of_target: np.ndarray  # a row per feature, out of fold
 
     @classmethod
-    def fit(cls, names: list[str], first: Trained, default: Model, target: Excerpt, workers: int) -> "Features":
-        """Fit the other features to the target and the sample that the first had."""
-        text, sample, seed = first.sides[0].split.target, first.sample, default.settings["seed"]
+    def fit(cls, names: list[str], state: SelectorState, default: Fit, target: Excerpt) -> "Features":
+        """Fit them to the whole target that the default method has had, or to a part of it, and to its sample."""
+        assert default.trained
+        first, model, sample = default.trained, default.model, default.trained.sample
+        seed, workers = state.settings.seed, state.resources.workers
+        if target is not default.targets[0]:
+            first = Trained.of(state.settings.methods()[0], target, sample, None, seed, workers)
+            model = first.model(model.settings)
+        text = first.sides[0].split.target
         fitted = [
             fit(method, text, sample.sides[0].take(sample_rows_for(method, target, sample)), None, seed, workers)
             for method in make_methods([name for name in names[1:] if name in METHODS], {})
@@ -68,7 +76,7 @@ class Features:
         measures = Diversity.of([name for name in names if name in MEASURES], sample.sides[0])
         scores = [first.target_scores, *(each.target_scores for each in fitted)]
         scores += [each.score(text) for each in measures]
-        return cls(names, first, default, [*(each.scorer for each in fitted), *measures], np.array(scores, float))
+        return cls(names, first, model, [*(each.scorer for each in fitted), *measures], np.array(scores, float))
 
     def model(self, scorer: Tuned) -> Model:
         """Return an ordinary model, whose β and cut-off are calibrated on the mixed scores."""
@@ -91,15 +99,26 @@ class Chooser:
     plan: SelectionPlan
     shortlist: Budget
 
-    def check_size(self, sample: Excerpt) -> None:
-        """Refuse a shortlist that the pool's sample shows to be too large, before the pool is scanned."""
-        size = self.shortlist.limit(sample.population)
-        records = size / sample.sides[0].counts.mean() if self.shortlist.tokens else size
+    @classmethod
+    def of(cls, state: SelectorState, pool: Corpus, plan: SelectionPlan, size: object, default: Fit) -> "Chooser":
+        """Without a budget, subsets are as large as the default method's automatic cut-off would make them.
+
+        A shortlist whose `size` the pool's sample shows to be too large is refused before the pool is scanned.
+        """
+        assert default.trained
+        sample = default.trained.sample
+        if not plan.budget.given:
+            cutoff = default.model.cutoff()
+            if cutoff.finding == "nothing":
+                raise DataError(cutoff.complaint)
+            plan = replace(plan, budget=Budget(k=max(round(cutoff.pool_share * sample.population), 1)))
+        shortlist = Budget(k=read_count(size)) if size else plan.budget.times(SHORTLIST_FACTOR)
+        records = shortlist.limit(sample.population) / (sample.sides[0].counts.mean() if shortlist.tokens else 1)
         if min(records, sample.population) * sample.nbytes / (len(sample) + sample.blank) > MAX_BYTES:
             raise UsageError(TOO_LARGE)
+        return cls(state, pool, plan, shortlist)
 
     def subset(self, model: Model) -> Rows:
-        """Return what `select` would take with this model."""
         return self._scan(model, self.plan)[0]
 
     def listed(self, model: Model) -> tuple[Rows, int]:

@@ -31,7 +31,7 @@ def tune(output: str, json: bool = False, **options: Any) -> None:
     """Learn how to select for a task, and save that as a model.
 
     It searches for the best mix of similarity and diversity (Ruder & Plank 2017). Subsets are judged by the
-    perplexity of held-out target text, unless you give --target-labelled or --command.
+    perplexity of a part of the target that is set aside, unless you give --target-labelled or --command.
 
     \b
     Examples:
