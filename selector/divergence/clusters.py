@@ -21,9 +21,9 @@ from selector.divergence.samples import (
 )
 from selector.encoders.encoder import unit
 from selector.errors import DataError, UsageError, check_range
-from selector.files.outputs import Destination, Outputs
+from selector.files.outputs import Outputs
 from selector.formats.strings import Strings
-from selector.keywords import checked, pick
+from selector.keywords import Options, checked
 from selector.model.ranker import Ranking
 from selector.options import ClusterCommand
 from selector.pictures import map_of_groups, open_picture, save
@@ -35,7 +35,7 @@ from selector.scan.rows import Rows, with_records
 from selector.scan.scan import Scan
 from selector.text.counting import distinct, word_counts
 from selector.text.text import Text, has_tokens
-from selector.text.tokens import WORDS, Rules
+from selector.text.tokens import WORDS
 
 DIMENSIONS = 50
 MOST_CLUSTERS = 12  # of those tried when no number is given
@@ -43,44 +43,7 @@ RECORDS_PER_CLUSTER = 10
 POOL_VECTORS, TARGET_VECTORS = 2000, 300
 TYPICAL_WORDS, EXAMPLES = 10, 3
 MAPPED = 3000
-
-
-@dataclass(frozen=True)
-class Clustering:
-    """The options that only `cluster` has."""
-
-    clusters: int | None = None
-    lexical: bool = False
-    picture: Destination | None = None
-    with_map: bool = False
-    pick: Any = None
-    output: Destination | None = None
-
-    def picked(self, has_pool: bool) -> list[int]:
-        if (self.pick is None) != (self.output is None):
-            raise UsageError("--pick and --output go together: the number of a cluster, and a file for its records")
-        if self.pick is None:
-            return []
-        if not has_pool:
-            raise UsageError("--pick takes the records of a cluster from a --pool, and not from --source corpora")
-        numbers = list(self.pick) if isinstance(self.pick, Iterable) else [self.pick]
-        if not numbers or not all(isinstance(number, SupportsIndex) and int(number) > 0 for number in numbers):
-            raise UsageError("--pick takes the numbers of clusters, which start at 1")
-        picked = sorted(set(map(int, numbers)))
-        _check_found(picked, self.clusters or picked[-1])
-        return picked
-
-
-@dataclass(frozen=True)
-class _Mixture:
-    """Clusters that were found in a sample, to which any vector can be assigned."""
-
-    reduce: Callable[[np.ndarray], np.ndarray]
-    gaussians: Any
-    ranks: np.ndarray  # of each component by its size in the sample, from 0
-
-    def labels(self, rows: np.ndarray) -> np.ndarray:
-        return self.ranks[self.gaussians.predict(self.reduce(rows))]
+Labeller = Callable[[np.ndarray], np.ndarray]  # gives any vectors their clusters, of which 0 is the largest
 
 
 @dataclass(frozen=True)
@@ -90,13 +53,7 @@ class Membership(Ranking):
     label: Callable[[Text], np.ndarray]  # from 0
     record_bytes: int
 
-    @property
-    def rules(self) -> Rules:
-        return WORDS
-
-    @property
-    def languages(self) -> int:
-        return 1
+    rules, languages = WORDS, 1
 
     def score(self, sides: list[Text]) -> np.ndarray:
         numbers = np.full(len(sides[0]), -np.inf, np.float32)
@@ -115,11 +72,12 @@ def cluster(
 
     With `pick`, all the pool's records in the clusters of those numbers are written to `output`.
     """
-    asked, corpora = Clustering(**pick(options, Clustering)), named(sources, "source")
-    if len(corpora) == 1 or (pool is None) == (not corpora) or (corpora and asked.clusters is not None):
+    asked: Options = options
+    corpora = named(sources, "source")
+    if len(corpora) == 1 or (pool is None) == (not corpora) or (corpora and "clusters" in asked):
         raise UsageError("give a --pool to find clusters in, or else two or more --source corpora to compare")
-    check_range("clusters", asked.clusters, 2, 100)
-    picked = asked.picked(has_pool=pool is not None)
+    check_range("clusters", asked.get("clusters"), 2, 100)
+    picked = _picked(asked, has_pool=pool is not None)
     settings = Settings.asked(options if corpora else {"vectors": POOL_VECTORS, **options})
     wanted = settings.open([] if target is None else [with_name(target, "target")], "target")
     inputs = settings.open(corpora or [with_name(pool, "pool")], "source")
@@ -127,8 +85,8 @@ def cluster(
         if picked:
             for side in inputs[0].data.whole.sides:
                 outputs.keep_out_of(side.searched, side.sources)
-        picture = open_picture(asked.picture, outputs)
-        file = None if asked.output is None else outputs.open(asked.output)
+        picture = open_picture(asked.get("picture"), outputs)
+        file = outputs.open(asked["output"]) if picked else None
         result, membership = _groups(wanted, inputs, settings, asked)
         if file and membership:
             _check_found(picked, len(result["groups"]))
@@ -141,13 +99,28 @@ def cluster(
     return result
 
 
+def _picked(asked: Options, has_pool: bool) -> list[int]:
+    if ("pick" in asked) != ("output" in asked):
+        raise UsageError("--pick and --output go together: the number of a cluster, and a file for its records")
+    if "pick" not in asked:
+        return []
+    if not has_pool:
+        raise UsageError("--pick takes the records of a cluster from a --pool, and not from --source corpora")
+    numbers = list(asked["pick"]) if isinstance(asked["pick"], Iterable) else [asked["pick"]]
+    if not numbers or not all(isinstance(number, SupportsIndex) and int(number) > 0 for number in numbers):
+        raise UsageError("--pick takes the numbers of clusters, which start at 1")
+    picked = sorted(set(map(int, numbers)))
+    _check_found(picked, asked.get("clusters", picked[-1]))
+    return picked
+
+
 def _check_found(picked: list[int], clusters: int) -> None:
     if picked[-1] > clusters:
         raise UsageError(f"there is no cluster {picked[-1]}; --pick one from 1 to {clusters}, or give more --clusters")
 
 
 def _groups(
-    wanted: list[Input], corpora: list[Input], settings: Settings, asked: Clustering
+    wanted: list[Input], corpora: list[Input], settings: Settings, asked: Options
 ) -> tuple[dict[str, Any], Membership | None]:
     """Describe the corpora if there are several. Else describe the clusters of the one, and say how to tell them."""
     are_given = len(corpora) > 1
@@ -155,7 +128,7 @@ def _groups(
     size = min(settings.vectors, *(len(sample.text) for sample in samples[len(wanted) :]))
     sizes = [min(size, TARGET_VECTORS)] * len(wanted) + [size] * len(corpora)
     texts = list(map(_one_per_record, samples, sizes))
-    embed = _latent_semantics(texts, settings.seed) if asked.lexical else settings.embedder()
+    embed = _latent_semantics(texts, settings.seed) if "lexical" in asked else settings.embedder()
     sets, membership = list(map(embed, texts)), None
 
     text, rows = Text(Strings.concat([each.strings for each in texts[len(wanted) :]])), np.vstack(sets[len(wanted) :])
@@ -163,9 +136,9 @@ def _groups(
         labels, names = np.repeat(np.arange(len(corpora)), size), [each.name for each in corpora]
         populations = [sample.population for sample in samples[len(wanted) :]]
     else:
-        mixture = _mixture(rows, asked.clusters, settings.seed)
-        membership = Membership(lambda pieces: mixture.labels(embed(pieces)), samples[-1].record_bytes)
-        labels = mixture.labels(rows)
+        label = _labeller(rows, asked.get("clusters"), settings.seed)
+        membership = Membership(lambda pieces: label(embed(pieces)), samples[-1].record_bytes)
+        labels = label(rows)
         names = [f"cluster {number + 1}" for number in range(labels.max() + 1)]
         populations = [round(count / len(labels) * samples[-1].population) for count in np.bincount(labels).tolist()]
     silhouettes, groups = _silhouettes(rows, labels), []
@@ -184,7 +157,7 @@ def _groups(
             }
         )
     result = {"sampled": len(labels), "silhouette": float(silhouettes.mean()), "groups": groups}
-    if asked.with_map or asked.picture is not None:
+    if "with_map" in asked or "picture" in asked:
         parts = [rows[labels == number] for number in range(len(groups))] + sets[: len(wanted)]
         for owner, points in zip([*groups, result], _map(parts, settings.seed)):
             owner["target_points" if owner is result else "points"] = points.tolist()
@@ -216,8 +189,8 @@ def _reducer(rows: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
     return lambda others: (others - mean) @ components.T
 
 
-def _mixture(rows: np.ndarray, clusters: int | None, seed: int) -> _Mixture:
-    """Without a number of clusters, the best silhouette chooses."""
+def _labeller(rows: np.ndarray, clusters: int | None, seed: int) -> Labeller:
+    """Find clusters in the rows. Without a number of them, the best silhouette chooses."""
     from sklearn.cluster import KMeans
     from sklearn.mixture import GaussianMixture
 
@@ -228,14 +201,15 @@ def _mixture(rows: np.ndarray, clusters: int | None, seed: int) -> _Mixture:
     reduced = reduce(rows)
     tried = [clusters] if clusters else range(2, min(MOST_CLUSTERS, different // RECORDS_PER_CLUSTER) + 1)
 
-    def fitted(count: int) -> _Mixture:
+    def fitted(count: int) -> Labeller:
         # The mixture's own start is one run of k-means, which often splits a large domain and joins two small ones.
         start = KMeans(count, n_init=10, random_state=seed).fit(reduced).cluster_centers_
         mixture = GaussianMixture(count, max_iter=150, init_params="random", means_init=start, random_state=seed)
         sizes = np.bincount(mixture.fit_predict(reduced), minlength=count)
-        return _Mixture(reduce, mixture, np.argsort(np.argsort(-sizes, kind="stable")))
+        ranks = np.argsort(np.argsort(-sizes, kind="stable"))
+        return lambda others: ranks[mixture.predict(reduce(others))]
 
-    return max(map(fitted, tried), key=lambda mixture: _silhouettes(rows, mixture.labels(rows)).mean())
+    return max(map(fitted, tried), key=lambda label: _silhouettes(rows, label(rows)).mean())
 
 
 def _silhouettes(rows: np.ndarray, labels: np.ndarray) -> np.ndarray:

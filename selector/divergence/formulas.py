@@ -26,11 +26,11 @@ BANDWIDTH_ROWS = 2000
 BLOCK_CELLS = 1 << 22
 MAX_ASSIGNMENT = 5000  # rows on each side
 MAX_COUPLING = 500_000  # pairs of rows, where the sides differ in size
-KERNELS: dict[str, Callable[[np.ndarray], np.ndarray]] = {  # of distances in bandwidths
-    "gaussian": lambda r: np.exp(-(r**2) / 2),
-    "laplacian": lambda r: np.exp(-r),
-    "rq": lambda r: 1 / (1 + r**2 / 2),
-    "energy": np.negative,
+KERNELS: dict[str, Callable[[Any, Any], Any]] = {  # of distances in bandwidths, with NumPy or PyTorch
+    "gaussian": lambda r, library: library.exp(-(r**2) / 2),
+    "laplacian": lambda r, library: library.exp(-r),
+    "rq": lambda r, _: 1 / (1 + r**2 / 2),
+    "energy": lambda r, _: -r,
 }
 
 
@@ -177,9 +177,9 @@ def mmd(kernel: str, source: np.ndarray, target: np.ndarray, bandwidth: float | 
 
     def total(x: np.ndarray, y: np.ndarray) -> float:
         blocks = np.array_split(x, min(len(x) * len(y) // BLOCK_CELLS + 1, len(x)))
-        return sum(float(KERNELS[kernel](distances(block, y) / unit).sum()) for block in blocks)
+        return sum(float(KERNELS[kernel](distances(block, y) / unit, np).sum()) for block in blocks)
 
-    itself = float(KERNELS[kernel](np.zeros(1))[0])
+    itself = float(KERNELS[kernel](np.zeros(1), np)[0])
     within = sum((total(x, x) - len(x) * itself) / (len(x) * (len(x) - 1)) for x in (source, target))
     return within - 2 * total(source, target) / (len(source) * len(target))
 

@@ -50,31 +50,6 @@ MOST_OF = 0.8  # a quota; less is warned of
 Entry = dict[str, Any]
 
 
-@dataclass(frozen=True)
-class Writing:
-    """The options for writing the mixture."""
-
-    output: str | os.PathLike[str]
-    tokens: int
-    max_epochs: int
-
-    @classmethod
-    def asked(cls, options: Options) -> "Writing | None":
-        if ("tokens" in options) != ("output" in options):
-            raise UsageError("to write the mixture, give both --tokens and an -o folder")
-        if "output" in options:
-            return cls(options["output"], read_count(options["tokens"]), options.get("max_epochs", 1))
-        idle = [name for name in pick(options, MethodChoice) if name not in RunningOptions.__annotations__]
-        idle += pick(options, cls)
-        if idle:
-            raise UsageError(f"{flag(idle[0])} is for writing the mixture; give --tokens and -o, or leave it out")
-        return None
-
-    def __post_init__(self) -> None:
-        check_range("tokens", self.tokens, 1)
-        check_range("max_epochs", self.max_epochs, 1, 1000)
-
-
 @checked
 def mix(target: Data | Corpus, sources: Sequence[Any] | dict[str, Any], **options: Unpack[MixCommand]) -> list[Entry]:
     """Return, in the order given, each source's `weight`: its share of the tokens of the mixture that suits the target.
@@ -82,7 +57,8 @@ def mix(target: Data | Corpus, sources: Sequence[Any] | dict[str, Any], **option
     `low` and `high` bound that, and `probability` is its share of the records. With `tokens` and an `output` folder,
     the mixture is written, and each entry says what was `written` of its source.
     """
-    writing = Writing.asked(options)
+    given: Options = options
+    budget = _budget_asked(given)
     state, wanted = SelectorState.asked(options), Corpus.of_target(target, options)
     listed = named(sources, "source")
     if len(listed) < 2:
@@ -90,7 +66,7 @@ def mix(target: Data | Corpus, sources: Sequence[Any] | dict[str, Any], **option
     corpora = [Corpus.of(data, options) for _, data in listed]
     files = input_files([wanted, *corpora]) + named_files(options)
     with Outputs(files, workers=state.resources.workers) as outputs, contextlib.closing(state.resources):
-        folder = outputs.claim_folder(writing.output) if writing else None
+        folder = outputs.claim_folder(given["output"]) if budget else None
         shares = _find_shares(wanted, corpora, state.settings.seed, state.resources.workers)
         records = shares.weights / [_mean_tokens(corpus, state) for corpus in corpora]
         columns = zip(listed, shares.weights, shares.low, shares.high, records / records.sum())
@@ -98,16 +74,30 @@ def mix(target: Data | Corpus, sources: Sequence[Any] | dict[str, Any], **option
             {"source": name} | dict(zip(("weight", "low", "high", "probability"), map(float, numbers)))
             for (name, _), *numbers in columns
         ]
-        if writing and folder:
+        if folder:
             parts = [
-                Part.of(number, str(entry["source"]), entry["weight"], source, wanted, state, writing.tokens)
+                Part.of(number, str(entry["source"]), entry["weight"], source, wanted, state, budget)
                 for number, (entry, source) in enumerate(zip(entries, corpora), 1)
                 if entry["weight"]
             ]
-            written = _write_parts(parts, writing, folder, outputs)
+            written = _write_parts(parts, budget, given.get("max_epochs", 1), folder, outputs)
             entries = [entry | {"written": written.get(number)} for number, entry in enumerate(entries, 1)]
             outputs.open(folder.path_of(MIXTURE)).write(as_json(entries).encode() + b"\n")
         return entries
+
+
+def _budget_asked(options: Options) -> int:
+    """Return how many tokens to write, or 0."""
+    if ("tokens" in options) != ("output" in options):
+        raise UsageError("to write the mixture, give both --tokens and an -o folder")
+    if "tokens" in options:
+        check_range("tokens", budget := read_count(options["tokens"]), 1)
+        check_range("max_epochs", options.get("max_epochs"), 1, 1000)
+        return budget
+    for name in [*pick(options, MethodChoice), "max_epochs"]:
+        if name in options and name not in RunningOptions.__annotations__:
+            raise UsageError(f"{flag(name)} is for writing the mixture; give --tokens and -o, or leave it out")
+    return 0
 
 
 def _mean_tokens(corpus: Corpus, state: SelectorState) -> float:
@@ -242,9 +232,9 @@ class Part:
         return {"file": file_name, "records": records, "tokens": written, "epochs": written / self.size}
 
 
-def _write_parts(parts: list[Part], writing: Writing, folder: OutputFolder, outputs: Outputs) -> dict[int, Any]:
+def _write_parts(parts: list[Part], budget: int, epochs: int, folder: OutputFolder, outputs: Outputs) -> dict[int, Any]:
     """Return what was written of each part, by its number."""
-    written, unspent, budget, epochs = {}, 0, writing.tokens, writing.max_epochs
+    written, unspent = {}, 0
     # Records are not cut, so each source leaves some of its quota to the next. Short records can use that best.
     for part, quota in sorted(zip(parts, _quotas(parts, budget, epochs)), key=lambda each: -each[0].mean_length):
         written[part.number] = own = part.write(min(quota + unspent, part.size * epochs), folder, outputs)

@@ -6,21 +6,14 @@ classes are small networks that learn beside a task's model, from its features a
 
 import functools
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from selector.divergence.formulas import BANDWIDTH_ROWS, MOMENTS, best_coupling, check_transport
+from selector.divergence.formulas import BANDWIDTH_ROWS, KERNELS, MOMENTS, best_coupling, check_transport
 from selector.errors import UsageError, check_range
 from selector.integrations.for_torch import torch
 
-KERNELS: dict[str, Callable[[Any], Any]] = {  # of distances in bandwidths
-    "gaussian": lambda r: torch.exp(-(r**2) / 2),
-    "laplacian": lambda r: torch.exp(-r),
-    "rq": lambda r: 1 / (1 + r**2 / 2),
-    "energy": torch.neg,
-}
 HIDDEN = 128
 RECONSTRUCTION_WEIGHT, DIFFERENCE_WEIGHT = 0.1, 0.1
 
@@ -48,9 +41,9 @@ def mmd_loss(source: Any, target: Any, kernel: str = "gaussian", bandwidth: floa
     unit = 1.0 if kernel == "energy" else bandwidth or _median_distance(source, target)
 
     def mean_within(rows: Any) -> Any:
-        return KERNELS[kernel](_distances_within(rows) / unit).mean()
+        return KERNELS[kernel](_distances_within(rows) / unit, torch).mean()
 
-    between = KERNELS[kernel](_distances(source, target) / unit).mean()
+    between = KERNELS[kernel](_distances(source, target) / unit, torch).mean()
     return mean_within(source) + mean_within(target) - 2 * between
 
 

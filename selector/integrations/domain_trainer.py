@@ -20,7 +20,7 @@ from selector.integrations.domain_losses import (
     wasserstein_loss,
 )
 from selector.integrations.for_torch import torch, weighted_sum
-from selector.integrations.for_transformers import IGNORED, WeightedTrainer, cross_entropies
+from selector.integrations.for_transformers import IGNORED, WeightedTrainer, cross_entropies, without
 
 # Of standardised features, and scaled so that one strength suits models of any width.
 DISTANCES: dict[str, Callable[[Any, Any], Any]] = {
@@ -55,7 +55,7 @@ class _WithTarget:
 
     def __call__(self, rows: list[Row]) -> Any:
         numbers = [self.domains[_plain(row[self.domain_column])] if self.domain_column else 1 for row in rows]
-        source = [{self.weight_column: 1.0} | row for row in _without(self.domain_column, rows)]
+        source = [{self.weight_column: 1.0} | without(row, self.domain_column) for row in rows]
         # PyTorch's generator is seeded for each of a loader's workers, but alike in all processes.
         rng = np.random.default_rng([int(torch.randint(2**31, ())), self.process])
         drawn = rng.choice(len(self.target), len(rows), replace=len(self.target) < len(rows))
@@ -205,8 +205,7 @@ class DomainTrainer(WeightedTrainer):
             self._signature_columns.append(self._domain_column)
 
     def _model_inputs(self, batch: Any) -> dict[str, Any]:
-        inputs = super()._model_inputs(batch)
-        return {name: value for name, value in inputs.items() if name != DOMAINS}
+        return super()._model_inputs(without(batch, DOMAINS))
 
     def compute_loss(
         self, model: Any, inputs: Any, return_outputs: bool = False, num_items_in_batch: Any = None
@@ -240,8 +239,9 @@ class DomainTrainer(WeightedTrainer):
 
     def _mean_embeddings(self, inputs: dict[str, Any]) -> Any:
         """Return what DSN reconstructs: the mean of each text's token vectors, before any layer has worked on them."""
+        mask = inputs.get("attention_mask", torch.ones_like(inputs["input_ids"]))[..., None]
         with torch.no_grad():
-            vectors, mask = self.model.get_input_embeddings()(inputs["input_ids"]).float(), _mask(inputs)[..., None]
+            vectors = self.model.get_input_embeddings()(inputs["input_ids"]).float()
             return _standardised((vectors * mask).sum(1) / mask.sum(1).clamp(min=1))
 
 
@@ -262,10 +262,6 @@ def _per_row(features: Any, by_token: Any, logits: Any) -> Any:
     return features[torch.arange(len(features)), (by_token - logits[:, None]).abs().sum(2).argmin(1)]
 
 
-def _mask(inputs: dict[str, Any]) -> Any:
-    return inputs["attention_mask"] if "attention_mask" in inputs else torch.ones_like(inputs["input_ids"])
-
-
 def _standardised(features: Any) -> Any:
     """Centre and scale a batch as a whole, so that a model cannot hide the domain by making all features small."""
     centred = _centred(features)
@@ -276,12 +272,8 @@ def _centred(features: Any) -> Any:
     return features - features.mean(0)
 
 
-def _without(column: str | None, rows: list[Row]) -> list[Row]:
-    return [{name: value for name, value in row.items() if name != column} for row in rows]
-
-
 def _collate_without(column: str | None, collator: Callable[[list[Row]], Any], rows: list[Row]) -> Any:
-    return collator(_without(column, rows))
+    return collator([without(row, column) for row in rows])
 
 
 def _plain(value: Any) -> Any:

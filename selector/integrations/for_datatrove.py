@@ -18,8 +18,7 @@ from selector.pipeline.run import PoolRun
 from selector.pipeline.state import SelectorState
 from selector.progress import log
 from selector.scan.budget import Budget
-from selector.scan.candidates import cut
-from selector.scan.rows import Rows, column
+from selector.scan.rows import column
 
 base_filter: Any = import_extra("datatrove.pipeline.filters.base_filter", "datatrove")
 
@@ -84,26 +83,24 @@ class SelectorFilter(base_filter.BaseFilter):
     def threshold(self) -> float | None:
         return self._budget.threshold
 
-    @property
-    def _state(self) -> SelectorState:
-        return self._loaded.state
-
     def _check_model(self) -> None:
-        if self._state.each:
+        state = self._loaded.state
+        if state.each:
             raise UsageError(ONE_TARGET)
-        ranker = self._state.model.parts[0].ranker
+        ranker = state.model.parts[0].ranker
         if isinstance(ranker, Reranker):
-            if self._state.settings.shortlist:
+            if state.settings.shortlist:
                 raise UsageError("a --shortlist is of a whole pool, which this step never sees; fit without one")
             ranker = ranker.first
         if isinstance(ranker, Ranker) and len(ranker.scorers) == 2:
             raise UsageError("the model is for sentence pairs, but a document has one text; fit it on one language")
 
     def _cutoff(self) -> float:
-        if isinstance(self._state.model.ranker, Mixture):
+        model = self._loaded.state.model
+        if isinstance(model.ranker, Mixture):
             raise UsageError("a model of several targets has no automatic cut-off; give a threshold")
         try:
-            cutoff = self._state.model.cutoff()
+            cutoff = model.cutoff()
         except DataError as error:
             raise DataError(f"{str(error).split(';')[0]}; give a threshold") from None
         if cutoff.warning:
@@ -114,21 +111,19 @@ class SelectorFilter(base_filter.BaseFilter):
         return self.filter_batch([doc])[0]
 
     def filter_batch(self, batch: list[Any]) -> list[bool | tuple[bool, str]]:
-        texts = Corpus.of([{"text": doc.text} for doc in batch], {})
-        pool = texts.with_passages(self._cutting, self._state.model.passages)
-        blocks = list(PoolRun(self._state, pool, SelectionPlan()).every_record())
+        state, texts = self._loaded.state, Corpus.of([{"text": doc.text} for doc in batch], {})
+        pool = texts.with_passages(self._cutting, state.model.passages)
+        blocks = list(PoolRun(state, pool, SelectionPlan()).every_record())
         scores = column(blocks, "score", np.float32)
         if self.score_field:
             # JSON has no -inf, which is the score of a document without tokens.
             _record(batch, self.score_field, [score if score > -np.inf else None for score in scores.tolist()])
         if self.weight_field:
-            each = (self._loaded.scale.weights(self._state.model.standing_in(block.columns)) for block in blocks)
+            each = (self._loaded.scale.weights(state.model.standing_in(block.columns)) for block in blocks)
             _record(batch, self.weight_field, [weight for weights in each for weight in weights.tolist()])
 
-        ranked = Rows(index=np.arange(len(batch)), key=scores)
-        kept = set(column(cut([ranked], self._budget, batch.__len__), "index", np.int64).tolist())
         reasons = np.where(scores > -np.inf, "below_threshold", "without_tokens").tolist()
-        return [True if row in kept else (False, reason) for row, reason in enumerate(reasons)]
+        return [True if kept else (False, reason) for kept, reason in zip(scores >= self._budget.lowest_key, reasons)]
 
 
 def _record(batch: list[Any], key: str, values: list[Any]) -> None:

@@ -18,6 +18,10 @@ MEAN_ROWS = 1000  # a larger data set has its labels counted in a sample, of up 
 PREFIX_TUNING = ("PREFIX_TUNING", "CARTRIDGE")  # PEFT's kinds whose virtual tokens have no outputs
 
 
+def without(row: Any, *names: str | None) -> dict[str, Any]:
+    return {name: value for name, value in row.items() if name not in names}
+
+
 @dataclass
 class WeightedCollator:
     """Hands the rows to another collator without their weights, which it might drop or pad, and adds those after."""
@@ -27,7 +31,7 @@ class WeightedCollator:
 
     def __call__(self, rows: list[dict[str, Any]]) -> Any:
         column = self.weight_column
-        batch = self.collator([{name: value for name, value in row.items() if name != column} for row in rows])
+        batch = self.collator([without(row, column) for row in rows])
         if column in rows[0]:
             batch[column] = column_weights(column, [row[column] for row in rows])
         return batch

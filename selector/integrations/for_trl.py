@@ -11,7 +11,7 @@ from selector.errors import UsageError, import_extra
 trl: Any = import_extra("trl", "trl")
 
 from selector.integrations.for_torch import column_weights, per_token, torch, weighted_sum  # noqa: E402
-from selector.integrations.for_transformers import IGNORED, PREFIX_TUNING, WeightedSteps  # noqa: E402
+from selector.integrations.for_transformers import IGNORED, PREFIX_TUNING, WeightedSteps, without  # noqa: E402
 
 LOSS_TYPES = ("nll", "dft")
 OWNERS = "row_numbers"  # in a padding-free batch, of each token
@@ -25,7 +25,7 @@ class TokenWeightCollator:
     column: str
 
     def __call__(self, rows: list[dict[str, Any]]) -> Any:
-        batch = self.collator([{name: value for name, value in row.items() if name != self.column} for row in rows])
+        batch = self.collator([without(row, self.column) for row in rows])
         if getattr(self.collator, "padding_free", False):
             lengths = torch.tensor([len(row["input_ids"]) for row in rows])
             lengths[-1] += batch["labels"].shape[1] - lengths.sum()  # it may still pad to a multiple
@@ -119,8 +119,7 @@ class WeightedSFTTrainer(WeightedSteps, trl.SFTTrainer):
             passes.append(model(**arguments))
             return passes[-1]
 
-        unweighted = {name: value for name, value in inputs.items() if name not in (self.weight_column, OWNERS)}
-        stock = super().compute_loss(recorded, unweighted, return_outputs)
+        stock = super().compute_loss(recorded, without(inputs, self.weight_column, OWNERS), return_outputs)
         outputs = passes[0]
 
         losses = -outputs.log_probs
