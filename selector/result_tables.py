@@ -51,10 +51,6 @@ def as_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     return text.getvalue()[:-1]
 
 
-def _marked(rows: list[Row], mark: str) -> Row | None:
-    return next((row for row in rows if mark in row["marks"]), None)
-
-
 def size_cells(row: Row) -> list[str]:
     """Return a row's cells under SIZE_HEADER."""
     return [
@@ -69,7 +65,8 @@ def size_cells(row: Row) -> list[str]:
 
 def size_advice(rows: list[Row]) -> Iterator[str]:
     """Say what the marks alone do not."""
-    cutoff, best = _marked(rows, CUTOFF), _marked(rows, BEST)
+    marked = {mark: row for row in reversed(rows) for mark in row["marks"]}
+    cutoff, best = marked.get(CUTOFF), marked.get(BEST)
     if not best:
         yield "Perplexity needs a --target with enough text to hold a part out, which the pool does not have too."
         return

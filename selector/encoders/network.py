@@ -43,10 +43,6 @@ class Batching:
     size: int | None  # in windows, if the user has set it
     tokens: float  # at most, with padding
 
-    @classmethod
-    def on(cls, device: Any, size: int | None) -> "Batching":
-        return cls(size, np.inf if size else BATCH_TOKENS.get(device.type, BATCH_TOKENS["mps"]))
-
     def results(self, run: Callable[[np.ndarray], Any], lengths: np.ndarray) -> Iterator[tuple[np.ndarray, Any]]:
         """Yield each batch's rows, and `run` of them. The longest windows come first, so that trouble shows at once."""
         waiting = np.argsort(-lengths, kind="stable")
@@ -125,7 +121,8 @@ class Network:
         if self.causal and self.start_token is None:
             raise not_causal(self.name)
         self.window = window_of(self.name, self.tokenizer, model.config, self.definition.subfolder)
-        self.batching = Batching.on(device, self.batch_size)
+        tokens = np.inf if self.batch_size else BATCH_TOKENS.get(device.type, BATCH_TOKENS["mps"])
+        self.batching = Batching(self.batch_size, tokens)
         if len(self._ids([self.prompt])[0]) > self.window // 2:
             raise UsageError(f"--prompt takes over half of the {self.window} tokens that {self.name} reads; shorten it")
 

@@ -196,9 +196,9 @@ def _measure(subset: Subset) -> Sizes:
     with _without_warnings():
         second = _SecondFit.of(subset.run)
         ranking = _Ranking(subset.run, second)
-        cutoff = _cutoff_of(subset.run.state.model)
+        cutoff = subset.run.state.model.usable_cutoff()
     marked = {
-        CUTOFF: None if cutoff is None else ranking.reaching(cutoff),
+        CUTOFF: ranking.reaching(cutoff.threshold) if cutoff else None,
         OWN: len(subset) if ranking.starts_with(subset) else None,
     }
     counts = set(filter(None, marked.values()))
@@ -229,10 +229,6 @@ def _best_rows(run: PoolRun) -> tuple[Scan, Spool[Rows], bool]:
 
 def _budget_tokens(rows: Iterable[Rows]) -> np.ndarray:
     return np.concatenate([np.empty(0, np.int64), *map(tokens_of, rows)])
-
-
-def _cutoff_of(model: Model) -> float | None:
-    return cutoff.threshold if (cutoff := model.usable_cutoff()) else None
 
 
 def _unranked_row(subset: Subset) -> dict[str, Any]:

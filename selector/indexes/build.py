@@ -26,7 +26,7 @@ from selector.files.outputs import STDOUT, Outputs, remove_partial_files
 from selector.files.places import locked
 from selector.files.urls import is_remote, local_folder, local_path, without_secrets
 from selector.indexes import store as layout
-from selector.indexes.store import RECORD, VECTOR, Finder, Index
+from selector.indexes.store import RECORD, VECTOR, Finder, Index, faiss_on_one_thread
 from selector.keywords import Options, pick
 from selector.options import EncoderOptions
 from selector.progress import log
@@ -130,7 +130,11 @@ def build(folder: str, pool: Corpus, paths: list[str], embedding: Embedding, exe
             "dimensions": embedding.width,
         }
         if (path / layout.MANIFEST).exists():
-            index = _checked(Index.open(folder), pool, embedding)
+            index = Index.open(folder)
+            index.check_pool(pool.versions())
+            if index.manifest["vector_field"] != embedding.field:
+                raise DataError(f"--vector-field has changed since {folder} was made; give the same, or a new folder")
+            index.check_encoder(embedding.encoder)
             if index.is_complete:
                 index.check_files()
                 log.info(f"{folder} is complete already.")
@@ -166,14 +170,6 @@ def _locked(folder: str) -> Iterator[Path]:
     with locked(path / WORK_LOCK, f"another run is making {folder}; wait for it"):
         remove_partial_files(path)
         yield path
-
-
-def _checked(index: Index, pool: Corpus, embedding: Embedding) -> Index:
-    index.check_pool(pool.versions())
-    if index.manifest["vector_field"] != embedding.field:
-        raise DataError(f"--vector-field has changed since {index.name} was made; give the same, or a new folder")
-    index.check_encoder(embedding.encoder)
-    return index
 
 
 def _write_manifest(path: Path, manifest: dict[str, Any]) -> None:
@@ -212,13 +208,12 @@ def _join_parts(path: Path, store: RowStore, pieces: list[Corpus], shape: tuple[
 
 
 def _add_search(index: Index, workers: int) -> None:
-    live = np.flatnonzero(np.load(index.path / layout.RECORDS, mmap_mode="r")["tokens"])
-    if not len(live):
+    if not len(index.live):
         raise DataError("the pool is empty: none of its records has text")
-    finder = Finder.of(index.vectors, live, workers)
-    with Outputs() as outputs:
+    finder = Finder.of(index.vectors, index.live, workers)
+    with Outputs() as outputs, faiss_on_one_thread() as faiss:
         outputs.open(index.path / layout.SEARCH).write(storage.dumps(finder))
-        finder.write_codes(outputs.open(index.path / layout.CODES))
+        faiss.write_index(finder.codes, faiss.PyCallbackIOWriter(outputs.open(index.path / layout.CODES).write))
 
 
 def make_index(output: str | os.PathLike[str], options: Options) -> Summary:
@@ -246,11 +241,10 @@ def make_index(output: str | os.PathLike[str], options: Options) -> Summary:
 
 
 def _facts(index: Index) -> dict[str, Any]:
-    records = index.records
-    skipped = int(records["skipped"].sum())
+    skipped = int(index.records["skipped"].sum())
     return {
         "records": len(index),
-        "without_tokens": len(index) - int(np.count_nonzero(records["tokens"])) - skipped,
+        "without_tokens": len(index) - int(np.count_nonzero(index.records["tokens"])) - skipped,
         "skipped": skipped,
         "dimensions": index.manifest["dimensions"],
         "exact": index.finder.is_exact,
@@ -293,15 +287,12 @@ def _embedding(pool: Corpus, options: Options) -> Embedding:
     if "encoder" in options:
         source, text = Encoder.asked(options), text_of(batch)
         rows = np.flatnonzero(text.counts)[:COMPARED_RECORDS]
-        _check_maker(source.vectors(text.take(rows)), vectors[rows], source.name, field)
+        made, given = source.vectors(text.take(rows)), vectors[rows]
+        if made.shape != given.shape or np.median((made * given).sum(axis=1)) < SAME_ENCODER:
+            raise DataError(
+                f"{source.name} does not give the vectors in '{field}'; check --encoder, --prompt and --field, or "
+                "leave out --encoder and give targets that have the field too"
+            )
     elif unused := list(pick(options, EncoderOptions)):
         raise UsageError(f"with --vector-field, {flag(unused[0])} needs the --encoder that made the vectors")
     return Embedding(source, field, vectors.shape[1], STEP_RECORDS)
-
-
-def _check_maker(made: np.ndarray, given: np.ndarray, name: str, field: str) -> None:
-    if made.shape != given.shape or np.median((made * given).sum(axis=1)) < SAME_ENCODER:
-        raise DataError(
-            f"{name} does not give the vectors in '{field}'; check --encoder, --prompt and --field, or leave out "
-            "--encoder and give targets that have the field too"
-        )

@@ -17,7 +17,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 
@@ -98,15 +98,6 @@ class Finder:
     def _directions(self, vectors: np.ndarray) -> np.ndarray:
         return directions(vectors, self.centre, self.whitening)
 
-    def write_codes(self, file: IO[bytes]) -> None:
-        with faiss_on_one_thread() as faiss:
-            faiss.write_index(self.codes, faiss.PyCallbackIOWriter(file.write))
-
-    def with_codes(self, path: Path) -> "Finder":
-        with faiss_on_one_thread() as faiss:
-            self.codes = faiss.read_index(str(path))
-        return self
-
     def search(self, queries: np.ndarray, count: int, workers: int) -> tuple[np.ndarray, np.ndarray]:
         """Return each query's `count` best products, and the places of those vectors among the ones that FAISS holds.
 
@@ -181,15 +172,15 @@ class Index:
     @functools.cached_property
     def records(self) -> np.ndarray:
         with self._reading(RECORDS) as path:
-            self._check(path)
             return np.load(path, mmap_mode="r")
 
     @functools.cached_property
     def finder(self) -> Finder:
-        with self._reading(CODES) as codes:
-            self._check(codes)
         with self._reading(SEARCH) as path, path.open("rb") as file:
-            return storage.load(file, str(path), {}).with_codes(codes)
+            finder = storage.load(file, str(path), {})
+        with self._reading(CODES) as path, faiss_on_one_thread() as faiss:
+            finder.codes = faiss.read_index(str(path))
+        return finder
 
     def vectors(self, rows: np.ndarray) -> np.ndarray:
         """Of records with tokens. The file is too large for a checksum, so their lengths are checked."""
@@ -211,18 +202,19 @@ class Index:
     def nearest(self, queries: np.ndarray, count: int, workers: int) -> np.ndarray:
         """Return, for each of `Finder`'s queries, about its best records."""
         places = self.finder.search(queries, count, workers)[1]
-        return self._live[places[places >= 0]]
+        return self.live[places[places >= 0]]
 
     def best(self, queries: np.ndarray, count: int, workers: int) -> np.ndarray:
         """Return, in order, about the records for which the highest of `Finder`'s queries is highest."""
-        highest = np.full(len(self._live), -np.inf, np.float32)
+        highest = np.full(len(self.live), -np.inf, np.float32)
         for some in np.array_split(queries, min(len(queries) * count // RESULTS_AT_ONCE + 1, len(queries))):
             products, places = self.finder.search(some, count, workers)
             np.maximum.at(highest, places[places >= 0], products[places >= 0])
-        return self._live[np.sort(highest_first(highest, count))]
+        return self.live[np.sort(highest_first(highest, count))]
 
     @functools.cached_property
-    def _live(self) -> np.ndarray:
+    def live(self) -> np.ndarray:
+        """The records that have tokens, and so vectors."""
         return np.flatnonzero(self.records["tokens"])
 
     def rows_of(self, identities: np.ndarray) -> np.ndarray:
@@ -242,15 +234,14 @@ class Index:
 
     def check_files(self) -> None:
         """Notice what a selection would, but for damage to single vectors."""
-        self.vectors(self._live[-1:])
+        self.vectors(self.live[-1:])
         self.finder  # noqa: B018 - it is checked as it is read
-
-    def _check(self, path: Path) -> None:
-        storage.require(file_checksum(path) == self.manifest["checksums"][path.name], "the checksum")
 
     @contextlib.contextmanager
     def _reading(self, file: str) -> Iterator[Path]:
         try:
+            if (checksum := self.manifest.get("checksums", {}).get(file)) is not None:
+                storage.require(file_checksum(self.path / file) == checksum, "the checksum")
             yield self.path / file
         except (storage.Damaged, FileNotFoundError, *storage.MALFORMED) as error:
             raise DataError(
