@@ -14,7 +14,7 @@ from numba import float32, int64, uint64
 from selector.native import GOLDEN, LANES, SCRAMBLE, STAGE, add_lanes, empty, inline, kernel, load_word, prefetch, zeros
 from selector.text.sweeping import AHEAD, Sweeper, next_block
 from selector.text.text import Text
-from selector.text.tokens import ALL_BITS, ALONE, END, Tokens
+from selector.text.tokens import ALL_BITS, ALONE, END, Spans, Tokens
 
 # Each template has its own region of the weights: word, word with shape, word pair, prefix, suffix, shape pair.
 BITS = np.array([18, 18, 20, 16, 16, 15])
@@ -40,11 +40,7 @@ class Features:
 
     @classmethod
     def of(cls, text: Text) -> "Features":
-        spans = text.spans
-        return cls(_features(spans.folded, spans.kinds, spans.starts, spans.ends, text.words.hashes), spans.offsets)
-
-    def __len__(self) -> int:
-        return len(self.offsets) - 1
+        return cls(_features(text.spans, text.words.hashes), text.spans.offsets)
 
     @property
     def lengths(self) -> np.ndarray:
@@ -53,10 +49,8 @@ class Features:
 
 def record_weights(text: Text, weights: np.ndarray) -> np.ndarray:
     """For each record, the sum of its features' weights, which are integers."""
-    if (sums := text.swept_sums(weights)) is not None:
-        return sums
-    spans = text.spans
-    return sum_features(spans.folded, spans.kinds, spans.starts, spans.ends, text.words.hashes, spans.offsets, weights)
+    sums = text.swept_sums(weights)
+    return _sum_features(text.spans, text.words.hashes, weights) if sums is None else sums
 
 
 def feature_sweeper(weights: np.ndarray) -> Sweeper:
@@ -73,10 +67,8 @@ def joint_matrix(weights: list[np.ndarray]) -> np.ndarray:
 
 def joint_record_weights(text: Text, matrix: np.ndarray, models: int) -> np.ndarray:
     """A row of `record_weights` for each of the models of a `joint_matrix`, from one look-up of each feature."""
-    spans, totals = text.spans, np.zeros((models, len(text)), np.int64)
-    _add_joint_weights(
-        spans.folded, spans.kinds, spans.starts, spans.ends, text.words.hashes, spans.offsets, matrix, totals
-    )
+    totals = np.zeros((models, len(text)), np.int64)
+    _add_joint_weights(text.spans, text.words.hashes, matrix, totals)
     return totals
 
 
@@ -97,15 +89,9 @@ def norms_of(tokens: Tokens, repeats: np.ndarray, rarities: np.ndarray) -> np.nd
 
 def damped_sums(text: Text, repeats: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """`weights` has a row for each feature. The result has one for each record, and the same columns."""
-    spans, sums = text.spans, np.zeros((len(text), weights.shape[1]))
-    _add(spans.folded, spans.kinds, spans.starts, spans.ends, text.words.hashes, spans.offsets, repeats, weights, sums)
+    sums = np.zeros((len(text), weights.shape[1]))
+    _add_damped(text.spans, text.words.hashes, repeats, weights, sums)
     return sums
-
-
-def token_steps(text: Text, weights: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """For each token, the sum of its features' weights in that one of their columns."""
-    spans = text.spans
-    return _token_steps(spans.folded, spans.kinds, spans.starts, spans.ends, text.words.hashes, weights, columns)
 
 
 @inline
@@ -114,17 +100,9 @@ def feature_index(template: int, key: np.uint64) -> np.uint64:
 
 
 @kernel
-def fill_stage(
-    folded: np.ndarray,
-    kinds: np.ndarray,
-    starts: np.ndarray,
-    ends: np.ndarray,
-    hashes: np.ndarray,
-    first: int,
-    work: np.ndarray,
-    out: np.ndarray,
-) -> int:
+def _fill_stage(spans: Spans, hashes: np.ndarray, first: int, work: np.ndarray, out: np.ndarray) -> int:
     """out[template, i] for up to STAGE tokens from `first`; returns how many. `work` carries over between stages."""
+    folded, kinds, starts, ends, _ = spans
     starts, ends, words = starts[first : first + STAGE], ends[first : first + STAGE], hashes[first : first + STAGE]
     size = len(words)
     heads, tails, shapes, before = work[0], work[1], work[2], work[3]
@@ -179,34 +157,25 @@ def fill_stage(
 
 
 @kernel
-def _features(
-    folded: np.ndarray, kinds: np.ndarray, starts: np.ndarray, ends: np.ndarray, hashes: np.ndarray
-) -> np.ndarray:
+def _features(spans: Spans, hashes: np.ndarray) -> np.ndarray:
     indices = np.empty((len(hashes), TEMPLATES), np.uint32)
     work, stage = np.empty((4, STAGE + 1), np.uint64), np.empty((TEMPLATES, STAGE), np.uint32)
     for first in range(0, len(hashes), STAGE):
-        for i in range(fill_stage(folded, kinds, starts, ends, hashes, first, work, stage)):
+        for i in range(_fill_stage(spans, hashes, first, work, stage)):
             for template in range(TEMPLATES):
                 indices[first + i, template] = stage[template, i]
     return indices
 
 
 @kernel
-def sum_features(
-    folded: np.ndarray,
-    kinds: np.ndarray,
-    starts: np.ndarray,
-    ends: np.ndarray,
-    hashes: np.ndarray,
-    offsets: np.ndarray,
-    weights: np.ndarray,
-) -> np.ndarray:
+def _sum_features(spans: Spans, hashes: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """By differences of a running total, so that no branch depends on a record's length."""
+    offsets = spans.offsets
     totals, running = np.zeros(len(offsets), np.int64), np.empty(STAGE, np.int64)
     work, stage = np.empty((4, STAGE + 1), np.uint64), np.empty((TEMPLATES, STAGE), np.uint32)
     total, row = 0, 1
     for first in range(0, len(hashes), STAGE):
-        size = fill_stage(folded, kinds, starts, ends, hashes, first, work, stage)
+        size = _fill_stage(spans, hashes, first, work, stage)
         for i in range(size):
             for template in range(TEMPLATES):
                 total += weights[stage[template, i]]
@@ -221,31 +190,22 @@ def sum_features(
 def _sweep_features(data: np.ndarray, offsets: np.ndarray, cutting: Any, swept: Any, weights: np.ndarray) -> None:
     first, sums = int64(0), swept[-1][0]
     while first < len(sums):
-        end, folded, kinds, starts, ends, hashes, token_offsets = next_block(data, offsets, first, cutting, swept)
-        own = sum_features(folded, kinds, starts, ends, hashes, token_offsets, weights)
+        end, spans, hashes = next_block(data, offsets, first, cutting, swept)
+        own = _sum_features(spans, hashes, weights)
         for row in range(len(own)):
             sums[first + row] = own[row]
         first = end
 
 
 @kernel
-def _add_joint_weights(
-    folded: np.ndarray,
-    kinds: np.ndarray,
-    starts: np.ndarray,
-    ends: np.ndarray,
-    hashes: np.ndarray,
-    offsets: np.ndarray,
-    matrix: np.ndarray,
-    totals: np.ndarray,
-) -> None:
+def _add_joint_weights(spans: Spans, hashes: np.ndarray, matrix: np.ndarray, totals: np.ndarray) -> None:
     """By differences of running totals too. They start again at each stage, and so fit in 32 bits."""
-    width, flat = matrix.shape[1], matrix.ravel()
+    offsets, width, flat = spans.offsets, matrix.shape[1], matrix.ravel()
     running, before = np.empty(STAGE * LANES, np.int32), np.empty(LANES, np.int32)
     work, stage = np.empty((4, STAGE + 1), np.uint64), np.empty((TEMPLATES, STAGE), np.uint32)
     first_row = row = 0
     for first in range(0, len(hashes), STAGE):
-        size = fill_stage(folded, kinds, starts, ends, hashes, first, work, stage)
+        size = _fill_stage(spans, hashes, first, work, stage)
         for lane in range(0, width, LANES):
             running[:] = 0
             for i in range(-AHEAD, size):
@@ -301,40 +261,23 @@ def _norms(hashes: np.ndarray, offsets: np.ndarray, repeats: np.ndarray, raritie
 
 
 @kernel
-def _token_steps(
-    folded: np.ndarray,
-    kinds: np.ndarray,
-    starts: np.ndarray,
-    ends: np.ndarray,
-    hashes: np.ndarray,
-    weights: np.ndarray,
-    columns: np.ndarray,
-) -> np.ndarray:
+def token_steps(spans: Spans, hashes: np.ndarray, weights: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """For each token, the sum of its features' weights in that one of their columns."""
     work, stage = np.empty((4, STAGE + 1), np.uint64), np.empty((TEMPLATES, STAGE), np.uint32)
     steps = zeros(len(hashes), np.int16)
     for first in range(0, len(hashes), STAGE):
-        for i in range(fill_stage(folded, kinds, starts, ends, hashes, first, work, stage)):
+        for i in range(_fill_stage(spans, hashes, first, work, stage)):
             for template in range(TEMPLATES):
                 steps[uint64(first + i)] += weights[stage[template, i], columns[uint64(first + i)]]
     return steps
 
 
 @kernel
-def _add(
-    folded: np.ndarray,
-    kinds: np.ndarray,
-    starts: np.ndarray,
-    ends: np.ndarray,
-    hashes: np.ndarray,
-    offsets: np.ndarray,
-    repeats: np.ndarray,
-    weights: np.ndarray,
-    sums: np.ndarray,
-) -> None:
+def _add_damped(spans: Spans, hashes: np.ndarray, repeats: np.ndarray, weights: np.ndarray, sums: np.ndarray) -> None:
     work, stage = np.empty((4, STAGE + 1), np.uint64), np.empty((TEMPLATES, STAGE), np.uint32)
-    own, first_row = empty(STAGE, np.float32), 0
+    offsets, own, first_row = spans.offsets, empty(STAGE, np.float32), 0
     for first in range(0, len(hashes), STAGE):
-        size = fill_stage(folded, kinds, starts, ends, hashes, first, work, stage)
+        size = _fill_stage(spans, hashes, first, work, stage)
         for column in range(weights.shape[1]):
             for i in range(size):  # apart from the adding up, so that the cache misses overlap
                 steps = 0

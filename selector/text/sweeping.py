@@ -11,19 +11,20 @@ import numpy as np
 from numba import int64, uint64
 
 from selector.formats.strings import Strings
-from selector.formats.unicode import Mended, mend, nfc_table
+from selector.formats.unicode import Mended, mend
 from selector.native import GOLDEN, LANES, add_lanes, chain, empty, inline, kernel, prefetch, zeros
-from selector.text.table import Table, sum_runs, weights_of_tokens, working_room
+from selector.text.table import Table, sum_runs, weights_of_tokens
 from selector.text.tokens import (
     ALONE,
     IDENTITY_TOKENS,
     UNSPACED,
     Rules,
-    character_tables,
+    Spans,
     classify,
     find_spans,
     fingerprint_runs,
     hash_span,
+    kernel_rules,
     mark_clusters,
     roles,
     rolled,
@@ -102,7 +103,7 @@ class Sweeper(NamedTuple):
 
     @classmethod
     def of_table(cls, table: Table, order: int) -> "Sweeper":
-        return cls(_sweep_ngrams, [table], lambda: (table.pilots, table.cells, *working_room(order)))
+        return cls(_sweep_ngrams, [table], lambda: (table.with_room(order),))
 
     @classmethod
     def of_cells(cls, cells: np.ndarray) -> "Sweeper":
@@ -126,8 +127,7 @@ class Sweeper(NamedTuple):
         sums = np.empty((len(self.weights), len(strings)))
         swept = Swept._make([*(np.empty(len(strings), kind) for kind in kinds), sums])
         screen = np.empty(0, np.int8) if self.screen is None else self.screen
-        tables = *character_tables(rules), nfc_table(), roles(), self.cells, screen
-        cutting = rules.letters, rules.symbols, rules.lower_case, *tables
+        cutting = kernel_rules(rules), roles(), self.cells, screen
         self.fill(strings.data, strings.offsets, cutting, tuple(swept), *self.arguments())
         return swept
 
@@ -153,10 +153,10 @@ class JointCells:
 def next_block(data: np.ndarray, offsets: np.ndarray, first: int, cutting: Any, swept: Any) -> Any:
     """Tokenise the records from `first` on, as many as make a block, and fill in their columns.
 
-    Return the row after the last, and their folded bytes, kinds, starts, ends, hashes and offsets of tokens.
+    Return the row after the last, their spans, and their tokens' hashes.
     """
     counts, identities, fingerprints, is_doubtful, echoes, marks, sums = swept
-    letter, symbol, lower_case, kind_of, shift_of, nfc, role_of, cells, screen = cutting
+    rules, role_of, cells, screen = cutting
     end = first + 1
     while end < len(counts) and offsets[end + 1] - offsets[first] < BLOCK_BYTES:
         end += 1
@@ -164,7 +164,7 @@ def next_block(data: np.ndarray, offsets: np.ndarray, first: int, cutting: Any, 
     for row in range(len(own_offsets)):
         own_offsets[row] = offsets[first + row] - offsets[first]
 
-    folded, kinds, seen, doubts = classify(own_data, own_offsets, letter, symbol, lower_case, kind_of, shift_of, nfc)
+    folded, kinds, seen, doubts = classify(own_data, own_offsets, rules)
     if seen & UNSPACED:
         mark_clusters(own_data, kinds, role_of, int64(UNSPACED), int64(ALONE))
     starts, ends, token_offsets = find_spans(kinds, own_offsets)
@@ -184,7 +184,7 @@ def next_block(data: np.ndarray, offsets: np.ndarray, first: int, cutting: Any, 
             identities[row] = fingerprint_runs(hashes, token_offsets[row - first :][:2], int64(IDENTITY_TOKENS))[0]
     if len(screen):
         screen_runs(hashes, token_offsets, screen, echoes[first:end], marks[first:end])
-    return end, folded, kinds, starts, ends, hashes, token_offsets
+    return end, Spans(folded, kinds, starts, ends, token_offsets), hashes
 
 
 @kernel
@@ -195,21 +195,11 @@ def _sweep(data: np.ndarray, offsets: np.ndarray, cutting: Any, swept: Any) -> N
 
 
 @kernel
-def _sweep_ngrams(
-    data: np.ndarray,
-    offsets: np.ndarray,
-    cutting: Any,
-    swept: Any,
-    pilots: np.ndarray,
-    cells: np.ndarray,
-    grams: np.ndarray,
-    found: np.ndarray,
-    weights: np.ndarray,
-) -> None:
+def _sweep_ngrams(data: np.ndarray, offsets: np.ndarray, cutting: Any, swept: Any, table: Any) -> None:
     first, sums = int64(0), swept[-1][0]
     while first < len(sums):
-        end, _, _, _, _, hashes, token_offsets = next_block(data, offsets, first, cutting, swept)
-        own = sum_runs(weights_of_tokens(pilots, cells, hashes, grams, found, weights), token_offsets)
+        end, spans, hashes = next_block(data, offsets, first, cutting, swept)
+        own = sum_runs(weights_of_tokens(table, hashes), spans.offsets)
         for row in range(len(own)):
             sums[first + row] = own[row]
         first = end
@@ -219,13 +209,13 @@ def _sweep_ngrams(
 def _sweep_jointly(data: np.ndarray, offsets: np.ndarray, cutting: Any, swept: Any, groups: np.ndarray) -> None:
     first, sums, totals = int64(0), swept[-1], empty(LANES, np.int64)
     while first < sums.shape[1]:
-        end, _, _, _, _, hashes, token_offsets = next_block(data, offsets, first, cutting, swept)
+        end, spans, hashes = next_block(data, offsets, first, cutting, swept)
         for top in range(0, len(sums), LANES):
             cells = groups[top // LANES].ravel()
             for row in range(end - first):
                 for lane in range(LANES):
                     totals[lane] = 0
-                for i in range(token_offsets[row], token_offsets[row + 1]):
+                for i in range(spans.offsets[row], spans.offsets[row + 1]):
                     prefetch(cells, _lanes_of(hashes[uint64(min(i + AHEAD, len(hashes) - 1))]))
                     add_lanes(cells, (_lanes_of(hashes[uint64(i)]),), totals, 0)
                 for lane in range(min(LANES, len(sums) - top)):

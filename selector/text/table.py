@@ -78,21 +78,20 @@ class Table:
 
     def token_weights(self, tokens: Tokens, order: int) -> np.ndarray:
         """For each token, the summed weights of the n-grams that end in it. Absent words count as UNKNOWN."""
-        return weights_of_tokens(self.pilots, self.cells, tokens.hashes, *working_room(order))
+        return weights_of_tokens(self.with_room(order), tokens.hashes)
 
     def sum_ngrams(self, tokens: Tokens, order: int) -> np.ndarray:
         return sum_runs(self.token_weights(tokens, order), tokens.offsets)
+
+    def with_room(self, order: int) -> tuple[np.ndarray, ...]:
+        """Return its arrays, and room for `weights_of_tokens` to work in, which is slow to compile if made there."""
+        found = np.empty(STAGE, np.uint32)
+        return self.pilots, self.cells, np.zeros((order, STAGE + 1), np.uint64), found, found.view(np.float32)
 
     def _values(self, keys: np.ndarray, default: np.uint32) -> np.ndarray:
         values = np.empty(len(keys), np.uint32)
         look_up(self.pilots, self.cells, keys, default, values)
         return values
-
-
-def working_room(order: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return the last three arguments of `weights_of_tokens`."""
-    found = np.empty(STAGE, np.uint32)
-    return np.zeros((order, STAGE + 1), np.uint64), found, found.view(np.float32)
 
 
 def _sizes(keys: int) -> tuple[int, int]:
@@ -169,10 +168,8 @@ def _fill(keys: np.ndarray, values: np.ndarray, pilots: np.ndarray, cells: np.nd
 
 
 @kernel
-def weights_of_tokens(
-    pilots: np.ndarray, cells: np.ndarray, hashes: np.ndarray, grams: np.ndarray, found: np.ndarray, weights: np.ndarray
-) -> np.ndarray:
-    """The last three are room to work in, which is slow to compile if it is made here. `weights` views `found`."""
+def weights_of_tokens(table: tuple[np.ndarray, ...], hashes: np.ndarray) -> np.ndarray:
+    pilots, cells, grams, found, weights = table  # `weights` views `found`
     out, order = empty(len(hashes), np.float32), len(grams)
     grams[0, 0] = UNKNOWN
     look_up(pilots, cells, grams[0, :1], uint32(0), found)

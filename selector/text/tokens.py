@@ -10,7 +10,7 @@ that cannot stand without it. No word ends inside one, so n-grams of clusters fi
 import functools
 import unicodedata
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import int64, uint8, uint64
@@ -101,8 +101,7 @@ class Tokens:
         return fingerprint_runs(self.hashes, self.offsets, limit)
 
 
-@dataclass(frozen=True)
-class Spans:
+class Spans(NamedTuple):
     """Where the tokens are: token i is folded[starts[i] : ends[i]], and `kinds` describes each byte."""
 
     folded: np.ndarray
@@ -165,8 +164,7 @@ class Rules:
         return strings, self._spans(strings, classes), not_utf8
 
     def _classified(self, strings: Strings) -> "_Classes":
-        rules = self.letters, self.symbols, self.lower_case
-        return _Classes(*classify(strings.data, strings.offsets, *rules, *character_tables(self), nfc_table()))
+        return _Classes(*classify(strings.data, strings.offsets, kernel_rules(self)))
 
     def _spans(self, strings: Strings, classes: "_Classes") -> Spans:
         if classes.seen & UNSPACED:
@@ -194,7 +192,8 @@ def hash_words(words: list[str]) -> np.ndarray:
 
 
 @functools.cache
-def character_tables(rules: Rules) -> tuple[np.ndarray, np.ndarray]:
+def kernel_rules(rules: Rules) -> tuple[Any, ...]:
+    """Return them as `classify` takes them, with the tables of characters."""
     letter, symbol = rules.letters, rules.symbols
     kinds = {"upper": letter | UPPER, "lower": letter | LOWER, "digit": letter | DIGIT}
     kinds |= {"space": 0, "symbol": symbol, "ideograph": symbol | IDEOGRAPH}
@@ -202,7 +201,7 @@ def character_tables(rules: Rules) -> tuple[np.ndarray, np.ndarray]:
     for script in SCRIPTS if rules.clusters else ():
         own = kind_of[script.start : script.stop]
         own[own == kinds["lower"]] |= UNSPACED
-    return kind_of, character_table("lower", np.int32)
+    return letter, symbol, rules.lower_case, kind_of, character_table("lower", np.int32), nfc_table()
 
 
 @functools.cache
@@ -217,17 +216,9 @@ def roles() -> np.ndarray:
 
 
 @kernel
-def classify(
-    data: np.ndarray,
-    offsets: np.ndarray,
-    letter: int,
-    symbol: int,
-    lower_case: bool,
-    kind_of: np.ndarray,
-    shift_of: np.ndarray,
-    nfc: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray, int, np.ndarray]:
+def classify(data: np.ndarray, offsets: np.ndarray, rules: Any) -> tuple[np.ndarray, np.ndarray, int, np.ndarray]:
     """Return the fields of `_Classes`."""
+    letter, symbol, lower_case, kind_of, shift_of, nfc = rules
     size, seen = len(data), 0
     padded = (size // BLOCK + 2) * BLOCK
     folded, kinds = empty(padded, np.uint8), empty(padded, np.uint8)

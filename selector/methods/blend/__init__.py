@@ -99,7 +99,7 @@ class DampedScorer:
         """What each token adds to its record's score."""
         repeats, lengths = repeats_of(text.words), text.counts + 1
         best = self.by_subject(text).argmax(axis=1) if len(self.steps) > 1 else np.zeros(len(text), np.intp)
-        steps = token_steps(text, self.weights, np.repeat(best.astype(np.uint8), lengths))
+        steps = token_steps(text.spans, text.words.hashes, self.weights, np.repeat(best.astype(np.uint8), lengths))
         factors = np.repeat(self.steps[best] / norms_of(text.words, repeats, self.rarities), lengths)
         return steps * AMOUNTS[repeats] * factors
 
@@ -132,7 +132,7 @@ class Blend(Method):
         seed, pretrained = splits[0].seed, load_static_model(self.word_vectors)
         trainer = ExpertTrainer.of(self._target, self._sample, self._parts, pretrained, seed, workers)
         release_freed()
-        examples, rarities, labels = trainer.examples, trainer.spaces.features.rarities, trainer.labels
+        examples, rarities, labels = trainer.spaces.examples, trainer.spaces.features.rarities, trainer.labels
         parts = list(ordered_map(examples.part, splits, workers))
         trained = _train(trainer, parts, seed, workers)
         del trainer
@@ -194,7 +194,7 @@ def _train(trainer: ExpertTrainer, parts: list[SplitRows], seed: int, workers: i
     """The parts with the whole target come first."""
 
     def train(part: SplitRows, pool_style: np.ndarray | None = None) -> _Trained:
-        trained = _Trained.of(trainer.examples, part, trainer.experts(part, seed, pool_style))
+        trained = _Trained.of(trainer.spaces.examples, part, trainer.experts(part, seed, pool_style))
         release_freed()
         return trained
 

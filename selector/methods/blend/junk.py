@@ -27,7 +27,7 @@ from selector.text.counting import bigrams, distinct, is_among, most_frequent_fi
 from selector.text.sweeping import ECHO_BITS, SCREEN_CELLS, cells_of
 from selector.text.table import Table
 from selector.text.text import Text
-from selector.text.tokens import ALONE, DIGIT, LOWER
+from selector.text.tokens import ALONE, DIGIT, LOWER, Spans
 
 SIGNS = ("repetition", "stuffing", "strangeness", "brevity", "disorder")
 LIMIT, WIDTH = 0.5, 0.15  # where a sign starts to count, and how much further it takes to count in full
@@ -56,11 +56,8 @@ class SignCounts(NamedTuple):
 
     @classmethod
     def of(cls, text: Text, known: Table, chances: np.ndarray, keywords: int, phrases: np.ndarray) -> "SignCounts":
-        tokens, spans = text.words, text.spans
-        rows = known.rows(tokens.hashes)
-        return cls(
-            *_count_signs(tokens.hashes, tokens.offsets, spans.kinds, spans.starts, rows, chances, keywords, phrases)
-        )
+        hashes = text.words.hashes
+        return cls(*_count_signs(text.spans, hashes, known.rows(hashes), chances, keywords, phrases))
 
     def groups(self, text: Text) -> np.ndarray:
         """For each pair, one of eight bits that its record's text picks."""
@@ -272,16 +269,10 @@ def _marked(screen: np.ndarray, *marks: tuple[np.ndarray, int]) -> np.ndarray:
 
 @kernel
 def _count_signs(
-    hashes: np.ndarray,
-    offsets: np.ndarray,
-    kinds: np.ndarray,
-    starts: np.ndarray,
-    rows: np.ndarray,
-    chances: np.ndarray,
-    keywords: int,
-    phrases: np.ndarray,
+    spans: Spans, hashes: np.ndarray, rows: np.ndarray, chances: np.ndarray, keywords: int, phrases: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """A pair is two words in lower case, since names and headings are often new, or two items of a list."""
+    _, kinds, starts, _, offsets = spans
     records = len(offsets) - 1
     words, listed, unknown = empty(records, np.int64), empty(records, np.int64), empty(records, np.int64)
     pairs, expected, ends = empty(len(hashes), np.uint64), empty(len(hashes), np.float32), zeros(records + 1, np.int64)

@@ -10,7 +10,7 @@ from selector.storage import require_array, storable
 from selector.text.counting import bigrams
 from selector.text.table import Table, sum_runs
 from selector.text.text import Text
-from selector.text.tokens import ALONE, DIGIT, END, Tokens
+from selector.text.tokens import ALONE, DIGIT, END, Spans, Tokens
 
 WIDTHS = np.array([0.15, 0.15, 0.3, 0.15, 2.0])  # of repetition, disorder, stuffing, strangeness and brevity
 ECHO_TOKENS = 64
@@ -29,7 +29,7 @@ class JunkDetector:
         self.familiar.check_rows()
 
     def junkiness(self, text: Text) -> np.ndarray:
-        hashes, offsets = _without_symbols(text.words.hashes, text.spans.kinds, text.spans.starts, text.words.offsets)
+        hashes, offsets = _without_symbols(text.spans, text.words.hashes)
         words = Tokens(hashes, offsets)
         signs = [
             _repetition(text.words.hashes, text.words.offsets),
@@ -42,9 +42,8 @@ class JunkDetector:
 
 
 @kernel
-def _without_symbols(
-    hashes: np.ndarray, kinds: np.ndarray, starts: np.ndarray, offsets: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+def _without_symbols(spans: Spans, hashes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    _, kinds, starts, _, offsets = spans
     kept, new_offsets, count = np.empty_like(hashes), np.zeros_like(offsets), 0
     for row in range(len(offsets) - 1):
         for i in range(offsets[row], offsets[row + 1] - 1):
