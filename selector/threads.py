@@ -100,11 +100,6 @@ def ordered_map(function: Callable[[Item], Result], items: Iterable[Item], worke
         yield result
 
 
-def side_by_side(jobs: Iterable[Callable[[], Any]], workers: int) -> list[Any]:
-    """Return the results of independent jobs, which start in the order given."""
-    return list(ordered_map(lambda job: job(), jobs, workers))
-
-
 def once(job: Callable[[], Result]) -> Callable[[], Result]:
     """The first thread that asks for the result works it out, and the others wait for it."""
     lock, cached = threading.Lock(), functools.cache(job)

@@ -1,6 +1,5 @@
 """What a method is: a way to turn target and pool text into a scorer. It is trained on splits of that text."""
 
-from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar, Protocol
 
@@ -9,7 +8,6 @@ import numpy as np
 from selector.native import random_keys
 from selector.text.counting import add_rows, distinct
 from selector.text.features import repeats_of
-from selector.text.sweeping import Sweeper
 from selector.text.text import Text
 from selector.threads import ordered_map
 
@@ -21,18 +19,13 @@ ROUNDS = 3
 
 
 class Scorer(Protocol):
-    """A storable dataclass. A record's score must not depend on the others in its batch."""
+    """A storable dataclass. A record's score must not depend on the others in its batch.
+
+    If its sums can be made while a batch is tokenised, it has a `sweeper` too.
+    """
 
     def score(self, text: Text) -> np.ndarray:
         """One number per record; higher is closer to the target."""
-
-
-class SweepingScorer(ABC):
-    """A scorer whose sums can be made while a batch is tokenised."""
-
-    @property
-    @abstractmethod
-    def sweeper(self) -> Sweeper | None: ...
 
 
 @dataclass(frozen=True)

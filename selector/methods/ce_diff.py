@@ -7,7 +7,7 @@ from typing import ClassVar, cast
 import numpy as np
 
 from selector.errors import UsageError, check_range
-from selector.methods.base import MOST_BYTES, Method, Scorer, Split, SweepingScorer, folds_of, shrunk_mean
+from selector.methods.base import MOST_BYTES, Method, Scorer, Split, folds_of, shrunk_mean
 from selector.methods.wanted import lowness
 from selector.native import chain_arrays
 from selector.storage import require, storable
@@ -27,7 +27,7 @@ TOKENS_AT_ONCE = 8_000_000  # that are trained on side by side
 
 @storable
 @dataclass(frozen=True)
-class NgramMean(SweepingScorer):
+class NgramMean:
     """The table's weights per token, the line's end counting as one."""
 
     tokenizer: Tokenizer

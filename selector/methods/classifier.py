@@ -6,7 +6,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from numba import float32, uint64
 
-from selector.methods.base import MOST_BYTES, Method, Scorer, Split, SweepingScorer, shrunk_mean
+from selector.methods.base import MOST_BYTES, Method, Scorer, Split, shrunk_mean
 from selector.methods.examples import RARE, Examples, Layout, prefetch_row
 from selector.native import adagrad_pair, inline, kernel, prefetch
 from selector.storage import require_array, storable
@@ -24,7 +24,7 @@ AHEAD = 8  # rows
 
 @storable
 @dataclass(frozen=True)
-class LinearScorer(SweepingScorer):
+class LinearScorer:
     """The mean weight per token, shrunk toward the pool's, times the root of the length.
 
     Evidence grows with length only up to `longest` tokens, or whole documents would be ranked by their size.

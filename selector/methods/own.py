@@ -52,7 +52,7 @@ class OwnScorer:
         scores = np.zeros(len(text))
         live = np.flatnonzero(text.words.counts)
         if len(live):
-            texts = _texts(text.take(live))
+            texts = text.strings.take(live).texts()
             with self._turn:
                 returned = self.function(texts)
             scores[live] = own = self._checked(returned, texts)
@@ -110,14 +110,10 @@ class Learner(Method):
 
     def train(self, split: Split) -> Scorer:
         """Each split gets a copy, so that `fit` may change its object, and return it or one of its methods."""
-        function = copy.deepcopy(self.own).fit(_texts(split.target), _texts(split.pool))
+        function = copy.deepcopy(self.own).fit(split.target.strings.texts(), split.pool.strings.texts())
         if not callable(function):
             raise UsageError(f"the `fit` of {self.name} must return a function that scores texts, not {function!r:.60}")
         return OwnScorer(self.name, function)
 
     def train_all(self, splits: list[Split], workers: int) -> list[Scorer]:
         return super().train_all(splits, workers=1)
-
-
-def _texts(text: Text) -> list[str]:
-    return text.strings.texts()

@@ -138,13 +138,9 @@ def _normal(levels: np.ndarray) -> np.ndarray:
 
 def lowness(target: np.ndarray, pool: np.ndarray) -> float:
     """How far down among the pool's the target's scores are; the less the better."""
+    above = 1 - np.searchsorted(np.sort(pool), target) / len(pool)
     # The added 5% stops it from favouring what tells the target from its own kind in the pool.
-    return round(np.log(share_above(target, pool) + 0.05).mean(), 3)
-
-
-def share_above(scores: np.ndarray, among: np.ndarray) -> np.ndarray:
-    """For each score, the share of `among` that reaches it."""
-    return 1 - np.searchsorted(np.sort(among), scores) / len(among)
+    return round(np.log(above + 0.05).mean(), 3)
 
 
 def rescaled(scores: np.ndarray, own: np.ndarray, reference: np.ndarray) -> np.ndarray:

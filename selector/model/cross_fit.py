@@ -7,13 +7,12 @@ pool records will score.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
 
 from selector.formats.strings import Strings
-from selector.methods.base import Method, Scorer, Split, SweepingScorer, folds_of
+from selector.methods.base import Method, Scorer, Split, folds_of
 from selector.methods.blend import Subject
 from selector.methods.blend.junk import Detector, Guard, PoolWords
 from selector.methods.wanted import rescaled, wanted_by_parts
@@ -23,7 +22,7 @@ from selector.text.counting import distinct, highest_first, is_among, spread
 from selector.text.sweeping import WORD_CELLS, Sweeper, sum_cells
 from selector.text.table import Table
 from selector.text.text import Text
-from selector.threads import side_by_side, started
+from selector.threads import Threads, started
 
 HELD_POOL_RECORDS = 15_000
 SHARED_WITH_GENERAL = 0.001  # a smaller share of the pool is stock phrases that any two corpora have in common
@@ -34,9 +33,7 @@ KEPT = 0.99  # of the best pass the threshold,
 PASSED = (1.7, 4)  # but all that pass are at least and at most so many times the best
 
 
-class Explainable(Protocol):
-    def score(self, text: Text) -> np.ndarray: ...
-
+class Explainable(Scorer, Protocol):
     def token_weights(self, text: Text) -> np.ndarray:
         """What each token adds to its record's score."""
 
@@ -80,7 +77,7 @@ class Verdicts:
 
 @storable
 @dataclass(frozen=True)
-class TwoStep(SweepingScorer):
+class TwoStep:
     """Scores every record from a small table of words, and only those that pass a threshold with the full model.
 
     Below the threshold, the table's score is the record's, put on the full model's scale by a straight line.
@@ -126,10 +123,9 @@ class TwoStep(SweepingScorer):
 
 
 def _rough_scores(table: np.ndarray, text: Text) -> np.ndarray:
-    sums = text.swept_sums(table)
-    return (sum_cells(text.words.hashes, text.words.offsets, table) if sums is None else sums) / np.sqrt(
-        text.counts + 1
-    )
+    if (sums := text.swept_sums(table)) is None:
+        sums = sum_cells(text.words.hashes, text.words.offsets, table)
+    return sums / np.sqrt(text.counts + 1)
 
 
 def _mean_weights(full: Explainable, text: Text) -> np.ndarray:
@@ -160,7 +156,7 @@ class CrossFitted:
 
     @property
     def sweeper(self) -> Sweeper | None:
-        sweeper = self.main.sweeper if isinstance(self.main, SweepingScorer) else None
+        sweeper = getattr(self.main, "sweeper", None)
         return sweeper._replace(screen=self.guard.screen) if sweeper and self.guard else sweeper
 
     def score(self, text: Text) -> np.ndarray:
@@ -187,16 +183,14 @@ class Fitted:
         assert self.assembly
         own_factor, factor = factors
         each = zip(self.assembly.scorers, self.assembly.splits)
-        return replace(
-            self.assembly, scorers=[Mix(own, other_for(split), factor, own_factor) for own, split in each]
-        ).run()
+        mixes = [Mix(own, other_for(split), factor, own_factor) for own, split in each]
+        return replace(self.assembly, scorers=mixes).run()
 
     def with_verdicts(self, verdicts: Verdicts, sample: Text) -> "Fitted":
         """Target records that were graded are no longer taken on trust."""
         target = self.split.target.identities
-        held = np.where(
-            verdicts.wanted.contains(target) | verdicts.unwanted.contains(target), np.nan, self.target_scores
-        )
+        is_graded = verdicts.wanted.contains(target) | verdicts.unwanted.contains(target)
+        held = np.where(is_graded, np.nan, self.target_scores)
         scorer, sample_scores = replace(self.scorer, verdicts=verdicts), verdicts.applied(sample, self.sample_scores)
         return replace(self, scorer=scorer, target_scores=held, sample_scores=sample_scores)
 
@@ -247,7 +241,7 @@ class _Assembly:
 
     def run(self) -> Fitted:
         splits, scorers, whole = self.splits, self.scorers, len(self.splits) - len(self.folds)
-        scored = side_by_side([partial(_score_held, *both) for both in zip(scorers, splits)], self.workers)
+        scored = list(Threads(self.workers).map(_score_held, zip(scorers, splits)))
         target_scores, reference = np.full(len(splits[0].target), np.nan), np.sort(scored[0][1])
         fold_scores = [reference[np.searchsorted(np.sort(own), own)] for _, own in scored[whole:]]
         for held, (scores, own) in zip(self.folds, scored[whole:]):
@@ -259,8 +253,8 @@ class _Assembly:
             parts = [each.wanted for each in within(main) if isinstance(each, Subject)]
             wanted = wanted_by_parts(parts, held_scores, reference).share
             each = zip(scorers[:whole], splits, scored)
-            jobs = [partial(_in_two_steps, self.method, scorer, split, own, wanted) for scorer, split, (_, own) in each]
-            main, *spare = side_by_side(jobs, self.workers)
+            jobs = [(self.method, scorer, split, own, wanted) for scorer, split, (_, own) in each]
+            main, *spare = Threads(self.workers).map(_in_two_steps, jobs)
         scorer = CrossFitted(main)
         if spare:
             scorer = CrossFitted(main, Table.of_rows(distinct(splits[0].pool.identities).keys), spare[0])

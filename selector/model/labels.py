@@ -70,7 +70,8 @@ class Labelled:
             log.warning(
                 f"{_some_of(found, population)}; --sample-size {population} uses them all, in more time and memory"
             )
-        found = found.with_text().in_numbers()
+        found = found.with_text()
+        found = replace(found, labels=np.nan_to_num(found.labels, neginf=found.scale[0], posinf=found.scale[1]))
         different = len(distinct(found.text.identities).keys)
         if different < MIN_RECORDS:
             raise DataError(f"{corpus.name} has {different} different labelled texts; give at least {MIN_RECORDS}")
@@ -143,9 +144,6 @@ class Labelled:
         if high > TOP_MARK and low < high:
             return float(low), float(high)
         return float(min(low, 1 if high > 1 else 0)), float(high)
-
-    def in_numbers(self) -> "Labelled":
-        return replace(self, labels=np.nan_to_num(self.labels, neginf=self.scale[0], posinf=self.scale[1]))
 
     def as_grades(self, scale: tuple[float, float] | None = None) -> "Labelled":
         """Return it with labels from 0 to 1."""

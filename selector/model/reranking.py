@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from selector.methods.base import Scorer, SweepingScorer
+from selector.methods.base import Scorer
 from selector.methods.wanted import lowness
 from selector.model.cross_fit import CrossFitted
 from selector.model.ranker import Composite, Ranker, Ranking
@@ -81,7 +81,7 @@ def _deviations(scores: np.ndarray) -> np.ndarray:
 
 @storable
 @dataclass(frozen=True)
-class Tuned(SweepingScorer):
+class Tuned:
     """Records whose first score reaches `floor` are the shortlist. Their mixed score stays above it."""
 
     first: CrossFitted

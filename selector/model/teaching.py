@@ -223,33 +223,12 @@ class Taught(Method):
     budget: int
     candidates: Text | None = field(default=None, repr=False)  # by default, the student's sample
 
-    @property
-    def sample_size(self) -> int:  # type: ignore[override]
-        return self.student.sample_size
-
-    @property
-    def bytes_per_record(self) -> int:  # type: ignore[override]
-        return self.student.bytes_per_record
-
-    @property
-    def most_bytes(self) -> int | None:  # type: ignore[override]
-        return self.student.most_bytes
-
-    @property
-    def needs_target(self) -> bool:  # type: ignore[override]
-        return self.teacher.needs_target
-
-    @property
-    def learns_pool(self) -> bool:  # type: ignore[override]
-        return self.needs_target
-
-    @property
-    def guards_against_junk(self) -> bool:  # type: ignore[override]
-        return self.needs_target
-
-    @property
-    def has_two_steps(self) -> bool:  # type: ignore[override]
-        return self.needs_target
+    def __post_init__(self) -> None:
+        """Its sample is the student's. Only with a target does the student learn anything of its own."""
+        for trait in ("sample_size", "bytes_per_record", "most_bytes"):
+            object.__setattr__(self, trait, getattr(self.student, trait))
+        for trait in ("needs_target", "learns_pool", "guards_against_junk", "has_two_steps"):
+            object.__setattr__(self, trait, self.teacher.needs_target)
 
     def dictionary(self) -> str:
         return self.student.dictionary()

@@ -15,7 +15,7 @@ from selector.methods.ce_diff import CrossEntropy
 from selector.model.cross_fit import Fitted, fit
 from selector.model.evidence import Calibration, Scored
 from selector.model.model import MIXTURE_RANGE, MIXTURE_SAMPLE, Mixture, Model
-from selector.model.ranker import SUNK_TO, Avoider, Ranker, sink
+from selector.model.ranker import SUNK_TO, Avoider, Ranker, sink, unwanted_by
 from selector.model.reranking import Reranker, best_share
 from selector.model.settings import sample_limits
 from selector.model.teaching import Taught
@@ -77,7 +77,7 @@ class Trained:
     @property
     def target_scores(self) -> np.ndarray:
         scores = np.sum([side.target_scores for side in self.sides], axis=0)
-        return self._lowered(scores, [each.target_unwantedness for each in self.contrasts])
+        return self._lowered(scores, [unwanted_by(each.target_odds) for each in self.contrasts])
 
     @property
     def sample_scores(self) -> np.ndarray:
@@ -134,27 +134,24 @@ def add_reranker(
     """The second method is slow, so it gets part of the first one's sample."""
     rows = sample_rows_for(method, target, first.sample)
     second = Trained.of(method, target, first.sample.take(rows), None, model.settings["seed"], workers)
-    second = replace(second, contrasts=[each.for_sample_rows(rows) for each in first.contrasts])
+    contrasts = [replace(each, sample_unwantedness=each.sample_unwantedness[rows]) for each in first.contrasts]
+    second = replace(second, contrasts=contrasts)
     held = np.array([first.target_scores, second.target_scores])
     sampled = np.array([first.sample_scores[rows], second.sample_scores])
     is_held = np.isfinite(held).all(axis=0)
+    shortlist = min(2 * cutoff.pool_share, 1) if (cutoff := model.usable_cutoff()) else DEFAULT_SHORTLIST
     reranker = Reranker(
         first=first.ranker,
         second=second.ranker,
         target_scores=held[:, is_held],
         sample_scores=sampled,
         share=best_share(held[:, is_held], sampled),
-        floor=float(np.quantile(model.live_sample_scores, 1 - _shortlist_share(model), method="lower")),
+        floor=float(np.quantile(model.live_sample_scores, 1 - shortlist, method="lower")),
         target_tokens=first.target_tokens[is_held],
         sample_tokens=second.sample_tokens,
         sample_parts=first.ranker.part_column(second.sample.sides[0], sampled[0]).get("part"),
     )
     return model.with_reranker(reranker), second
-
-
-def _shortlist_share(model: Model) -> float:
-    """Twice what the cut-off keeps."""
-    return min(2 * cutoff.pool_share, 1) if (cutoff := model.usable_cutoff()) else DEFAULT_SHORTLIST
 
 
 def mix_targets(models: list[Model], shares: list[float], sample: Excerpt) -> Model:

@@ -17,7 +17,7 @@ from selector.methods.wanted import rising_logistic, separation
 from selector.model.cross_fit import Fitted, fit
 from selector.model.languages import check_language
 from selector.model.preparing import as_plain_as, without_repeats
-from selector.model.ranker import LOG_ODDS, Contrast, unwanted_by
+from selector.model.ranker import LOG_ODDS, Contrast
 from selector.model.teaching import Taught
 from selector.progress import log
 from selector.text.counting import distinct
@@ -84,13 +84,6 @@ class FittedContrast:
         contrast = Contrast(to_target.scorer, like_unwanted, coefficients, identities)
         of_sample = replace(contrast, like_target=None).unwantedness(sample, to_target.sample_scores)
         return cls(contrast, contrast.log_odds(*of_target), contrast.log_odds(*of_examples), of_sample)
-
-    @property
-    def target_unwantedness(self) -> np.ndarray:
-        return unwanted_by(self.target_odds)
-
-    def for_sample_rows(self, rows: np.ndarray) -> "FittedContrast":
-        return replace(self, sample_unwantedness=self.sample_unwantedness[rows])
 
     def beside(self, scorer: Scorer) -> Contrast:
         """Return the contrast for a ranker with this scorer, which the scan then need not run twice."""

@@ -3,6 +3,7 @@
 Ours are interpolated modified Kneser-Ney, as KenLM's lmplz estimates it with --discount_fallback.
 """
 
+import functools
 import os
 import re
 import tempfile
@@ -128,13 +129,8 @@ def _adjust(levels: list[Level], counts: list[np.ndarray], opens_line: list[np.n
     return [*adjusted, counts[-1]]
 
 
-def _discounts(counts: np.ndarray) -> np.ndarray:
-    """What is taken from a count of 0, 1, 2, and 3 or more."""
-    return discounts_for(np.bincount(np.minimum(counts, 5), minlength=6))
-
-
 def discounts_for(t: np.ndarray) -> np.ndarray:
-    """The same, from how many n-grams have each count."""
+    """What is taken from a count of 0, 1, 2, and 3 or more, where t[k] n-grams have the count k."""
     if not t[1:4].all():
         return FALLBACK_DISCOUNTS
     k = np.arange(1, 4)
@@ -156,7 +152,8 @@ def _smooth(levels: list[Level], counts: list[np.ndarray], frequencies: np.ndarr
 
 def _interpolate(level: Level, count: np.ndarray, lower: np.ndarray, trust: float) -> tuple[np.ndarray, np.ndarray]:
     """Each n-gram's probability, and the share that each context leaves to the order below."""
-    kept = trust * (count - _discounts(count)[np.minimum(count, 3)])
+    discounts = discounts_for(np.bincount(np.minimum(count, 5), minlength=6))
+    kept = trust * (count - discounts[np.minimum(count, 3)])
     total = np.maximum(np.bincount(level.prefix, count, len(lower)), 1)
     spare = 1 - np.bincount(level.prefix, kept, len(lower)) / total
     return kept / total[level.prefix] + spare[level.prefix] * lower[level.suffix], spare
@@ -194,23 +191,19 @@ class KenLM:
     @classmethod
     def open(cls, path: str | os.PathLike[str]) -> "KenLM":
         size = os.path.getsize(path)
-        model = cls(np.asarray(np.memmap(path, np.uint8, "r")) if size else np.empty(0, np.uint8))
-        model._loaded = _load(path, f"KenLM cannot load {path}; give an ARPA or KenLM binary model of order 2 to 6")
-        return model
+        opened = cls(np.asarray(np.memmap(path, np.uint8, "r")) if size else np.empty(0, np.uint8))
+        opened.model = _load(path, f"KenLM cannot load {path}; give an ARPA or KenLM binary model of order 2 to 6")
+        return opened
 
     def check_stored(self) -> None:
         require_array(self.file, "the language model", np.uint8, None)
 
-    @property
+    @functools.cached_property
     def model(self) -> Any:
-        if not hasattr(self, "_loaded"):
-            with naming_temporary_space(), tempfile.NamedTemporaryFile() as copy:
-                copy.write(self.file.data)
-                copy.flush()
-                self._loaded = _load(
-                    copy.name, "the model is damaged (KenLM cannot load its language model); fit again"
-                )
-        return self._loaded
+        with naming_temporary_space(), tempfile.NamedTemporaryFile() as copy:
+            copy.write(self.file.data)
+            copy.flush()
+            return _load(copy.name, "the model is damaged (KenLM cannot load its language model); fit again")
 
     def __reduce__(self) -> tuple[type, tuple[np.ndarray]]:
         return KenLM, (self.file,)

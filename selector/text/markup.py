@@ -22,9 +22,8 @@ class Markup:
 
     def is_in(self, strings: Strings) -> bool:
         records = strings.thinned(SAMPLE_BYTES).texts()
-        return sum(bool(re.search(self.sign, record)) for record in records) >= max(
-            self.share * len(records), MIN_RECORDS
-        )
+        showing = sum(bool(re.search(self.sign, record)) for record in records)
+        return showing >= max(self.share * len(records), MIN_RECORDS)
 
     def undone(self, text: Text) -> Text:
         """A record that would be left without tokens stays as it is."""

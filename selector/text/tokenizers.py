@@ -5,12 +5,12 @@ import itertools
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
 from selector.errors import DataError, UsageError
-from selector.formats.strings import as_array, offsets_of
+from selector.formats.strings import Strings, as_array, offsets_of
 from selector.storage import require, require_array, storable
 from selector.text.counting import distinct
 from selector.text.table import Table
@@ -22,13 +22,6 @@ REMEMBERED_WORDS = 400_000
 SPACES = [chr(code) for code in range(0x3001) if chr(code).isspace()]
 
 RULES = {"default": WORDS, "whitespace": WHITESPACE, "char": CHARACTERS}
-
-
-class Tokenizer(Protocol):
-    def tokenize(self, text: Text) -> Tokens: ...
-
-    def spell(self, text: Text, positions: np.ndarray) -> list[str]:
-        """The tokens at these positions of tokenize(text).hashes."""
 
 
 @storable
@@ -46,21 +39,16 @@ class RuleTokenizer:
         return RULES[self.name].split(text.strings).tokens()
 
     def spell(self, text: Text, positions: np.ndarray) -> list[str]:
+        """The tokens at these positions of tokenize(text).hashes."""
         spans = text.spans if self.name == "default" else RULES[self.name].split(text.strings)
         return spans.spell(positions)
 
 
-@dataclass(frozen=True)
 class _Lexicon:
     """Words, and a run of pieces for each. END stands for itself."""
 
-    keys: np.ndarray
-    rows: Table
-    pieces: Tokens
-
-    @classmethod
-    def of(cls, keys: np.ndarray, pieces: Tokens) -> "_Lexicon":
-        return cls(keys, Table.of_rows(keys), pieces)
+    def __init__(self, keys: np.ndarray, pieces: Tokens) -> None:
+        self.keys, self.rows, self.pieces = keys, Table.of_rows(keys), pieces
 
 
 @storable
@@ -77,7 +65,7 @@ class PieceTokenizer:
         self._processor: Any = sentencepiece.SentencePieceProcessor(model_proto=self.model.tobytes())
         self._pieces = [*self._processor.id_to_piece(list(range(self._processor.get_piece_size()))), "\n"]
         self.hashes = hash_words(self._pieces)
-        self._lexicon = _Lexicon.of(np.array([END]), Tokens(np.array([END]), np.arange(2)))
+        self._lexicon = _Lexicon(np.array([END]), Tokens(np.array([END]), np.arange(2)))
         # Word by word gives the same pieces only if none spans a space, and white space does nothing but separate.
         encode = self._processor.encode
         odd = [
@@ -120,7 +108,7 @@ class PieceTokenizer:
         rows[unknown] = len(known.keys) + new.ids
         pieces = Tokens.concat([known.pieces, self._encode(spans.spell(unknown[new.firsts]))])
         if len(known.keys) < REMEMBERED_WORDS and len(new.keys) > len(known.keys) / 50:
-            self._lexicon = _Lexicon.of(np.append(known.keys, new.keys), pieces)  # whole, so that threads need no lock
+            self._lexicon = _Lexicon(np.append(known.keys, new.keys), pieces)  # whole, so that threads need no lock
         taken = pieces.take(rows)
         return Tokens(taken.hashes, taken.offsets[words.offsets])
 
@@ -135,14 +123,14 @@ class PieceTokenizer:
         return [piece_of[key] for key in self.tokenize(text).hashes[positions].tolist()]
 
 
+Tokenizer = RuleTokenizer | PieceTokenizer
+
+
 def train_pieces(texts: list[Text], pieces: int) -> PieceTokenizer:
     import sentencepiece
 
-    lines = list(
-        dict.fromkeys(
-            line for text in texts for line in text.strings.shorten(4000).thinned(PIECE_TRAINING_BYTES).texts()
-        )
-    )
+    samples = [text.strings.shorten(4000).thinned(PIECE_TRAINING_BYTES) for text in texts]
+    lines = list(dict.fromkeys(Strings.concat(samples).texts()))
     model = io.BytesIO()
     sentencepiece.SentencePieceTrainer.train(
         sentence_iterator=iter([*lines, "a"]),  # its normaliser may leave nothing of an odd text

@@ -8,9 +8,9 @@ import numpy as np
 from selector.encoders.static import StaticModel
 from selector.methods.blend.spaces import Spaces
 from selector.methods.blend.subjects import find_subjects
-from selector.methods.blend.word_space import Wording, nearness
+from selector.methods.blend.word_space import nearness
 from selector.methods.classifier import learn
-from selector.methods.examples import Examples, Layout, SplitRows
+from selector.methods.examples import Layout, SplitRows
 from selector.native import random_keys
 from selector.text.text import Text
 
@@ -45,17 +45,9 @@ class ExpertTrainer:
             labels = find_subjects(spaces.space, spaces.meaning, lambda: spaces.wording, keys)  # seldom needs that
         return cls(spaces.finished(), labels)
 
-    @property
-    def wording(self) -> Wording:
-        return self.spaces.wording
-
-    @property
-    def examples(self) -> Examples:
-        return self.spaces.examples
-
     def experts(self, part: SplitRows, seed: int, pool_style: np.ndarray | None = None) -> Experts:
         """A fold has the first split's pool, and so its style."""
-        owners, meaning = self.labels[part.target], self.spaces.meaning
+        owners, meaning, wording = self.labels[part.target], self.spaces.meaning, self.spaces.wording
         groups = [part.target[owners == label] for label in range(self.labels.max() + 1)]
         groups = [rows if len(rows) else part.target for rows in groups]
         centroids = meaning.centroids(groups)
@@ -64,19 +56,19 @@ class ExpertTrainer:
         usual, in_pool = self._summed(part.pool)
         if pool_style is None:
             pool_style = np.array([self._style(part.pool, weights, usual) for weights in subject])
-        wording = np.array([self.wording.toward(self.wording.centroid(rows) - usual) for rows in groups])
+        worded = np.array([wording.toward(wording.centroid(rows) - usual) for rows in groups])
         is_untyped = self.spaces.features.is_untyped
-        learned = (learn(self.examples, rows, part.pool, seed, is_untyped, in_pool) for rows in groups)
+        learned = (learn(self.spaces.examples, rows, part.pool, seed, is_untyped, in_pool) for rows in groups)
         as_typed, bayes, words = map(np.array, zip(*learned))
-        return Experts(subject, plain, pool_style, wording, bayes, as_typed, words)
+        return Experts(subject, plain, pool_style, worded, bayes, as_typed, words)
 
     def _summed(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the centroid and the features' totals of these rows of the pool, which most splits share."""
         if (key := rows.tobytes()) not in self._pools:
-            self._pools[key] = self.wording.centroid(rows), self.examples.totals(rows, np.ones(len(rows)))
+            self._pools[key] = self.spaces.wording.centroid(rows), self.spaces.examples.totals(rows, np.ones(len(rows)))
         return self._pools[key]
 
     def _style(self, pool_rows: np.ndarray, subject: np.ndarray, usual: np.ndarray) -> np.ndarray:
         """The records that are nearest in subject are typed as the pool is, so all their features are safe to learn."""
-        shares = nearness(self.examples.scores(pool_rows, subject))
-        return self.wording.toward(self.wording.centroid(pool_rows[shares > 0], shares[shares > 0]) - usual)
+        wording, shares = self.spaces.wording, nearness(self.spaces.examples.scores(pool_rows, subject))
+        return wording.toward(wording.centroid(pool_rows[shares > 0], shares[shares > 0]) - usual)

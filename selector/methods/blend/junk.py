@@ -149,7 +149,8 @@ class Detector:
 
         is_word = target.spans.is_word
         whole = learned(is_word)
-        whole = replace(whole, odd_share=max(whole.odd_share_of(target), in_pool.odd_share))
+        found = SignCounts.of(target, whole.known, whole.chances, whole.keywords, whole.phrases)
+        whole = replace(whole, odd_share=max(found.odd_share(target, whole.met), in_pool.odd_share))
         held = np.unique(target.identities)[3::4]  # by their text, so that the target's order plays no part
         if not len(held):
             return whole
@@ -199,9 +200,6 @@ class Detector:
         """All of the text if nothing else would be left."""
         sound = np.flatnonzero(self.junkiness(text) < 1)
         return text.take(sound) if 0 < len(sound) < len(text) else text
-
-    def odd_share_of(self, text: Text) -> float:
-        return SignCounts.of(text, self.known, self.chances, self.keywords, self.phrases).odd_share(text, self.met)
 
 
 @storable

@@ -181,7 +181,8 @@ def _by_blocks(function: Callable[[slice], Any], rows: int, workers: int) -> lis
 
 def times(matrix: "csr_array", table: np.ndarray, workers: int = 1, room: np.ndarray | None = None) -> np.ndarray:
     """matrix @ table, in float32, and in the start of `room` if that is given."""
-    product = _shaped(room, matrix.shape[0], table.shape[1])
+    shape = matrix.shape[0], table.shape[1]
+    product = np.empty(shape, np.float32) if room is None else room[: shape[0] * shape[1]].reshape(shape)
     starts, columns, amounts = _arrays_of(matrix)
 
     def fill(rows: slice) -> None:
@@ -190,10 +191,6 @@ def times(matrix: "csr_array", table: np.ndarray, workers: int = 1, room: np.nda
 
     _by_blocks(fill, len(product), workers)
     return product
-
-
-def _shaped(room: np.ndarray | None, rows: int, columns: int) -> np.ndarray:
-    return np.empty((rows, columns), np.float32) if room is None else room[: rows * columns].reshape(rows, columns)
 
 
 def _arrays_of(matrix: "csr_array") -> tuple[np.ndarray, np.ndarray, np.ndarray]:
