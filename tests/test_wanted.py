@@ -120,3 +120,9 @@ def test_a_target_that_barely_stands_out_gets_a_cut_with_a_warning_and_one_that_
     assert find_cutoff(target + 1.5, np.append(BACKGROUND, RNG.normal(1.5, 1, 2000)), []).warning is None
     with pytest.raises(DataError, match="cannot be told"):
         find_cutoff(target + 0.1, BACKGROUND, [])
+
+
+@pytest.mark.parametrize("target", [HELD, HELD - 7.6])
+def test_a_warning_about_the_cut_has_no_jargon(target):
+    warning = find_cutoff(target, BACKGROUND, []).warning
+    assert warning and not any(word in warning for word in ("held", "AUC", "β"))

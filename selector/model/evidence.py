@@ -168,7 +168,7 @@ class Cutoff:
             )
         if self.finding == "alike" and self.auc < WEAK_AUC:
             return (
-                f"the target can hardly be told from the pool (AUC {self.auc:.2f}, where 0.5 is chance), so the "
+                f"the target can hardly be told from the pool ({how_often(self.auc)}), so the "
                 f"cut-off is a guess; give more examples, or {ASK}"
             )
         return self.complaint if self.finding == "nothing" else None
@@ -181,20 +181,24 @@ class Cutoff:
         )
 
 
+def how_often(auc: float) -> str:
+    return f"it ranks higher {auc:.0%} of the time, where 50% is chance"
+
+
 def find_cutoff(target: np.ndarray, pool: np.ndarray, parts: list[Wanted]) -> Cutoff:
     """Where wanted records end or, if the pool has only related ones, where those do."""
     if min(len(target), len(pool)) < MIN_RECORDS:
         raise DataError(f"the automatic cut-off needs {MIN_RECORDS} target and {MIN_RECORDS} pool records; {ASK}")
     auc = separation(target, pool)
     if auc < MIN_AUC:
-        raise DataError(f"the target cannot be told from the pool (AUC {auc:.2f}, where 0.5 is chance); {ASK}")
+        raise DataError(f"the target cannot be told from the pool ({how_often(auc)}); {ASK}")
     wanted = wanted_by_parts(parts, target, pool)
     recall, share = (float(np.mean(scores >= wanted.threshold)) for scores in (target, pool))
     matches = np.count_nonzero(pool >= np.median(target))
     best = np.sort(pool)[-(len(pool) // 100 + 1) :]
     comparison = (
-        f"{matches:,} of {len(pool):,} sampled records score as well as the median held-out target record, "
-        f"and the best 1% outscore {np.mean(target < np.median(best)):.0%} of those"
+        f"{matches:,} of {len(pool):,} sampled records score as well as a typical target record, "
+        f"and the best 1% outscore {np.mean(target < np.median(best)):.0%} of the target"
     )
     return Cutoff(wanted.threshold, recall, share, auc, wanted.finding, comparison, [wanted.least, wanted.most])
 
@@ -202,6 +206,6 @@ def find_cutoff(target: np.ndarray, pool: np.ndarray, parts: list[Wanted]) -> Cu
 def cutoff_at(threshold: float, target: np.ndarray, pool: np.ndarray, finding: str) -> Cutoff:
     """Describe the cut-off of a model whose labels, or the budget that it was tuned for, say where it is."""
     if not len(target):
-        raise DataError(f"too few wanted records could be held out for an automatic cut-off; {ASK}")
+        raise DataError(f"the automatic cut-off needs more examples of wanted records; {ASK}")
     recall, share = (float(np.mean(scores >= threshold)) for scores in (target, pool))
     return Cutoff(threshold, recall, share, separation(target, pool), finding, "")

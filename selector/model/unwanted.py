@@ -122,6 +122,6 @@ def _warn_if_alike(contrasts: list[FittedContrast]) -> None:
     auc = max(separation(each.example_odds, each.target_odds) for each in contrasts)
     if auc < MIN_AUC:
         log.warning(
-            f"the examples of --avoid can hardly be told from the target (AUC {auc:.2f}, where 0.5 is chance), so "
-            "little but their copies is avoided; give more of them, or take their kind out of the target"
+            f"the examples of --avoid can hardly be told from the target (only {auc:.0%} of the time, where 50% is "
+            "chance), so little but their copies is avoided; give more of them, or take their kind out of the target"
         )
