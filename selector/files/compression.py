@@ -252,17 +252,14 @@ class Decompressed(io.RawIOBase):
 
     def readinto(self, buffer: Any) -> int:
         filled = 0
-        while filled < len(buffer) and (data := self._next(len(buffer) - filled)):
-            buffer[filled : filled + len(data)] = data
-            filled += len(data)
-        return filled
-
-    def _next(self, limit: int) -> bytes:
         try:
-            return self._reader.read(limit)
+            while filled < len(buffer) and (data := self._reader.read(len(buffer) - filled)):
+                buffer[filled : filled + len(data)] = data
+                filled += len(data)
         except EOFError:
             raise DataError(
                 f"{self._name} is truncated: its {self._codec.name} data ends early; get a new copy"
             ) from None
         except FAULTS as error:
             raise DataError(f"{self._name} is corrupt {self._codec.name} ({error}); get a new copy") from error
+        return filled

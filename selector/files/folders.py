@@ -81,7 +81,7 @@ def passed_over(names: Sequence[str], reason: str = "not data") -> str:
 
 def warn_of_splits(path: str, sources: list[Source], warn: Warn) -> None:
     """Warn if a folder or glob has files for training and files to hold out. What all their paths share is ignored."""
-    shared = len(os.path.dirname(os.path.commonprefix([source.name for source in sources])))
+    shared = len(_common_folder(sources))
     held_out = [source for source in sources if _split_of(source.name[shared:]) is HELD_OUT]
     train = [source for source in sources if _split_of(source.name[shared:]) is TRAIN]
     if train and held_out:
@@ -140,8 +140,7 @@ def _read_listing(source: Source) -> dict[str, Any]:
     """Return nothing for a file that only has the name of a listing."""
     if (source.size or 0) > MAX_LISTING_BYTES:
         return {}
-    with source.open(again=True) as stream:
-        data = stream.read()
+    data = _read(source)
     try:
         listing = json.loads(data)
     except (ValueError, RecursionError):
@@ -183,7 +182,8 @@ def copy_faults(sources: list[Source]) -> Iterator[str]:
         elif (twin := unpacked.setdefault(without_codec(name), name)) != name:
             yield f"{twin} and {name} look like one shard twice, packed differently; remove one"
         for original in _originals(name) & files.keys():
-            if _start_alike(files[original], source):
+            shorter, longer = sorted((_read(each, COMPARED_BYTES) for each in (files[original], source)), key=len)
+            if shorter and longer.startswith(shorter):
                 yield f"{name} starts as {original} does, and looks like a copy of it; remove one"
 
 
@@ -194,14 +194,9 @@ def _originals(path: str) -> set[str]:
     return {os.path.join(folder, each) for each in shorter} - {path, without_codec(path)}
 
 
-def _start_alike(*sources: Source) -> bool:
-    shorter, longer = sorted(map(_start, sources), key=len)
-    return bool(shorter) and longer.startswith(shorter)
-
-
-def _start(source: Source) -> bytes:
+def _read(source: Source, most: int = -1) -> bytes:
     with source.open(again=True) as stream:
-        return stream.read(COMPARED_BYTES)
+        return stream.read(most)
 
 
 def listing_of(names: Iterable[str]) -> bytes:
@@ -220,11 +215,6 @@ def files_listed(name: str, data: bytes) -> set[str]:
         return {name, *manifest["files"]}
     except (ValueError, KeyError, TypeError, RecursionError):
         return set()
-
-
-def side_files(name: str, data: bytes) -> set[str]:
-    """Return the names of the files that went into a subset's folder beside its shards, such as their weights."""
-    return set(json.loads(data).get("files", ())) if name == SHARDS and files_listed(name, data) else set()
 
 
 def marks_around(sources: list[Source]) -> list[Source]:
@@ -249,10 +239,11 @@ def without_own_outputs(found: list[Source], warn: Warn) -> list[Source]:
         if name == WORK_LOCK:
             work.add(folder)
         elif name == SHARDS or (name in MANIFESTS and folder != top):
-            with mark.open(again=True) as file:
-                data = file.read()
-            listed.update((folder, each) for each in files_listed(name, data) if folder != top)
-            beside_shards.update((folder, each) for each in side_files(name, data))
+            data = _read(mark)
+            names = files_listed(name, data)
+            listed.update((folder, each) for each in names if folder != top)
+            if name == SHARDS and names:  # it also lists the files that are not shards, such as their weights
+                beside_shards.update((folder, each) for each in json.loads(data).get("files", ()))
 
     def is_work(source: Source) -> bool:
         return bool(work) and not work.isdisjoint(_up_to(top, os.path.dirname(source.name)))
@@ -260,8 +251,7 @@ def without_own_outputs(found: list[Source], warn: Warn) -> list[Source]:
     data_files = [each for each in sources if os.path.split(each.name) not in beside_shards and not is_work(each)]
     kept = [each for each in data_files if os.path.split(each.name) not in listed] or data_files or sources or found
     if len(kept) < len(sources):
-        names = {source.name for source in kept}
-        warn(passed_over([source.name for source in sources if source.name not in names], "selector's own output"))
+        warn(passed_over([source.name for source in without(sources, kept)], "selector's own output"))
     return kept
 
 

@@ -11,7 +11,7 @@ import shutil
 import stat
 import sys
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from types import TracebackType
@@ -137,11 +137,9 @@ class Outputs:
     def _is_input(self, status: os.stat_result | None) -> bool:
         return status is not None and _identity(status) in self._inputs
 
-    def _check_not_input(self, status: os.stat_result | None, name: str) -> None:
+    def _claim(self, key: object, status: os.stat_result | None, name: str) -> None:
         if self._is_input(status):
             raise UsageError(f"{name} is an input, so it cannot be an output; choose another name")
-
-    def _claim(self, key: object, name: str) -> None:
         if key in self._claimed and key != os.devnull:
             raise UsageError(f"two outputs go to {name}; give each its own file")
         self._claimed.add(key)
@@ -150,17 +148,15 @@ class Outputs:
         """Return the local file that will be uploaded to the URL."""
         place = Place(url)
         status = place.status(place.path)
-        self._check_not_input(status, place.name)
-        self._claim(status, place.name)
+        self._claim(status, status, place.name)
         self._note(url)
         self._uploads = self._uploads or Uploads()
         return self._uploads.add(place, self._hidden_name(url))
 
     def _create(self, path: str, name: str) -> int:
         status = os.fstat(sys.stdout.fileno()) if path == STDOUT else status_of(path)
-        self._check_not_input(status, name)
         real = path if path == STDOUT else os.path.realpath(path)
-        self._claim(real, name)
+        self._claim(real, status, name)
         if path == STDOUT:
             sys.stdout.flush()
             return os.dup(sys.stdout.fileno())
@@ -184,17 +180,13 @@ class Outputs:
         self._open.close()
         steps = self._steps()
         if self._uploads:  # first, as the likelier to fail
-            self._uploads.commit([step for step in steps if is_remote(step.path)], self._check_folders)
+            self._uploads.commit([step for step in steps if is_remote(step.path)], self._folders.values())
         for path, removes in (step for step in steps if not is_remote(step.path)):
             if removes:
                 remove(path)
             else:
                 os.replace(*self._renames[path])
                 del self._renames[path]
-
-    def _check_folders(self) -> None:
-        for folder in self._folders.values():
-            folder.check_unchanged()
 
     def _write(self, path: str, data: bytes) -> None:
         with self.open_briefly(path) as file:
@@ -329,7 +321,7 @@ class Uploads:
             self._commits[branch] = Commit(place)
         return self._commits[branch], found.path_in_repo
 
-    def commit(self, steps: list[Step], last_check: Callable[[], None]) -> None:
+    def commit(self, steps: list[Step], folders: Iterable[OutputFolder]) -> None:
         """Upload all, and then take the steps in order. A repository takes only the last for each file, all at once."""
         uploads = list(self._uploads.values())
         if len(steps) == len(uploads) == 1 and uploads[0].place.scheme in BUCKETS:
@@ -344,7 +336,8 @@ class Uploads:
         for url, upload in self._uploads.items():
             self._unpublished[url] = upload
             upload.send(upload.hidden)
-        last_check()
+        for folder in folders:
+            folder.check_unchanged()
         for commit in self._commits.values():
             commit.publish()
         for url, removes in steps:

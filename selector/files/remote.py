@@ -11,7 +11,7 @@ import ssl
 import textwrap
 import time
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from email.utils import mktime_tz, parsedate_tz
 from typing import IO, Any, TypeVar
 from urllib.error import URLError
@@ -22,7 +22,6 @@ from selector.files.urls import without_secrets
 from selector.progress import log
 
 HEAD_BYTES = 16 << 10  # enough to tell the format by
-PIECE_BYTES = 1 << 18
 
 ATTEMPTS = 10
 # Common Crawl asks for up to 1,000 retries of a 503, at least a second apart: https://status.commoncrawl.org
@@ -50,6 +49,7 @@ LASTING_NAMES = {"OfflineModeIsEnabled"}
 BARE_QUERY = re.compile(r"\?[\w.%-]+=\S*")  # plug-ins quote paths without their schemes
 QUOTA_RESET = re.compile(r"\br=0\s*;\s*t=(\d+)")  # in the Hub's RateLimit header
 Result = TypeVar("Result")
+Body = Generator[bytes, None, None]  # closing it ends the connection
 
 _jitter = random.Random()  # not the caller's generator, whose draws should not depend on the network
 
@@ -60,8 +60,8 @@ class Remote(Source):
     has_ranges = True
 
     @abstractmethod
-    def fetch(self, start: int, end: int | None) -> io.BufferedIOBase:
-        """Make one attempt at a stream of the bytes from `start`. It may stop before `end`, or go beyond."""
+    def fetch(self, start: int, end: int | None) -> Body:
+        """Make one attempt to yield the bytes from `start`. It may stop before `end`, or go beyond."""
 
     def open(self, again: bool) -> IO[bytes]:
         return Download(self)  # type: ignore[return-value]
@@ -73,7 +73,8 @@ class Remote(Source):
 class Download(io.RawIOBase):
     def __init__(self, source: Remote) -> None:
         self._source = source
-        self._body: io.BufferedIOBase | None = None
+        self._body: Body | None = None
+        self._unread = memoryview(b"")  # of the body's last block
         self._position = 0
         self._last_jump: int | None = None
         self._has_failed = False
@@ -101,23 +102,21 @@ class Download(io.RawIOBase):
 
     def readinto(self, buffer: Any) -> int:
         """Fill the buffer, unless the file ends. The count of attempts starts afresh whenever bytes arrive."""
-        view = memoryview(buffer).cast("B")
-        filled = 0
-        while filled < len(view) and not self._is_at_end():
-            data = with_retries(functools.partial(self._attempt, len(view) - filled), "read", self._source.name)
-            if not data:
+        view, filled = memoryview(buffer).cast("B"), 0
+        while filled < len(view) and (self._source.size is None or self._position < self._source.size):
+            attempt = functools.partial(self._attempt, len(view) - filled)
+            block = self._unread or memoryview(with_retries(attempt, "read", self._source.name))
+            if not block:
                 break
-            view[filled : filled + len(data)] = data
-            filled += len(data)
-            self._position += len(data)
+            count = min(len(block), len(view) - filled)
+            view[filled : filled + count], self._unread = block[:count], block[count:]
+            filled += count
+            self._position += count
         return filled
 
     def close(self) -> None:
         self._hang_up()
         super().close()
-
-    def _is_at_end(self) -> bool:
-        return self._source.size is not None and self._position >= self._source.size
 
     def _attempt(self, wanted: int) -> bytes:
         try:
@@ -131,13 +130,11 @@ class Download(io.RawIOBase):
             raise
 
     def _receive(self, wanted: int) -> bytes:
-        if self._body:
-            data = self._body.read1(min(wanted, PIECE_BYTES))
-            if data or self._source.size is None:
-                return data
+        if self._body and ((data := next(self._body, b"")) or self._source.size is None):
+            return data
         self._hang_up()
         self._body = self._source.fetch(self._position, self._end_of_request(wanted))
-        data = self._body.read1(min(wanted, PIECE_BYTES))
+        data = next(self._body, b"")
         if not data and self._source.size is not None:
             raise ConnectionError(f"the data stops at byte {self._position:,} of {self._source.size:,}")
         return data
@@ -151,7 +148,7 @@ class Download(io.RawIOBase):
     def _hang_up(self) -> None:
         if self._body:
             self._body.close()
-        self._body = None
+        self._body, self._unread = None, memoryview(b"")
 
 
 class Refused(DataError):
@@ -167,7 +164,7 @@ def with_retries(action: Callable[[], Result], verb: str, name: str) -> Result:
         except SelectorError:
             raise
         except Exception as error:  # each plug-in has errors of its own, and their tracebacks may show secrets
-            failure = _Failure(error)
+            failure = Failure(error)
         problem = f"cannot {verb} {name} ({failure.reason()})"
         if not failure.may_pass():
             raise Refused(f"{problem}; {failure.remedy()}")
@@ -187,11 +184,7 @@ def with_retries(action: Callable[[], Result], verb: str, name: str) -> Result:
     )
 
 
-def may_pass(error: BaseException) -> bool:
-    return _Failure(error).may_pass()
-
-
-class _Failure:
+class Failure:
     """Plug-ins wrap the errors of their HTTP clients, so the server's answer may be with a cause."""
 
     def __init__(self, error: BaseException) -> None:

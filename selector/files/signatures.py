@@ -115,7 +115,6 @@ SIGNATURES = [
         suffixes=(".paths",),
     ),
 ]
-PATTERNS = [re.compile(each.start) for each in SIGNATURES]
 
 
 @functools.lru_cache
@@ -124,7 +123,7 @@ def kind_named(name: str) -> str | None:
 
 
 def signature_of(head: bytes) -> Signature | None:
-    return next((each for each, pattern in zip(SIGNATURES, PATTERNS) if pattern.match(head)), None)
+    return next((each for each in SIGNATURES if re.match(each.start, head)), None)
 
 
 def signature_named(name: str) -> Signature | None:

@@ -3,7 +3,6 @@
 import functools
 import glob
 import hashlib
-import io
 import os
 import posixpath
 import stat
@@ -13,7 +12,7 @@ from typing import IO, Any
 
 from selector.errors import SelectorError, UsageError
 from selector.files.listings import Listing
-from selector.files.remote import Remote, may_pass, with_retries
+from selector.files.remote import Body, Failure, Remote, with_retries
 from selector.files.urls import WEB, can_be_written, check_password, is_remote, local_path, without_secrets
 
 BLOCK_BYTES = 4 << 20  # the most that one request asks for, and so the most that a broken connection loses
@@ -68,7 +67,7 @@ class Store:
                 self.entries(posixpath.dirname(self.path))
             info = self.filesystem.info(self.path)
         except FileNotFoundError as error:
-            if may_pass(error):  # some plug-ins say so of a server that is only busy
+            if Failure(error).may_pass():  # some plug-ins say so of a server that is only busy
                 raise
             return None
         is_marker = info["size"] == 0 and self.filesystem.isdir(self.path)
@@ -144,36 +143,19 @@ class StoredFile(Remote):
         self.check_unchanged()
         return super().open(again)
 
-    def fetch(self, start: int, end: int | None) -> io.BufferedIOBase:
-        file = self._store.filesystem.open(self._path, "rb", cache_type="none")
-        return _Blocks(file, start, end if self.has_ranges else None)
-
-
-class _Blocks(io.BufferedIOBase):
-    """A span of a plug-in's file, fetched a block at a time."""
-
-    def __init__(self, file: Any, start: int, end: int | None) -> None:
-        self._file, self._end = file, end
-        self._position = start
-        self._block = io.BytesIO()
-
-    def read1(self, size: int = -1) -> bytes:
-        data = self._block.read(size)
-        if data or self._position == self._end:
-            return data
-        if self._file.tell() != self._position:
-            self._file.seek(self._position)
-        wanted = BLOCK_BYTES if self._end is None else min(self._end - self._position, BLOCK_BYTES)
-        block = self._file.read(wanted)
-        if len(block) > wanted:
-            raise ValueError("the server does not send the ranges that it is asked for")
-        self._position += len(block)
-        self._block = io.BytesIO(block)
-        return self._block.read(size)
-
-    def close(self) -> None:
-        self._file.close()
-        super().close()
+    def fetch(self, start: int, end: int | None) -> Body:
+        end = end if self.has_ranges else None
+        with self._store.filesystem.open(self._path, "rb", cache_type="none") as file:
+            while start != end:
+                if file.tell() != start:
+                    file.seek(start)
+                wanted = BLOCK_BYTES if end is None else min(end - start, BLOCK_BYTES)
+                if not (block := file.read(wanted)):
+                    return
+                if len(block) > wanted:
+                    raise ValueError("the server does not send the ranges that it is asked for")
+                yield block
+                start += len(block)
 
 
 def _check_scheme(scheme: str, name: str) -> None:

@@ -5,7 +5,6 @@ connection broke. urllib3 rewrites a URL's escapes, and aiohttp drops what it ha
 """
 
 import base64
-import io
 import re
 import string
 import urllib.request
@@ -16,10 +15,11 @@ from urllib.error import HTTPError
 from urllib.parse import quote, unquote_to_bytes, urlsplit
 
 from selector.errors import DataError
-from selector.files.remote import PIECE_BYTES, Remote, with_retries
+from selector.files.remote import Body, Remote, with_retries
 from selector.files.urls import PASSWORD, check_password
 
 DEFAULT_PORTS = {"http": 80, "https": 443}
+PIECE_BYTES = 1 << 18
 TIMEOUT = 120  # seconds of silence
 CONTENT_RANGE = re.compile(r"bytes[ =](\d+)-\d+/(\d+)?")
 
@@ -44,7 +44,7 @@ class WebFile(Remote):
     def check_before_resuming(self) -> None:
         """There is nothing to do, since `fetch` checks each answer."""
 
-    def fetch(self, start: int, end: int | None) -> io.BufferedIOBase:
+    def fetch(self, start: int, end: int | None) -> Body:
         last = "" if end is None else min(end, self.size or 0) - 1
         try:
             response = self._get({"Range": f"bytes={start}-{last}"} if self.has_ranges else {})
@@ -52,15 +52,13 @@ class WebFile(Remote):
             if error.code == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:
                 raise self.changed() from None
             raise
-        try:
+        with response:
             self._compare(_version(response))
             if self.size is None:  # without it, a broken connection would pass for the end
                 self.size = _span(response)[1]
             _skip(response, start - _span(response)[0])
-        except BaseException:
-            response.close()
-            raise
-        return response
+            while data := response.read1(PIECE_BYTES):
+                yield data
 
     def _probe(self) -> tuple[tuple[Any, ...], bool]:
         """Return the file's version, and whether the server sends ranges of it."""
