@@ -90,8 +90,7 @@ class CountWith(CandidateFilter):
         counts = {}
         for row, record in enumerate(objects):
             try:
-                found = _chat_in(record, fields, prints)
-                if found:
+                if found := _chat_in(record, fields, prints):
                     counts[row] = self._count_chat(found, chunk)
             except RefusedChat as reason:
                 counts[row] = 0
@@ -136,30 +135,26 @@ def _texts(chunk: Chunk, objects: list[dict[str, Any]], fields: list[str]) -> li
     texts = [decode(line[:-1]) for line in chunk.stored_text(fields)]
     if isinstance(chunk.format, InMemory):
         # A string's last line break is text, which its place in the batch does not show.
-        last_values = (_values_in(record, fields[-1:]) for record in objects)
-        has_break = [any(isinstance(value, str) and value.endswith("\n") for value in last) for last in last_values]
-        return [text + "\n" * breaks for text, breaks in zip(texts, has_break)]
+        lasts = (_value_at(record, fields[-1]) for record in objects)
+        return [text + "\n" * (isinstance(last, str) and last.endswith("\n")) for text, last in zip(texts, lasts)]
     return [text.removesuffix("\r") for text in texts] if chunk.format.kind == "text" else texts
 
 
-def _values_in(record: dict[str, Any], fields: list[str]) -> list[Any]:
-    """Return the values of those fields that the record has."""
-    values = []
-    for name in fields:
-        with contextlib.suppress(BadField):
-            values.append(field_of(record, name))
-    return values
+def _value_at(record: dict[str, Any], path: str) -> Any:
+    with contextlib.suppress(BadField):
+        return field_of(record, path)
+    return None
 
 
 def _chat_in(record: dict[str, Any], fields: list[str], prints: Prints) -> ChatRecord | None:
     """Join the messages of all the fields, such as a prompt and its completion. Return None if there are none."""
-    values = {name: _unpacked(value) for name in fields for value in _values_in(record, [name])}
+    values = {name: _unpacked(_value_at(record, name)) for name in fields}
     chats = {name: value for name, value in values.items() if _has_messages(value)}
     if not chats:
         return None
     # A request in a batch file has its system prompt and tools beside the messages, as in params.messages.
-    parents = _values_in(record, [next(iter(chats)).rpartition(".")[0]])
-    request = record | next((parent for parent in parents if isinstance(parent, dict)), {})
+    parent = _value_at(record, next(iter(chats)).rpartition(".")[0])
+    request = record | parent if isinstance(parent, dict) else record
     system = next(filter(_words_of, (_without_arrays(request.get(key)) for key in SYSTEM_KEYS)), None)
     messages = [message for chat in chats.values() for message in (chat if isinstance(chat, list) else [chat])]
     others = [text_of(value) for name, value in values.items() if name not in chats and value != system]

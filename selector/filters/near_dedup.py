@@ -102,8 +102,7 @@ class NearDedup(CandidateFilter):
             ranked, count = regroup(waiting), waiting.length
 
     def _round(self, ranked: Iterable[Rows], count: int, waiting: Spool[Rows]) -> Iterator[Rows]:
-        index = SketchIndex(self._bands.count, self.least, count)
-        for block in map(index.offer, ranked):
+        for block in _compared(ranked, count, self._bands.count, self.least):
             yield block.only("index", "matched", "similarity").where(block["matched"] >= 0)
             is_waiting = block["matched"] == UNMATCHED
             if is_waiting.any():
@@ -268,39 +267,23 @@ def _jaccard(one: np.ndarray, other: np.ndarray) -> float:
     return common / (seen - common)
 
 
-class SketchIndex:
-    """The sketches of kept records, found by their bands, in a fixed amount of memory.
+def _compared(ranked: Iterable[Rows], count: int, bands: int, least: float) -> Iterator[Rows]:
+    """Compare each row with those held, and hold it too if it matches none and a fixed amount of memory has room.
 
-    It is a hash table whose slots hold a band's key above a record's number. Numbers start at 1, so 0 is a free slot.
+    `matched` is a held record's index, or else HELD or UNMATCHED. Held records are found by their bands, in a hash
+    table whose slots have a band's key above a record's number. Numbers start at 1, so 0 is a free slot.
     """
-
-    def __init__(self, bands: int, least: float, records: int) -> None:
-        self._bands, self._least = bands, least
-        records = max(1, min(records, int(MOST_SLOTS * LOAD / bands)))
-        self._slots = np.zeros(int(records * bands / LOAD) + 1, np.uint64)
-        self._values = np.empty(min(MOST_VALUES, records * KEPT_GRAMS), np.uint32)
-        self._ends = np.zeros(records + 1, np.int64)  # of each record's values
-        self._indices = np.empty(records + 1, np.int64)
-        self._compared_with = np.full(records + 1, -1, np.int64)
-        self._held = 0
-
-    def offer(self, block: Rows) -> Rows:
-        """Compare each row with the records held, and hold it too if it matches none and there is room.
-
-        The rows come best first. `matched` is a held record's index, or else HELD or UNMATCHED.
-        """
-        sketches = block["sketch"]
-        matched, similarity = np.full(len(block), UNMATCHED, np.int64), np.zeros(len(block), np.float32)
-        self._held = _offer(
-            (sketches.data.view(np.uint32), sketches.offsets // VALUE_BYTES, block["index"]),
-            (self._slots, self._values, self._ends, self._indices, self._compared_with),
-            self._held,
-            self._bands,
-            self._least,
-            matched,
-            similarity,
-        )
-        return block.plus(matched=matched, similarity=similarity)
+    room, held = max(1, min(count, int(MOST_SLOTS * LOAD / bands))), 0
+    slots = np.zeros(int(room * bands / LOAD) + 1, np.uint64)
+    values = np.empty(min(MOST_VALUES, room * KEPT_GRAMS), np.uint32)
+    ends = np.zeros(room + 1, np.int64)  # of each record's values
+    indices, compared_with = np.empty(room + 1, np.int64), np.full(room + 1, -1, np.int64)
+    table = slots, values, ends, indices, compared_with
+    for block in ranked:
+        rows = block["sketch"].data.view(np.uint32), block["sketch"].offsets // VALUE_BYTES, block["index"]
+        matched, similarity = np.empty(len(block), np.int64), np.empty(len(block), np.float32)
+        held = _offer(rows, table, held, bands, least, matched, similarity)
+        yield block.plus(matched=matched, similarity=similarity)
 
 
 @inline

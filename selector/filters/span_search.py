@@ -173,12 +173,6 @@ def _cell(bloom: np.ndarray, key: np.uint64) -> tuple[np.uint64, np.uint64]:
     return (key >> HALF) * uint64(len(bloom)) >> HALF, PATTERNS[key >> HALF & uint64(len(PATTERNS) - 1)]
 
 
-@inline
-def _may_hold(bloom: np.ndarray, key: np.uint64) -> bool:
-    cell, bits = _cell(bloom, key)
-    return bloom[cell] & bits == bits
-
-
 @kernel
 def _bloom_filter(keys: np.ndarray) -> np.ndarray:
     bloom = np.zeros(len(keys) // 3 + 4096, np.uint64)
@@ -229,7 +223,8 @@ def _passing(data: np.ndarray, starts: np.ndarray, width: int, bloom: np.ndarray
     """The words whose anchors pass the Bloom filter."""
     words, count = np.empty(len(starts), np.int64), 0
     for word in range(len(starts) - 1):
-        if _may_hold(bloom, _anchor(data, int64(starts[word]), width)):
+        cell, bits = _cell(bloom, _anchor(data, int64(starts[word]), width))
+        if bloom[cell] & bits == bits:
             words[uint64(count)] = word
             count += 1
     return words[:count]

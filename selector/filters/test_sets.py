@@ -5,7 +5,6 @@ An item is the texts in a record. Their fields' names say which of them ask some
 
 import enum
 import functools
-import itertools
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -128,7 +127,7 @@ class TestSets:
     @functools.cached_property
     def items(self) -> Items:
         names, places, parts = list[str](), list[tuple[int, int]](), Spool[Part]()
-        for some in _in_parts(_without_repeats(self._read(names))):
+        for some in _in_parts(self._read(names)):
             fields = [field for item in some for field in item.fields]
             numbers = np.repeat(np.arange(len(some)) + len(places), [len(item.fields) for item in some])
             texts = normalize(Strings.from_texts(field.text for field in fields))[0]
@@ -137,13 +136,18 @@ class TestSets:
         return Items(parts, names, *np.array(places).T)
 
     def _read(self, names: list[str]) -> Iterator[_Item]:
+        seen: set[int] = set()  # an item that is repeated must not pass for a template
         for corpus, named in self.corpora:
             for name, records in _files(corpus, named):
-                items = (_Item(fields, len(names), line) for line, fields in _items(records, name, named))
-                if not (first := next(items, None)):
+                is_empty = True
+                for line, fields in _items(records, name, named):
+                    is_empty = False
+                    if (key := hash(tuple(fields))) not in seen:
+                        seen.add(key)
+                        yield _Item(fields, len(names), line)
+                if is_empty:
                     what = f"no text in {', '.join(named)}" if named else "no text"
                     raise DataError(f"the test set is empty: {name} has {what}, so nothing would be kept out")
-                yield from itertools.chain([first], items)
                 names.append(name)
 
 
@@ -220,15 +224,6 @@ def _pieces(fields: list[Field]) -> list[list[Field]]:
     if sum(len(field.text) for field in fields) <= PART_CHARACTERS:
         return [fields]
     return [[field._replace(text=text)] for field in fields for text in PIECE.findall(field.text)]
-
-
-def _without_repeats(items: Iterable[_Item]) -> Iterator[_Item]:
-    """An item that is repeated must not pass for a template."""
-    seen: set[int] = set()
-    for item in items:
-        if (key := hash(tuple(item.fields))) not in seen:
-            seen.add(key)
-            yield item
 
 
 def _in_parts(items: Iterable[_Item]) -> Iterator[list[_Item]]:

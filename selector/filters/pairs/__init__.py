@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from selector.errors import DataError, UsageError
-from selector.filters.pairs.surface_checks import COPY_SHARE, Languages, Lengths, are_wrong, compared, shared_words
+from selector.filters.pairs.surface_checks import COPY_SHARE, Languages, Lengths, compared, shared_words
 from selector.filters.pairs.translations import Translations, stems
 from selector.keywords import Options
 from selector.progress import log
@@ -23,14 +23,6 @@ SAMPLE_BYTES = 12 << 20
 FEWEST_PAIRS = 100  # to learn languages and lengths from
 FEWEST_TRANSLATIONS = 1000
 LEAST_LEAD = 0.55  # 0.5 is chance
-
-
-@dataclass(frozen=True)
-class Findings:
-    """Both have an array under each name, with a row for each pair."""
-
-    faults: dict[str, np.ndarray]  # masks, by reason
-    figures: dict[str, np.ndarray]  # on which they rest
 
 
 @dataclass(frozen=True)
@@ -77,24 +69,20 @@ class CleanPairs(RecordFilter):
             )
         return CleanPairs(languages, lengths, translations)
 
-    def _examine(self, texts: list[Text]) -> Findings:
+    def _examine(self, texts: list[Text]) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
+        """Return a mask of the pairs for each reason, and the figures on which those rest."""
         texts = [text.under(WORDS) for text in texts]
         sides = compared(texts)
         figures = {"shared_words": shared_words(sides)}
         faults = {"untranslated": figures["shared_words"] >= COPY_SHARE}
         if self.languages:
-            votes = self.languages.votes(sides)
-            shares = [each.foreign / np.maximum(each.foreign + each.native, 1) for each in votes]
-            figures["foreign_words"] = np.column_stack(shares)
-            faults["wrong_language"] = are_wrong(votes)
+            faults["wrong_language"], figures["foreign_words"] = self.languages.check(sides)
         if self.lengths:
-            gaps = self.lengths.gaps(texts)
-            figures["length_factor"] = gaps.factor
-            faults["unequal_lengths"] = gaps.are_wide
+            faults["unequal_lengths"], figures["length_factor"] = self.lengths.check(texts)
         if self.translations:
             figures["translation_margin"] = self.translations.scores(texts) - self.translations.threshold
             faults["misaligned"] = figures["translation_margin"] < 0
-        return Findings(faults, figures)
+        return faults, figures
 
     def rejects(self, block: Rows) -> np.ndarray:
         return block["pair_fault"] >= 0
@@ -103,17 +91,18 @@ class CleanPairs(RecordFilter):
         return {reason: block["pair_fault"] == number for number, reason in enumerate(REASONS)}
 
     def details(self, records: Records) -> list[dict[str, Any]]:
-        figures = self._examine(records.sides).figures
+        _, figures = self._examine(records.sides)
         columns = [finite(values.astype(float).round(3).tolist()) for values in figures.values()]
         return [dict(zip(figures, row)) for row in zip(*columns)]
 
     def _faults(self, records: Records) -> np.ndarray:
         """Return the number of each pair's reason, or -1."""
-        faults = self._examine(records.sides).faults
+        faults, _ = self._examine(records.sides)
         return np.select(list(faults.values()), [REASONS.index(reason) for reason in faults], -1).astype(np.int8)
 
     def passing(self, texts: list[Text]) -> list[Text]:
-        rows = np.flatnonzero(~np.any(list(self._examine(texts).faults.values()), axis=0))
+        faults, _ = self._examine(texts)
+        rows = np.flatnonzero(~np.any(list(faults.values()), axis=0))
         return [text.take(rows) for text in texts]
 
 

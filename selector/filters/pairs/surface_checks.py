@@ -71,14 +71,6 @@ def _found_in(hashes: np.ndarray, offsets: np.ndarray, others: np.ndarray, other
 
 
 @dataclass(frozen=True)
-class Votes:
-    """For each record of one side, the number of its words that are of the side's language, and of another."""
-
-    native: np.ndarray
-    foreign: np.ndarray
-
-
-@dataclass(frozen=True)
 class Languages:
     """Which words belong to each side's language, which is whichever most of its records are in."""
 
@@ -96,16 +88,13 @@ class Languages:
             tables.append(Table.of_weights(vocabulary.keys[votes != 0], votes[votes != 0]))
         return cls(tables)
 
-    def votes(self, sides: list[PairSide]) -> list[Votes]:
-        found = [words.weights(side.text.words.hashes) * side.is_own_word for words, side in zip(self.words, sides)]
-        return [Votes(side.sums(each == NATIVE), side.sums(each == FOREIGN)) for side, each in zip(sides, found)]
-
-
-def are_wrong(votes: list[Votes]) -> np.ndarray:
-    """Return a mask of the pairs with a side that is clearly foreign, or with two that seem so."""
-    clearly = [each.foreign >= 2 * each.native + 2 for each in votes]
-    seemingly = [each.foreign > each.native for each in votes]
-    return np.any(clearly, axis=0) | np.all(seemingly, axis=0)
+    def check(self, sides: list[PairSide]) -> tuple[np.ndarray, np.ndarray]:
+        """Mark the pairs with a side that is clearly foreign, or two that seem so. Give each side's foreign share."""
+        votes = [words.weights(side.text.words.hashes) * side.is_own_word for words, side in zip(self.words, sides)]
+        native = np.array([side.sums(own == NATIVE) for side, own in zip(sides, votes)])
+        foreign = np.array([side.sums(own == FOREIGN) for side, own in zip(sides, votes)])
+        are_wrong = (foreign >= 2 * native + 2).any(axis=0) | (foreign > native).all(axis=0)
+        return are_wrong, (foreign / np.maximum(foreign + native, 1)).T
 
 
 @dataclass(frozen=True)
@@ -161,19 +150,6 @@ def _of_third_languages(usages: list[_Usage]) -> list[np.ndarray]:
 
 
 @dataclass(frozen=True)
-class Gaps:
-    """How far each pair is from the usual ratio of lengths."""
-
-    factor: np.ndarray  # the second side's length, over what the first side's would suggest
-    deviations: np.ndarray
-
-    @property
-    def are_wide(self) -> np.ndarray:
-        factors = np.maximum(self.factor, 1 / self.factor)
-        return np.any([(self.deviations > far) & (factors > wide) for far, wide in DEVIATIONS_AND_FACTORS], axis=0)
-
-
-@dataclass(frozen=True)
 class Lengths:
     """How long a translation usually is. As in Gale and Church (1993), the spread grows with the root of the length."""
 
@@ -185,13 +161,21 @@ class Lengths:
         """Use medians, which the noise among the pairs hardly moves."""
         first, second = (text.derive(_sizes) for text in texts)
         ratio = float(np.median(second / first))
-        spread = DEVIATIONS_PER_MEDIAN * float(np.median(cls(ratio, 1.0).gaps(texts).deviations))
+        spread = DEVIATIONS_PER_MEDIAN * float(np.median(_gaps(second, first * ratio)))
         return cls(ratio, max(spread, LEAST_SPREAD))
 
-    def gaps(self, texts: list[Text]) -> Gaps:
+    def check(self, texts: list[Text]) -> tuple[np.ndarray, np.ndarray]:
+        """Mark the pairs that are too unequal. Give each second side's length, over what the first would suggest."""
         first, second = (text.derive(_sizes) for text in texts)
         expected = first * self.ratio
-        return Gaps(second / expected, np.abs(second - expected) / np.sqrt(second + expected) / self.spread)
+        factor, deviations = second / expected, _gaps(second, expected) / self.spread
+        either_way = np.maximum(factor, 1 / factor)
+        beyond = [(deviations > far) & (either_way > wide) for far, wide in DEVIATIONS_AND_FACTORS]
+        return np.any(beyond, axis=0), factor
+
+
+def _gaps(lengths: np.ndarray, expected: np.ndarray) -> np.ndarray:
+    return np.abs(lengths - expected) / np.sqrt(lengths + expected)
 
 
 def _sizes(text: Text) -> np.ndarray:

@@ -57,9 +57,9 @@ class Translations:
         texts = _affordable(texts)
         first, second = _openings(texts)
         lexicon = Lexicon.learn(first, second)
-        real = _features(lexicon, texts)
+        real = lexicon.features(texts)
         shuffled = _shuffled(texts, first, lengths)
-        false = _features(lexicon, shuffled, recombined=True)
+        false = lexicon.features(shuffled, recombined=True)
         trusted = np.ones(len(real), bool)
         for _ in range(2):  # the second time without the pairs that the first found misaligned
             weights = _fit(real[trusted], false)
@@ -70,7 +70,7 @@ class Translations:
 
     def scores(self, texts: list[Text]) -> np.ndarray:
         """Return the log odds of each pair's being a translation, had it been as likely to be shuffled."""
-        return _scores(_features(self.lexicon, texts), self.weights)
+        return _scores(self.lexicon.features(texts), self.weights)
 
 
 def _best_threshold(real: np.ndarray, shuffled: np.ndarray) -> float:
@@ -117,19 +117,8 @@ def _shuffled(texts: list[Text], first: Tokens, lengths: Lengths) -> list[Text]:
     orders = np.arange(len(first)), np.lexsort((texts[1].fingerprints, topics))
     rows = [np.concatenate([np.roll(order, step)[::2] for order in orders]) for step in (0, 1)]
     shuffled = [text.take(each) for text, each in zip(texts, rows)]
-    plausible = np.flatnonzero(~lengths.gaps(shuffled).are_wide)
-    return [text.take(plausible) for text in shuffled]
-
-
-def _features(lexicon: "Lexicon", texts: list[Text], recombined: bool = False) -> np.ndarray:
-    """The ratio of lengths is left out: aligners match lengths, so their mistakes look right by it."""
-    first, second = _openings(texts)
-    grid = np.zeros((len(first), CELLS), np.float32)
-    for side, words in zip((first, second), lexicon.account_for(first, second, recombined)):
-        _count_words(words.count, words.link_rate, words.match, side.offsets, grid)
-    tokens = first.counts + second.counts + 1
-    grid /= np.sqrt(tokens, dtype=np.float32)[:, None]  # a sentence's words are far from independent
-    return np.column_stack([grid, np.log(tokens, dtype=np.float32), np.ones(len(tokens), np.float32)])
+    are_unequal, _ = lengths.check(shuffled)
+    return [text.take(np.flatnonzero(~are_unequal)) for text in shuffled]
 
 
 def _fit(real: np.ndarray, false: np.ndarray) -> np.ndarray:
@@ -160,15 +149,6 @@ def _count_words(
                 column += matches[i] >= edge
             grid[row, line + column] += 1
             grid[row, line + COLUMNS - 1] += link_rates[i] * (matches[i] < UNMATCHED)
-
-
-@dataclass(frozen=True)
-class Words:
-    """What is known of each token of one side. Records' ends count as tokens."""
-
-    count: np.ndarray  # the number of other pairs that have the word
-    link_rate: np.ndarray  # the share of those in which it had a counterpart
-    match: np.ndarray  # from 0 to 1: how surely a word near its place in the other side translates it
 
 
 @dataclass(frozen=True)
@@ -213,24 +193,28 @@ class Lexicon:
             Table.of_rows(distinct(_pair_keys(first, second)).keys),
         )
 
-    def account_for(self, first: Tokens, second: Tokens, recombined: bool = False) -> list[Words]:
-        """Describe the tokens of each side, by what the other pairs taught.
+    def features(self, texts: list[Text], recombined: bool = False) -> np.ndarray:
+        """Describe each pair by what the others taught. `recombined` sides were learned from with other partners.
 
-        `recombined` says that each side was learned from, but with another partner.
+        The ratio of lengths is left out: aligners match lengths, so their mistakes look right by it.
         """
+        first, second = _openings(texts)
         own = self.learned_from.contains(_pair_keys(first, second)).astype(np.float32)
-        counts, rates = [], []
+        counts, rates = [], []  # for each token: the other pairs that have it, and the share of those that link it
         for side, vocabulary in ((first, self.first), (second, self.second)):
             rows = vocabulary.rows.rows(side.hashes)
             own_share = np.float32(1) if recombined else np.repeat(own, side.counts + 1)
             count = np.maximum(vocabulary.counts[rows] - own_share, 0)
             counts.append(count)
             rates.append(np.maximum(vocabulary.linked[rows] - own_share, 0) / (count + 2))
-        table = self.links.pilots, self.links.cells
-        matches = _matches(
-            *table, own, first.hashes, first.offsets, counts[0], second.hashes, second.offsets, counts[1]
-        )
-        return [Words(*each) for each in zip(counts, rates, matches)]
+        scaled = [(side.hashes, side.offsets, 1 / np.sqrt(count + 1)) for side, count in zip((first, second), counts)]
+        matches = _matches(self.links.pilots, self.links.cells, own, *scaled)
+        grid = np.zeros((len(first), CELLS), np.float32)
+        for side, count, rate, match in zip((first, second), counts, rates, matches):
+            _count_words(count, rate, match, side.offsets, grid)
+        tokens = first.counts + second.counts + 1
+        grid /= np.sqrt(tokens, dtype=np.float32)[:, None]  # a sentence's words are far from independent
+        return np.column_stack([grid, np.log(tokens, dtype=np.float32), np.ones(len(tokens), np.float32)])
 
 
 def _pair_keys(first: Tokens, second: Tokens) -> np.ndarray:
@@ -245,22 +229,12 @@ def _in_pair(side: Tokens, places: np.ndarray, keys: np.ndarray) -> np.ndarray:
 
 @kernel
 def _matches(
-    pilots: np.ndarray,
-    cells: np.ndarray,
-    own: np.ndarray,
-    first: np.ndarray,
-    first_offsets: np.ndarray,
-    first_counts: np.ndarray,
-    second: np.ndarray,
-    second_offsets: np.ndarray,
-    second_counts: np.ndarray,
+    pilots: np.ndarray, cells: np.ndarray, own: np.ndarray, first_side: tuple, second_side: tuple
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each token, the best match within reach: 1 for the same word, or else links / sqrt(count * other count)."""
+    first, first_offsets, first_scales = first_side
+    second, second_offsets, second_scales = second_side
     first_best, second_best = np.zeros(len(first), np.float32), np.zeros(len(second), np.float32)
-    first_scales, second_scales = (
-        float32(1) / np.sqrt(first_counts + float32(1)),
-        float32(1) / np.sqrt(second_counts + float32(1)),
-    )
     keys, found = np.empty(RUN * (2 * REACH + 1), np.uint64), np.empty(RUN * (2 * REACH + 1), np.uint32)
     links = found.view(np.float32)
     for row in range(len(own)):
@@ -372,10 +346,9 @@ def _priors(
     for c in range(len(out)):
         while at_first[c] >= first_offsets[row + 1]:
             row += 1
-        stretch = (second_offsets[row + 1] - second_offsets[row] - 1) / (
-            first_offsets[row + 1] - first_offsets[row] - 1
-        )
-        distance = abs((at_first[c] - first_offsets[row] + 0.5) * stretch - (at_second[c] - second_offsets[row] + 0.5))
+        start, other_start = first_offsets[row], second_offsets[row]
+        stretch = (second_offsets[row + 1] - other_start - 1) / (first_offsets[row + 1] - start - 1)
+        distance = abs((at_first[c] - start + 0.5) * stretch - (at_second[c] - other_start + 0.5))
         out[c] = 1 / (1 + PULL * distance)
     return out
 
