@@ -18,7 +18,6 @@ from selector.formats.json_lines import JsonLines
 from selector.formats.lines import Lines, Split, are_solid
 from selector.formats.strings import CR, LF, Strings
 from selector.formats.unicode import decode
-from selector.native import kernel
 
 HEAD_BYTES = 1 << 20
 FRAME_BYTES = 1 << 16
@@ -145,9 +144,13 @@ class Paragraphs(SetApart):
                 "leave the option out, or give another --format"
             )
         texts = self.as_utf8(chunk)
-        if CR in texts.data:
-            return Strings(*_with_line_feeds(texts.data, texts.offsets, self.newline))
-        return texts
+        if self.newline == CR:
+            return Strings(np.where(texts.data == CR, np.uint8(LF), texts.data), texts.offsets)
+        returns = np.flatnonzero(texts.data == CR)
+        spare = returns[texts.data[returns + 1] == LF]
+        if not len(spare):
+            return texts
+        return Strings(np.delete(texts.data, spare), texts.offsets - np.searchsorted(spare, texts.offsets))
 
 
 class Conllu(SetApart):
@@ -159,7 +162,16 @@ class Conllu(SetApart):
         return [decode(name).strip() for name in dict.fromkeys(COMMENT_NAME.findall(b"\n" + head))]
 
     def parse(self, record: bytes) -> dict[str, Any]:
-        return parse_sentence(self.as_text(record))
+        """Return `text` and each `# name = value` comment. Without a `# text`, the text is made from the forms."""
+        comments, rows = {}, []
+        for line in self.as_text(record).split("\n"):
+            if not line.startswith("#"):
+                rows.append(line.split("\t"))
+            elif "=" in line:
+                name, value = line[1:].split("=", 1)
+                comments[name.strip()] = value.strip()
+        forms = _surface(rows)  # which also checks the rows
+        return {"text": comments.pop("text", "") or forms, **comments}
 
 
 class WikiDocuments(Blocks):
@@ -191,33 +203,6 @@ class WikiDocuments(Blocks):
         if "text" in attributes:
             attributes["doc:text"] = attributes.pop("text")
         return {"text": document["text"].strip("\n"), **attributes}
-
-
-@kernel
-def _with_line_feeds(data: np.ndarray, offsets: np.ndarray, newline: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return the data and offsets of the same strings, with LF for each line end."""
-    out, new_offsets, size = np.empty(len(data), np.uint8), np.zeros(len(offsets), np.int64), 0
-    for row in range(len(offsets) - 1):
-        for at in range(offsets[row], offsets[row + 1]):
-            if newline == LF and data[at] == CR and data[at + 1] == LF:
-                continue
-            out[size] = LF if data[at] == newline else data[at]
-            size += 1
-        new_offsets[row + 1] = size
-    return out[:size], new_offsets
-
-
-def parse_sentence(block: str) -> dict[str, str]:
-    """Return `text` and each `# name = value` comment. Without a `# text`, the text is made from the forms."""
-    comments, rows = {}, []
-    for line in block.split("\n"):
-        if not line.startswith("#"):
-            rows.append(line.split("\t"))
-        elif "=" in line:
-            name, value = line[1:].split("=", 1)
-            comments[name.strip()] = value.strip()
-    forms = _surface(rows)  # which also checks the rows
-    return {"text": comments.pop("text", "") or forms, **comments}
 
 
 def _surface(rows: list[list[str]]) -> str:

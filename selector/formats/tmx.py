@@ -78,7 +78,7 @@ class Tmx(Described):
         # Sorted, so that files agree whatever their srclang. Two variants of one language are a pair too.
         self.implied_languages = sorted(primaries if len(primaries) > 1 else self._languages)
         if len(self.implied_languages) > 2:
-            raise DataError(f"{self.name} has the languages {_listed(self._languages)}; {_remedy(self._languages)}")
+            raise DataError(f"{self.name} has the languages {_with_remedy(self._languages)}")
         if len(self.implied_languages) == 2:
             first, second = self.implied_languages
             self.reading.warn_once(
@@ -97,7 +97,7 @@ class Tmx(Described):
         """Refuse a language that would have changed the sides, had it come within the first megabyte."""
         covered = {tag for language in self.implied_languages for tag in _variants(language, languages)}
         if self.implied_languages and covered != languages:
-            raise DataError(f"{self.name}, line {line}: the languages are {_listed(languages)}; {_remedy(languages)}")
+            raise DataError(f"{self.name}, line {line}: the languages are {_with_remedy(languages)}")
 
     def _check_named(self, languages: set[str]) -> None:
         """Refuse a language that no unit of the whole file has."""
@@ -176,13 +176,9 @@ def _variants(tag: str, languages: Iterable[str]) -> list[str]:
     return [language for language in languages if language == tag or language.startswith(f"{tag}-")]
 
 
-def _listed(languages: set[str]) -> str:
-    return ", ".join(sorted(languages)[:30])
-
-
-def _remedy(languages: set[str]) -> str:
-    first, *_, last = sorted(languages)
-    return f"name those to score, as in --field {first} --pair-field {last}"
+def _with_remedy(languages: set[str]) -> str:
+    tags = sorted(languages)
+    return f"{', '.join(tags[:30])}; name those to score, as in --field {tags[0]} --pair-field {tags[-1]}"
 
 
 def parse_unit(xml: bytes) -> Element:

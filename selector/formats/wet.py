@@ -138,17 +138,14 @@ class Wet(Described):
         return fields
 
     def write(self, blocks: Iterable[Strings], file: IO[bytes], added: Added = NOTHING) -> None:
+        """Each record is a gzip member of its own, where the output has such: warcio reads no other `.gz`."""
+        write = getattr(file, "write_member", file.write)
         if self._info:
-            _write_record(self._info, file)
+            write(self._info + RECORD_END)
         for records in blocks:
             for record in records:
-                _write_record(record[:-1], file)
+                write(record[:-1] + RECORD_END)
             file.flush()
-
-
-def _write_record(record: bytes, file: IO[bytes]) -> None:
-    """Write the record as a gzip member of its own, where the output has such: warcio reads no other `.gz`."""
-    getattr(file, "write_member", file.write)(record + RECORD_END)
 
 
 def _short(header: str) -> str:

@@ -59,11 +59,8 @@ class Sample(Strategy):
 
 def _with_weights(rows: Candidates, share: float, context: Context) -> Candidates:
     """Add the `weight` to draw by. The share is rounded, so that a filter's dropping a few rows leaves it as it was."""
-    return rows.mapped(functools.partial(_weighed, context.weigher(float(f"{share:.2g}"))))
-
-
-def _weighed(weights: Callable[[Rows], np.ndarray], block: Rows) -> Rows:
-    return block.plus(weight=np.maximum(weights(block), LEAST_WEIGHT).astype(np.float32))
+    weights = context.weigher(float(f"{share:.2g}"))
+    return rows.mapped(lambda block: block.plus(weight=np.maximum(weights(block), LEAST_WEIGHT).astype(np.float32)))
 
 
 def by_priority(block: Rows, seed: int) -> Rows:
@@ -166,7 +163,8 @@ def _draw_copies(rows: Candidates, limit: Limit, cap: int, seed: int) -> Iterabl
 
     Weights are taken in bins under 1% wide. The sums are then of whole numbers, and the same in any order.
     """
-    by_weight, everything = rows.mapped(_keyed_by_weight), Quotas(np.array([np.inf]), limit.by_tokens)
+    by_weight = rows.mapped(lambda block: block.plus(key=block["weight"]))
+    everything = Quotas(np.array([np.inf]), limit.by_tokens)
     bins, costs = everything.merged(by_weight.summaries(everything.histogram))
     counts = _expected_counts(lowest_in(bins).astype(float), costs, float(limit.amount), float(cap))
     contest = by_weight.mapped(functools.partial(_contesting, bins, counts, seed))
@@ -179,10 +177,6 @@ def _expected_counts(weights: np.ndarray, costs: np.ndarray, budget: float, cap:
     # For each weight, the count for a unit of it if all before it are capped. Any wrong guess gives too low a rate.
     rates = (budget - cap * (np.cumsum(costs) - costs)) / np.cumsum((weights * costs)[::-1])[::-1]
     return np.minimum(weights * rates.max(), cap) if budget < cap * costs.sum() else np.full(len(weights), cap)
-
-
-def _keyed_by_weight(block: Rows) -> Rows:
-    return block.plus(key=block["weight"])
 
 
 def _contesting(bins: np.ndarray, counts: np.ndarray, seed: int, block: Rows) -> Rows:
