@@ -33,6 +33,7 @@ from selector.pipeline.invocation import Invocation
 from selector.pipeline.numbers import NumberTable
 from selector.pipeline.plan import SelectionPlan
 from selector.pipeline.precision import SubsetCheck
+from selector.pipeline.provenance import Provenance
 from selector.pipeline.records import WriteChoices
 from selector.pipeline.run import PoolRun
 from selector.pipeline.select import select as select_rows
@@ -131,7 +132,8 @@ def fit(*, output: Output, **options: Unpack[FitCommand]) -> Summary:
 @checked
 def index(*, output: str | os.PathLike[str], **options: Unpack[IndexCommand]) -> Summary:
     """Embed a pool once, into a folder from which any target is then answered by search."""
-    return make_index(output, options)
+    asked = Provenance(IndexCommand).given(options, output=output)
+    return make_index(output, options, lambda pool: asked.reading({"pool": [pool]}, options).as_dict())
 
 
 @checked

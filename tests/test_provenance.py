@@ -17,6 +17,9 @@ from samples import COURT, POOL, SELECTOR, TARGET, sentences, snapshot, write_li
 
 import selector
 from selector import Corpus, Selector
+from selector.corpus.corpus import Verbatim
+from selector.options import SelectCommand
+from selector.pipeline.provenance import Provenance
 
 
 @pytest.fixture
@@ -69,6 +72,24 @@ def test_the_recorded_command_gives_the_same_bytes(run, files, cli):
     clear_outputs()
     repeat(provenance["command"], cli)
     assert first and outputs() == first and recorded() == provenance
+
+
+def test_so_does_that_of_a_mixture_and_of_a_tuned_model(files, cli):
+    cli("mix --target target.txt --source pool.txt court.txt --tokens 900 --method ce-diff -o out")
+    cli(f"tune {PLAIN} -k 50 --trials 3 --features length entropy -o out.model")
+    first = outputs()
+    records = json.loads(Path("out/_mix.json").read_text())[0]["provenance"], in_model("out.model")
+    clear_outputs()
+    for each in records:
+        repeat(each["command"], cli)
+    assert outputs() == first
+
+
+def test_secrets_stay_out():
+    secret = "https://me:hunter2@example.org/a.txt?signature=hunter2"
+    options = {"target": Verbatim(secret), "pool": secret, "model": secret, "judge": "KEY=hunter2 ./judge"}
+    command = Provenance(SelectCommand).given(options, output="s3://me:hunter2@bucket/a.txt").command
+    assert "hunter2" not in command and command.count("https://example.org/a.txt") == 3
 
 
 def test_a_shell_takes_it_as_it_stands(files, cli):

@@ -252,6 +252,6 @@ def test_cleaning_alone_keeps_the_pools_order(folder, cli):
     assert found.indices.tolist() == expected
 
 
-@pytest.mark.parametrize("option", ["-k 5", "--threshold 0", "--weights w.txt", "--cover", "--ngram-order 3"])
+@pytest.mark.parametrize("option", ["-k 5", "--threshold 0", "--weights w.txt", "--cover", "--sample-size 99"])
 def test_cleaning_alone_refuses_what_needs_a_ranking(option, cli):
     assert f"{option.split()[0]} needs a --target" in cli(f"select --pool pool.txt --dedup {option}", status=2).err

@@ -34,7 +34,8 @@ from selector.methods.registry import name_of
 from selector.model.model import Model
 from selector.options import FilterOptions, Output, RunningOptions, StrataOptions, TuneCommand
 from selector.pipeline.invocation import named_files
-from selector.pipeline.plan import SelectionPlan, open_corpora
+from selector.pipeline.plan import SelectionPlan, by_option, open_corpora
+from selector.pipeline.provenance import Provenance
 from selector.pipeline.state import SelectorState
 from selector.progress import log, progress
 from selector.scan.work_dir import Facts, WorkDir
@@ -203,7 +204,9 @@ def tune(*, output: Output, **options: Unpack[TuneCommand]) -> dict[str, Any]:
         outputs = stack.enter_context(Outputs(input_files([task.pool, *task.corpora.values()]) + named_files(options)))
         file = outputs.open_model(output)
         model, result = _tuned(task, state, work_dir)
-        file.write(storage.dumps(model.with_reading_of(task.pool)))
+        asked = Provenance(TuneCommand).given(options, features=task.features, output=output)
+        provenance = asked.reading(by_option(task.corpora) | {"pool": [task.pool]}, options).as_dict()
+        file.write(storage.dumps(model.with_reading_of(task.pool), provenance))
     return result
 
 

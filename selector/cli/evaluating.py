@@ -6,7 +6,7 @@ from typing import Any
 
 import selector
 from selector.cli.parsing import JSON, METHOD_NAMES, Option, command, corpus, each_path, with_piped_pool
-from selector.cli.printing import command_line, show
+from selector.cli.printing import show
 from selector.errors import UsageError
 from selector.options import CompareCommand, EvaluateCommand, ExplainCommand
 from selector.result_tables import MEASURE_HEADER, as_table, comparison_table, measure_cells, printable, verdict
@@ -66,7 +66,7 @@ def compare(json: bool = False, **options: Any) -> None:
     options = with_piped_pool(options)
     if "pool" not in options:
         raise UsageError("give a --pool, or pipe one in")
-    comparison = selector.compare(command_line=command_line(), **options)
+    comparison = selector.compare(**options)
     show(as_json(comparison) if json else _describe_comparison(comparison))
 
 

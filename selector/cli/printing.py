@@ -3,13 +3,10 @@
 import errno
 import io
 import os
-import shlex
 import sys
 from typing import Any, NoReturn
 
 import click
-
-from selector.files.urls import without_secrets
 
 SHOWN_CHARACTERS = 116  # of an example
 
@@ -23,20 +20,6 @@ def show(text: str, output: str | None = None) -> None:
         return
     with Outputs() as outputs:
         outputs.open(STDOUT).write(text.encode(errors="backslashreplace") + b"\n")
-
-
-def arguments() -> list[str]:
-    """This run's, without the secrets of its URLs."""
-    return list(map(without_secrets, click.get_current_context().find_root().obj))
-
-
-def command_line() -> str:
-    """This run's command, quoted for a shell. A judge's is left out, since it may set a key."""
-    judge = without_secrets(click.get_current_context().params.get("judge", ""))
-    words = [
-        word.replace(judge, "...") if judge and word in (judge, f"--judge={judge}") else word for word in arguments()
-    ]
-    return shlex.join(["selector", *words])
 
 
 def guard_standard_streams() -> None:

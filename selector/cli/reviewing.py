@@ -6,9 +6,12 @@ import sys
 import textwrap
 from typing import TYPE_CHECKING, Any
 
+import click
+
 from selector.cli.parsing import command, with_piped_pool
-from selector.cli.printing import arguments, show
+from selector.cli.printing import show
 from selector.errors import UsageError
+from selector.files.urls import without_secrets
 from selector.options import ReviewCommand
 from selector.progress import log
 from selector.result_tables import printable
@@ -43,11 +46,9 @@ def review(**options: Any) -> None:
         asyncio.run(_Screen(session).run())
         done, share = session.progress(), session.budget_needed()
     log.info(f"{done.labels:,} labels are saved, {done.wanted:,} of them yes. To select with them:")
-    show(
-        printable(
-            shlex.join(["selector", "select", *arguments()[1:], *(["--fraction", f"{share:.0%}"] if share else [])])
-        )
-    )
+    _, *arguments = map(without_secrets, click.get_current_context().find_root().obj)
+    budget = ["--fraction", f"{share:.0%}"] if share else []
+    show(printable(shlex.join(["selector", "select", *arguments, *budget])))
 
 
 def _has_terminal() -> bool:

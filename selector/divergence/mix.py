@@ -26,6 +26,7 @@ from selector.model.inputs import Inputs, about
 from selector.options import MethodChoice, MixCommand, RunningOptions
 from selector.pipeline.invocation import named_files
 from selector.pipeline.plan import SelectionPlan
+from selector.pipeline.provenance import Provenance, paths_of
 from selector.pipeline.records import write_records
 from selector.pipeline.state import SelectorState
 from selector.pipeline.subset import Subset
@@ -82,7 +83,10 @@ def mix(target: Data | Corpus, sources: Sequence[Any] | dict[str, Any], **option
             ]
             written = _write_parts(parts, budget, given.get("max_epochs", 1), folder, outputs)
             entries = [entry | {"written": written.get(number)} for number, entry in enumerate(entries, 1)]
-            outputs.open(folder.path_of(MIXTURE)).write(as_json(entries).encode() + b"\n")
+            paths = [path for _, data in listed for path in paths_of(data)]
+            asked = Provenance(MixCommand).given(given, target=paths_of(target), source=paths, output=given["output"])
+            first = entries[0] | {"provenance": asked.reading({"target": [wanted], "source": corpora}, given).as_dict()}
+            outputs.open(folder.path_of(MIXTURE)).write(as_json([first, *entries[1:]]).encode() + b"\n")
         return entries
 
 

@@ -28,6 +28,7 @@ from selector.methods.registry import make_methods, name_of, options_of
 from selector.options import AnyMethod, CompareCommand, EvaluateCommand, MethodOptions
 from selector.pipeline.invocation import named_files
 from selector.pipeline.plan import SelectionPlan
+from selector.pipeline.provenance import Provenance, paths_of
 from selector.pipeline.records import CONVERTED
 from selector.pipeline.state import SelectorState
 from selector.pipeline.subset import Subset
@@ -120,7 +121,10 @@ def compare(
         best = {"method": winner["method"], **winner["best"], "is_largest": winner["best"] is winner["curve"][-1]}
         comparison = {"heldout_records": len(held), "tokens": size, "methods": results, "best": best}
         if report:
-            report.write_comparison(comparison, _best(states[best["method"]], source, best["tokens"]))
+            named = [name for name in states if name != "random"]
+            asked = Provenance(CompareCommand).given(given, target=paths_of(target), pool=paths_of(pool), method=named)
+            provenance = asked.reading({"target": [wanted], "pool": [source]}, given).as_dict()
+            report.write_comparison(comparison, _best(states[best["method"]], source, best["tokens"]), provenance)
         return comparison
 
 

@@ -127,13 +127,13 @@ class Report:
             curves = {subset.target.model.settings["method"]: measured, "random": sizes.chance} if measured else {}
         self._finish("Selection report", subset, curves, summary["provenance"])
 
-    def write_comparison(self, comparison: dict[str, Any], best: Subset) -> None:
+    def write_comparison(self, comparison: dict[str, Any], best: Subset, provenance: dict[str, Any]) -> None:
         self._page.text("", [verdict(comparison), "The charts and records below are of that subset."], wide=True)
         self._page.table(f"At {comparison['tokens']:,} tokens", *comparison_table(comparison), wide=True)
         curves = {each["method"]: each["curve"] for each in comparison["methods"]}
-        self._finish("Comparison of methods", best, curves, comparison.get("provenance"))
+        self._finish("Comparison of methods", best, curves, provenance)
 
-    def _finish(self, title: str, subset: Subset, curves: dict[str, Curve], provenance: Any) -> None:
+    def _finish(self, title: str, subset: Subset, curves: dict[str, Curve], provenance: dict[str, Any]) -> None:
         sample = Excerpt.read(subset.run.pool, "pool", subset.run.state.settings.seed, SAMPLE)
         summary = subset.summary(with_weights=False)
         _add_charts(self._page, subset, summary["selected"], sample, curves)
@@ -142,8 +142,7 @@ class Report:
         _add_records(self._page, subset, sample)
         if self._command_line:
             self._page.code("Command", self._command_line)
-        if provenance:
-            self._page.code("How it was made", "\n".join(provenance_lines(provenance)))
+        self._page.code("How it was made", "\n".join(provenance_lines(provenance)))
         self._file.write(self._page.html(title))
 
 

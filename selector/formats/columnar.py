@@ -92,7 +92,10 @@ class Columnar(Format):
 
     def needed_columns(self) -> list[str]:
         """Return the stored columns that a scan needs. There is at least one, which tells how many rows there are."""
-        needed = {self.locate(field)[0] for side in [*self.sides, self.reading.other_fields] for field in side}
+        needed = {self.locate(field)[0] for side in self.sides for field in side}
+        for field in self.reading.other_fields:
+            with contextlib.suppress(DataError):  # whoever reads it will say which option named it
+                needed.add(self.locate(field)[0])
         return sorted(needed - set(self._partitions)) or self.schema.names[:1]
 
     def chunk(self, batch: Any, first: int) -> Chunk:

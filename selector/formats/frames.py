@@ -87,10 +87,9 @@ class Frame:
             self.keep()
         schema, batches = self._open()
         format, first = InFrame(self, reading, schema), 0
-        wanted = format.needed_columns()
         for batch in filter(len, batches):
             format.row_bytes = batch.nbytes // len(batch) + 1 if not first else format.row_bytes
-            batch = batch if whole_records else batch.select(wanted)
+            batch = batch if whole_records else batch.select(format.needed_columns())
             step = rows_per_chunk(len(batch), batch.nbytes) * reading.stride
             for start in range(0, len(batch), step):
                 yield format.chunk(batch.slice(start, step), first + start)

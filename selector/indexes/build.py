@@ -7,7 +7,7 @@ import json
 import os
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -216,7 +216,7 @@ def _add_search(index: Index, workers: int) -> None:
         faiss.write_index(finder.codes, faiss.PyCallbackIOWriter(outputs.open(index.path / layout.CODES).write))
 
 
-def make_index(output: str | os.PathLike[str], options: Options) -> Summary:
+def make_index(output: str | os.PathLike[str], options: Options, provenance_of: Callable[[Corpus], Any]) -> Summary:
     started, folder = time.perf_counter(), local_folder(output, "an index")
     if "pair_field" in options:
         raise UsageError("an index is of one language; leave out --pair-field")
@@ -235,6 +235,7 @@ def make_index(output: str | os.PathLike[str], options: Options) -> Summary:
         index = build(folder, pool, paths, embedding, executor)
         settings = {"encoder": embedding.encoder.name, "vector_field": embedding.field}
         summary = Summary(settings=settings, index=_facts(index), seconds=round(time.perf_counter() - started, 3))
+        summary["provenance"] = provenance_of(pool)
         if file:
             file.write(as_json(summary).encode() + b"\n")
         return summary

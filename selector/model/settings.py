@@ -91,7 +91,8 @@ class FitSettings:
         settings = self._keywords(name_of)
         for given, method in zip(self._given, make_methods(self._given, self.options)):
             settings |= {name: getattr(method, name) for name in options_of(given)}
-        kept = {name: value for name, value in settings.items() if name not in LOCAL_FIELDS}
+        names = sorted(settings.keys() - LOCAL_FIELDS, key=lambda name: (name != "method", name))  # however given
+        kept = {name: settings[name] for name in names}
         return {name: os.fspath(value) if isinstance(value, os.PathLike) else value for name, value in kept.items()}
 
     def versions(self) -> dict[str, Any]:

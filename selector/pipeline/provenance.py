@@ -23,6 +23,7 @@ from selector.options import MethodChoice
 Input = dict[str, Any]
 OF_THE_MACHINE = ("workers", "ray", "work_dir", "cache", "device", "batch_size")  # they change no result
 VERBATIM = ("where", "query", "text", "prompt")  # a URL in these is only text
+COMMANDS = ("judge", "command", "test_command")  # they are left out, since they may set a key
 FROM_PYTHON = "<python>"  # stands for what no command can hold
 
 
@@ -102,7 +103,7 @@ def _words(name: str, value: Any, declaration: Declaration, options: Options) ->
     if declaration.kind is CORPUS:
         are_several = name.startswith("target") and bool(options.keys() & {"share", "each"})
         value = list(value.values()) if isinstance(value, Mapping) else value
-        groups = list(map(_paths, value if are_several and isinstance(value, list | tuple) else [value]))
+        groups = list(map(paths_of, value if are_several and isinstance(value, list | tuple) else [value]))
         return [word for paths in groups for word in (flag(name), *paths)]
     if not declaration.kind.metavar:
         return [flag(name)] if value else ["--no-header"] if name == "header" else []
@@ -116,8 +117,8 @@ def _flags(name: str, texts: list[str]) -> list[str]:
 def _texts(name: str, value: Any, repeats: bool = True) -> list[str]:
     if repeats and not isinstance(value, str) and hasattr(value, "__len__"):
         return [text for each in value for text in _texts(name, each)]
-    if name == "judge" and not is_remote(value):
-        return ["<judge>"]  # a command may set a key
+    if name in COMMANDS and not (isinstance(value, str) and is_remote(value)):
+        return [f"<{name}>"]
     if isinstance(value, str | os.PathLike):
         return [str(value) if name in VERBATIM else without_secrets(os.fspath(value))]
     if value is None:  # which lifts a cap
@@ -125,17 +126,18 @@ def _texts(name: str, value: Any, repeats: bool = True) -> list[str]:
     return [str(value) if hasattr(value, "__float__") and not hasattr(value, "__len__") else FROM_PYTHON]
 
 
-def _paths(data: Any) -> list[str]:
+def paths_of(data: Any) -> list[str]:
+    """Return what a command line would have for a corpus."""
     data = data.sides[0] if isinstance(data, Corpus) else data
     if isinstance(data, Side):
-        return [path for source in data.sources for path in _paths(getattr(source, "path", source.name))] or [
+        return [path for source in data.sources for path in paths_of(getattr(source, "path", source.name))] or [
             FROM_PYTHON
         ]
     if isinstance(data, str | os.PathLike):
         path = without_secrets(os.fspath(data))
         return [f"./{path}" if path.startswith("-") and path != "-" else path]
     if isinstance(data, list | tuple) and data and isinstance(data[0], os.PathLike | Corpus):
-        return [path for each in data for path in _paths(each)]
+        return [path for each in data for path in paths_of(each)]
     return [FROM_PYTHON]
 
 
