@@ -1,4 +1,7 @@
-"""Jiang & Zhai's three experiments. Each domain in turn is the target, and the others are the source."""
+"""Jiang & Zhai's three experiments. Each domain in turn is the target, and the others are the source.
+
+There are three seeds. The paper's gains for entity types are for speech and for blogs, and for POS its factor is 20.
+"""
 
 import random
 from argparse import Namespace

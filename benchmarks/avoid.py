@@ -1,4 +1,7 @@
-"""Whether --avoid keeps a neighbouring topic out, and what a target in one language finds among pairs."""
+"""Whether --avoid keeps a neighbouring topic out, and what a target in one language finds among pairs.
+
+None of the examples to avoid is in the pool.
+"""
 
 import random
 from argparse import Namespace

@@ -1,4 +1,8 @@
-"""What `--exclude` and `--dedup-near` drop of planted and of clean records, and what they cost."""
+"""What `--exclude` and `--dedup-near` drop of planted and of clean records, and what they cost.
+
+Each test set has up to 4,000 other records. Near-duplicates are of six kinds of text, and their exact similarity is in
+words alone. Each time is the best of three runs, made in turns.
+"""
 
 import html
 import json

@@ -19,7 +19,7 @@ def arguments(doc: str | None, *parts: Callable[..., None], **extra: object) -> 
     """Parse --corpora and any `extra` options (name=default), then run the chosen parts with the result."""
     by_name = {part.__name__.replace("_", "-"): part for part in parts}
     parser = argparse.ArgumentParser(description=doc)
-    parser.add_argument("--corpora", type=Path, required=True, help="see docs/benchmarks.md for the layout")
+    parser.add_argument("--corpora", type=Path, required=True, help="see docs/reference/benchmarks.md for the layout")
     parser.add_argument("--only", nargs="+", choices=by_name, default=list(by_name), help="parts to run")
     for name, default in extra.items():
         many = isinstance(default, list)

@@ -1,4 +1,7 @@
-"""Kashyap et al.'s study with light models: which divergences track a model's drop on another domain."""
+"""Kashyap et al.'s study with light models: which divergences track a model's drop on another domain.
+
+It takes ordered pairs of domains. The errors of `predict-drop` are mean absolute ones, with a domain left out.
+"""
 
 import functools
 import tempfile

@@ -1,4 +1,7 @@
-"""Whether 50 examples from another source choose better tuning text with selector than at random or with its peers."""
+"""Whether 50 examples from another source choose better tuning text with selector than at random or with its peers.
+
+The pool is the haystack's first 50,000 lines. There are two seeds, and each loss is of 50 held-out lines.
+"""
 
 import io
 import tempfile

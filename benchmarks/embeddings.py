@@ -1,4 +1,11 @@
-"""Encoders: their vectors beside their makers', what they find, and the index."""
+"""Encoders: their vectors beside their makers', what they find, and the index.
+
+Vectors are compared over some hundred lines, for all-MiniLM-L6-v2 with mean and with CLS pooling,
+distiluse-base-multilingual-cased-v2 (a Dense layer), sentence-t5-base and e5-small-v2 (a prompt). Across languages,
+nine domains are looked for in 3,600 lines with paraphrase-multilingual-MiniLM-L12-v2.
+
+The index is of Parquet rows with --vector-field. The target has its vectors too; embedding it would add some seconds.
+"""
 
 import random
 import tempfile

@@ -1,4 +1,7 @@
-"""What each way of storing a pool costs the scan: `score --model`, less its start-up, against plain lines."""
+"""What each way of storing a pool costs the scan: `score --model`, less its start-up, against plain lines.
+
+The pool has 830 MB of text.
+"""
 
 import gzip
 import json

@@ -1,4 +1,9 @@
-"""What a query, labels and a judge gain, whether the judge's interval holds, and how fast a review is."""
+"""What a query, labels and a judge gain, whether the judge's interval holds, and how fast a review is.
+
+Labels go to the best records that have none, ten and then forty. The settings were chosen on other labels. The interval
+is checked in 20 whole runs with a budget of 150. SmolLM2 was served by `transformers serve`, and asked about 50 of
+SIB-200's English sentences for "health and medicine".
+"""
 
 import json
 import shlex

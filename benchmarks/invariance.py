@@ -1,4 +1,9 @@
-"""Whether `DomainTrainer` helps a classifier of reviews on another domain, and how far it hides the domain."""
+"""Whether `DomainTrainer` helps a classifier of reviews on another domain, and how far it hides the domain.
+
+The source has labels, and the target 1,000 unlabelled reviews; the test is on its other reviews. The bag of words has
+four pairs of products. BERT-Tiny has two pairs, and two passes over each review's first 64 tokens. There are five
+seeds, and the default strengths were chosen on four other domains.
+"""
 
 import tempfile
 from argparse import Namespace

@@ -1,4 +1,7 @@
-"""`selector mix`: whether it finds a planted mixture, and whether its output trains a better language model."""
+"""`selector mix`: whether it finds a planted mixture, and whether its output trains a better language model.
+
+Planted shares are from 0.05 to 0.4. For training, the target is 500 lines, and the next 500 are held out.
+"""
 
 import random
 import tempfile

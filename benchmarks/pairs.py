@@ -1,4 +1,8 @@
-"""--clean-pairs: the noise that it keeps out of a subset, and the clean pairs that it costs."""
+"""--clean-pairs: the noise that it keeps out of a subset, and the clean pairs that it costs.
+
+The spoiled pairs are copied, in a wrong language, cut or padded, or misaligned. The settings were chosen on four other
+domains.
+"""
 
 import argparse
 import random

@@ -1,4 +1,7 @@
-"""Whether --passages finds on-topic paragraphs in long web pages, and what cutting costs."""
+"""Whether --passages finds on-topic paragraphs in long web pages, and what cutting costs.
+
+A quarter of some real web pages of 500 words or more get one to six paragraphs of a domain. Speed is over 500 MB.
+"""
 
 import json
 import random

@@ -1,4 +1,8 @@
-"""The formats that corpora are published in: their scan rate against JSON Lines, and their memory as the pool grows."""
+"""The formats that corpora are published in: their scan rate against JSON Lines, and their memory as the pool grows.
+
+The rate is of `select -k 100 --model` over 620 MB of text, against the same compression. A page is 50 lines. Gzipped
+WET has a member per page, and the Arrow stream 1,000 rows to a batch. In Arrow, TMX and CoNLL-U, a record is a line.
+"""
 
 import gzip
 import json

@@ -1,4 +1,8 @@
-"""Shards, threads and small inputs: what keeps a run from the rate of its kernels. Whole runs, fitting included."""
+"""Shards, threads and small inputs: what keeps a run from the rate of its kernels. Whole runs, fitting included.
+
+Times are medians of three. Start-up and the fit are mostly serial, and a good second of each run. The share that cannot
+overlap is an upper bound: on two busy cores, the profiler gets its turn more often when a thread waits.
+"""
 
 import contextlib
 import itertools

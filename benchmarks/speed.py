@@ -1,4 +1,8 @@
-"""Whole runs of the command line, start-up and fitting included, beside peers in the same run."""
+"""Whole runs of the command line, start-up and fitting included, beside peers in the same run.
+
+Figures are medians of three. The lines are the haystack's, in one file, and the pages those of docs/ and third/. Of the
+pages, 100,000 are a tenth of the pool, so much of the time goes to keeping and sorting them on disk.
+"""
 
 import itertools
 import json

@@ -1,4 +1,9 @@
-"""Whether a method finds the target's subject: however it was typed, from another source, or from few examples."""
+"""Whether a method finds the target's subject: however it was typed, from another source, or from few examples.
+
+Six 1,000-line targets are from the wanted lines' own source, from that source but typed otherwise, or from another
+source on the subject. With 10 or 100 examples the pool is one source, such as exam questions. The defaults were chosen
+on other topics, targets and pool lines.
+"""
 
 import json
 import random

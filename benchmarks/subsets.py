@@ -1,4 +1,8 @@
-"""Whether subsets train better models: n-gram models, a tagger and a small GPT."""
+"""Whether subsets train better models: n-gram models, a tagger and a small GPT.
+
+Trigram perplexity is the geometric mean over the haystack's ten targets. The tagger is for Tweebank, and learns from
+other treebanks. It and distilgpt2 have three seeds.
+"""
 
 import math
 import tempfile

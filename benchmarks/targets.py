@@ -1,4 +1,13 @@
-"""Targets of pages, instructions and test questions, what each piece of `blend` is worth, and the cut-off."""
+"""Targets of pages, instructions and test questions, what each piece of `blend` is worth, and the cut-off.
+
+A target is 20 web pages on a subject, 30 of a genre, 30 instructions of a type, 20 news items, or three subjects with
+42, 12 and 6 records. Test questions are from MMLU, GSM8K, MATH and HumanEval, and the wanted records are pages or code
+on their subject. About 5% of a pool is wanted, or 12% with three subjects. The labels are noisy, and the settings were
+chosen mainly on other labels of the same sets. In the second haystack, a domain is 0.5% to 4% of the pool.
+
+In `worth`, a column has one to six cases, and pools of sentences have 16,000 lines at most. The rule for absent
+subjects is for a pool that has nothing wanted, and the check of kinship keeps one subject from being split.
+"""
 
 import contextlib
 import functools

@@ -1,4 +1,8 @@
-"""The fast model, taught by a slow method or by labels."""
+"""The fast model, taught by a slow method or by labels.
+
+The first set of targets is the six of subject.py from another source. The second is four others, of exam questions and
+programming titles.
+"""
 
 import json
 import random

@@ -1,4 +1,8 @@
-"""Whether `tune` selects better than the default, judged on test data that it is never given."""
+"""Whether `tune` selects better than the default, judged on test data that it is never given.
+
+The search's settings were chosen on other domains. Sentiment is tuned by --target-labelled with 400 records, and the
+tagger by --command.
+"""
 
 import json
 import tempfile

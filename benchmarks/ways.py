@@ -1,5 +1,8 @@
 """Which way of using a ranking trains the best Transformer at equal tokens: the top, a cover, draws, or weights.
 
+`WeightedTrainer` trains on the haystack's first 80,000 lines. A target is 500 lines of EMEA, JRC-Acquis or BBC News,
+and 250 others are held out. The rate was chosen on a fourth target.
+
 The defaults suit one core. With a GPU, train every parameter of a larger model with the exact loss:
 
     ways.py --corpora DIR --model HuggingFaceTB/SmolLM2-135M --candidates 0 --rate 3e-4 --tokens 100000 1000000

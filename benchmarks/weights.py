@@ -1,4 +1,9 @@
-"""Whether β is the density ratio, does no harm where shift is mild, and helps where it is real."""
+"""Whether β is the density ratio, does no harm where shift is mild, and helps where it is real.
+
+The bigram models have 1,000 words, and varied lengths are geometric. What remains of the error is mostly that of
+estimating the two models, which a short line does not average away. The trigram model has one seed. The classifiers'
+errors are over targets, each the mean of two seeds.
+"""
 
 import itertools
 from argparse import Namespace

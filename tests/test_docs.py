@@ -23,7 +23,8 @@ from selector.files.compression import zstd
 pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parent.parent
-PAGES = {path.name: path for path in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))}
+MANUAL = sorted((ROOT / "docs").rglob("*.md"))
+PAGES = {path.name: path for path in (ROOT / "README.md", ROOT / "CHANGELOG.md", *MANUAL)}
 
 BLOCK = re.compile(r"(?ms)^```(bash|python)\n(.*?)^```\n(?:\n```text\n(.*?)^```)?")
 ELAPSED = re.compile(r"\bin [\d.]+ s\b")
@@ -145,3 +146,10 @@ def test_links_lead_somewhere(page):
         if anchor:
             titles = re.findall(r"(?m)^#+ (.*)", linked.read_text())
             assert anchor in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
+
+
+def test_each_page_has_its_own_name_and_a_link_in_the_readme():
+    readme = PAGES["README.md"].read_text()
+    for path in MANUAL:
+        assert PAGES[path.name] == path
+        assert f"]({path.relative_to(ROOT).as_posix()})" in readme

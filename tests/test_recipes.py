@@ -1,4 +1,4 @@
-"""The commands of docs/recipes.md, and what their output must hold."""
+"""The commands of docs/guides/recipes.md, and what their output must hold."""
 
 import gzip
 import json

@@ -1,4 +1,4 @@
-"""The GNU parallel recipe of docs/scaling.md, in place of the loop that it is said to replace."""
+"""The GNU parallel recipe of docs/guides/scaling.md, in place of the loop that it is said to replace."""
 
 import re
 import shutil
