@@ -168,10 +168,10 @@ def test_saved_scores_give_the_same_subset(cli, tiny_blocks):
     [
         (["1"] * 499, "-k 5", 1, "499 scores but the pool has 500"),
         (["1"] * 501, "-k 5", 1, "501 scores but the pool has 500"),
-        (["score", "1"], "-k 5", 1, "line 1: 'score' is not a number"),
+        (["rank", "1"], "-k 5", 1, "line 1: 'rank' is not a number"),
         (["nan"] * 500, "-k 5", 1, "no NaN"),
         (["1"] * 500, "", 2, "needs a budget"),
-        (["1"] * 500, "-k 5 --weights w.txt", 2, "gives no β"),
+        (["1"] * 500, "-k 5 --weights w.txt", 2, "a model's own scores"),
         (["1"] * 500, "-k 5 --cover", 2, "needs a --target"),
     ],
 )

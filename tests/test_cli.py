@@ -15,6 +15,8 @@ import numpy as np
 import pytest
 from samples import POOL, SELECTOR, TARGET, WANTED, messages, read_lines, snapshot, write_lines
 
+from selector.cli.main import commands
+
 BOTH = "--target target.txt --pool pool.txt"
 
 
@@ -35,7 +37,7 @@ def test_subset_scores_and_weights_line_up(cli):
 
 
 def test_the_automatic_cutoff_explains_itself_unless_quiet(cli):
-    assert "held-out target records reach it" in cli(f"select {BOTH}").err
+    assert "of new text like the target" in cli(f"select {BOTH}").err
     assert cli(f"select {BOTH} --quiet").err == ""
 
 
@@ -189,3 +191,21 @@ def test_help_groups_selects_options_with_the_usual_ones_first(cli):
     assert titles[:5] == ["Input", "Budget", "Output", "Method", "Guiding"]
     assert re.findall(r"(?m)^  (-[-\w]+)", text)[:5] == ["--target", "--query", "--pool", "--model", "-k"]
     assert "--pool-pair" in text.partition("Sentence pairs:")[2].partition("\n\n")[0]
+
+
+@pytest.mark.parametrize("name", commands.commands)
+def test_the_short_help_has_examples_and_the_usual_options(name, cli):
+    brief, whole = (cli(f"{name} {flag}").out.decode() for flag in ("-h", "--help"))
+    shown, everything = (re.findall(r"(?m)^  (?:-\w, )?(--[\w-]+)", text) for text in (brief, whole))
+    assert 3 <= len(shown) <= 18 and set(shown) < set(everything)
+    assert 1 <= len(re.findall(r"(?m)^    (?!  ).*selector ", brief)) <= 2
+    assert {option.opts[-1] for option in commands.commands[name].params if option.required} <= set(shown)
+
+
+@pytest.mark.parametrize("command", ["select", "select -k 9", "score", "fit -o a.model", "schedule --epochs 2 -o e"])
+@pytest.mark.parametrize("target", ["target.txt", "pool.txt", "two.txt"])
+def test_messages_have_no_jargon_unless_weights_are_asked_for(command, target, cli):
+    write_lines("two.txt", TARGET[:2])
+    has_no_cutoff = command == "select" and target != "target.txt"
+    said = cli(f"{command} --target {target} --pool pool.txt", status=int(has_no_cutoff)).err
+    assert said and not re.search("β|[Ee]xponent|[Hh]eld.out|AUC", said)

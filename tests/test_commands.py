@@ -25,7 +25,8 @@ def test_a_function_takes_texts_and_returns_the_summary_that_the_command_writes(
     assert read_lines("o.txt") == printed.lines
     assert Path("own.npy").read_bytes() == Path("cli.npy").read_bytes()
     summary["accounts"]["files"][0]["file"] = "pool.txt"
-    assert summary | {"seconds": 0} == json.loads(Path("s.json").read_text()) | {"seconds": 0}
+    of_the_run = {"seconds": 0, "provenance": None}
+    assert summary | of_the_run == json.loads(Path("s.json").read_text()) | of_the_run
     assert str(summary).splitlines()[1:] == printed.err.splitlines()[1:]
 
 

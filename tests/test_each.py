@@ -106,7 +106,7 @@ def assert_subsets_are_those_of_runs_alone(cli, options, only_together="", suffi
         expected = read_summary("one.json")
         assert summary == {
             "target": name,
-            **{key: expected[key] for key in expected.keys() - {"seconds", "from_model"}},
+            **{key: expected[key] for key in expected.keys() - {"seconds", "from_model", "provenance"}},
         }
 
 
@@ -199,7 +199,8 @@ def test_python():
         assert np.array_equal(scores[:, number], alone.score(POOL))
         assert np.array_equal(weights[:, number], alone.weights(POOL))
         subset = alone.select(POOL, k=12, dedup=True)
-        assert np.array_equal(subsets[name].indices, subset.indices) and subsets[name].summary == subset.summary
+        assert np.array_equal(subsets[name].indices, subset.indices)
+        assert subsets[name].summary | {"provenance": None} == subset.summary | {"provenance": None}
     assert np.array_equal(together.score(POOL[:1]), scores[:1]) and together.weights([]).shape == (0, 3)
     for call in (lambda: together.select(POOL, k=1), lambda: subsets["court"].write("x", dropped="d")):
         with pytest.raises(UsageError, match="each"):
@@ -245,7 +246,7 @@ def test_names(paths, given, names):
         ("score --each --model one.model", "fitted without --each"),
         ("select --model all.model -o out --use-scores pool.txt -k 1", "cannot be combined"),
         ("schedule --model all.model --epochs 2 -o out", "takes one target"),
-        ("explain --model all.model", "no --each"),
+        ("explain --model all.model --text stir", "no --each"),
     ],
 )
 def test_what_cannot_be_obeyed_is_refused(cli, command, message):

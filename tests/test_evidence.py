@@ -153,7 +153,7 @@ def test_the_report_shows_corpus_text_as_text_in_a_browser(cli, folder):
     parser.feed(page.stdout.decode())
     assert tags["svg"] == 4 and not (tags["script"] or tags["img"] or tags["b"] or tags["link"])
     assert any(HOSTILE in each for each in text) and "hacked" not in text
-    assert "selector select --target target.txt -k 520 --report r.html --pool '<b>a.txt' b.txt" in text
+    assert any("selector select --target target.txt --pool '<b>a.txt' b.txt" in each for each in text)
 
 
 @pytest.mark.parametrize("subsets", ["pool.txt", []])

@@ -24,7 +24,7 @@ from selector.options import MethodOptions
 from selector.strategies.schedule import Schedule
 
 FUNCTIONS = {"divergence": divergence.table, "predict-drop": divergence.predict_drop, "cluster": divergence.cluster}
-PRINTING = {"json", "csv", "quiet", "no_header", "matrix"}
+PRINTING = {"h", "json", "csv", "quiet", "no_header", "matrix"}
 PLURALS = {"source": "sources", "subset": "subsets", "measure": "measures"}
 
 

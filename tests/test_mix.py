@@ -78,7 +78,8 @@ def test_the_printed_forms_give_those_shares_of_the_tokens(cli, planted):
 def test_the_mixture_has_each_sources_best_records_in_its_own_format(cli, planted):
     found = json.loads(cli(f"{MIX} --tokens 4000 --method ce-diff -o out --json").out)
     assert sorted(path.name for path in Path("out").iterdir()) == ["1-kitchen.txt", "2-court.jsonl", "_mix.json"]
-    assert json.loads(Path("out/_mix.json").read_text()) == found and found[2]["written"] is None
+    manifest = json.loads(Path("out/_mix.json").read_text())
+    assert manifest[0].pop("provenance") and manifest == found and found[2]["written"] is None
     for entry, share in zip(found[:2], planted):
         written = entry["written"]
         best = cli(f"select --target wanted.txt --pool {entry['source']} --method ce-diff --tokens {written['tokens']}")

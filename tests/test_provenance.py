@@ -130,7 +130,7 @@ def test_a_pipe_is_known_by_what_it_gave(files):
 
 
 def test_a_large_input_is_sampled_from_end_to_end(files, cli, monkeypatch):
-    monkeypatch.setattr("selector.pipeline.provenance.WHOLE_BYTES", 1000)
+    monkeypatch.setattr("selector.files.fingerprints.WHOLE_BYTES", 1000)
     found = set()
     for lines in (["a", *POOL * 9, "a"], ["b", *POOL * 9, "a"], ["a", *POOL * 9, "b"]):
         cli(f"select --pool {write_lines('big.txt', lines)} --min-tokens 15 --summary summary.json")

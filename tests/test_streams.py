@@ -87,7 +87,9 @@ def shards(lines, count):
 
 @pytest.fixture
 def opened(monkeypatch):
+    """Counts the passes over each file, but not the look for its fingerprint."""
     counts, original = Counter(), File.open
+    monkeypatch.setattr("selector.files.fingerprints._fingerprint", lambda *_: None)
     monkeypatch.setattr(File, "open", lambda self, again: counts.update([self.name]) or original(self, again))
     return counts
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from selector.api import Selector
 from selector.errors import DataError, import_extra
-from selector.files.fingerprints import fingerprint
+from selector.files.fingerprints import fingerprints
 from selector.files.paths import find_sources
 from selector.files.urls import is_remote, local_path, without_secrets
 
@@ -29,9 +29,9 @@ def weight_function(model: str | os.PathLike[str]) -> Callable[[Any], Any]:
 
 def _function(model: str | os.PathLike[str], method: str) -> Callable[[Any], Any]:
     path = os.fspath(model) if is_remote(model) else os.path.abspath(local_path(model))
-    function = _ModelFunction(path, _fingerprint(path), method)
-    function(pa.array([], pa.string()))  # so that a wrong file is refused here, and not by every worker
-    return function
+    fingerprint = _fingerprint(path)
+    _loaded(path, fingerprint)  # so that a wrong file is refused here, and not by every worker
+    return _ModelFunction(path, fingerprint, method)
 
 
 class _ModelFunction:
@@ -44,7 +44,12 @@ class _ModelFunction:
         """A model of several targets gives a struct, with a field for each."""
         with _loading:
             selector = _loaded(self._path, self._fingerprint)
-        numbers = getattr(selector, self.__name__)(texts)
+        method = getattr(selector, self.__name__)
+        column = pa.chunked_array([texts] if isinstance(texts, pa.Array) else texts)
+        if pa.types.is_struct(column.type):
+            numbers = method(column)
+        else:  # in a table, since a bare column of texts that happen to name files would be refused
+            numbers = method(pa.table({"text": column}), field="text")
         return pa.StructArray.from_arrays(list(numbers.T), selector.targets) if selector.targets else pa.array(numbers)
 
 
@@ -56,4 +61,4 @@ def _loaded(path: str, expected: str | None) -> Selector:
 
 
 def _fingerprint(path: str) -> str | None:
-    return fingerprint(find_sources([path])[0], whole=True)
+    return fingerprints(find_sources([path]))[0]

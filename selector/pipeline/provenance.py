@@ -1,6 +1,5 @@
 """The record of a run: selector's version, the command that repeats it, and its inputs. It holds no secret."""
 
-import hashlib
 import os
 import shlex
 from collections.abc import Iterator, Mapping
@@ -10,8 +9,8 @@ from typing import Any
 from selector import __version__
 from selector.corpus.corpus import TARGETS_OWN, Corpus
 from selector.corpus.side import Side
-from selector.errors import flag
-from selector.files.fingerprints import WHOLE_BYTES, fingerprint
+from selector.errors import DataError, flag
+from selector.files.fingerprints import fingerprints, of_blocks
 from selector.files.paths import find_sources
 from selector.files.sources import Pipe, Source
 from selector.files.urls import is_remote, local_path, without_secrets
@@ -24,6 +23,7 @@ Input = dict[str, Any]
 OF_THE_MACHINE = ("workers", "ray", "work_dir", "cache", "device", "batch_size")  # they change no result
 VERBATIM = ("where", "query", "text", "prompt")  # a URL in these is only text
 COMMANDS = ("judge", "command", "test_command")  # they are left out, since they may set a key
+PLACES = {"target": -3, "query": -3, "model": -2, "pool": -1, "output": 1}  # the others go by the alphabet
 FROM_PYTHON = "<python>"  # stands for what no command can hold
 
 
@@ -90,7 +90,7 @@ class Provenance:
     def command(self) -> str:
         """The options are in one order, so a run of this command records the same."""
         name = self.group.__name__.removesuffix("Command").lower()
-        order = sorted(self.words, key=lambda option: (option not in ("target", "pool"), option == "output", option))
+        order = sorted(self.words, key=lambda option: (PLACES.get(option, 0), option))
         own = shlex.join(["selector", name, *(word for option in order for word in self.words[option])])
         return f"{self.before} && {own}" if self.before else own
 
@@ -142,29 +142,23 @@ def paths_of(data: Any) -> list[str]:
 
 
 def _of_files(sources: list[Source]) -> list[Input]:
-    whole = sum(source.size or 0 for source in sources) <= WHOLE_BYTES
+    sizes = (source.bytes_read if isinstance(source, Pipe) else source.size for source in sources)
     return [
-        {
-            "name": without_secrets(source.name),
-            "bytes": source.bytes_read if isinstance(source, Pipe) else source.size,
-            "fingerprint": fingerprint(source, whole),
-        }
-        for source in sources
+        {"name": without_secrets(source.name), "bytes": size, "fingerprint": fingerprint}
+        for source, size, fingerprint in zip(sources, sizes, fingerprints(sources))
     ]
 
 
 def _of_texts(side: Side, corpus: Corpus) -> Input:
     """Of a corpus from Python, the texts count. A stream that was not copied cannot be read again for this."""
-    digest, size = hashlib.sha256(), 0
     if not (side.texts and side.texts.is_at_hand):
         return {"name": side.name, "bytes": None, "fingerprint": None}
-    for _, chunk in side.chunks(replace(corpus.reading.quiet(), on_error="skip"), True, False, int):
-        texts = chunk.stored_text(chunk.format.sides[0])
-        digest.update(texts.data[: WHOLE_BYTES - size].data)
-        size += len(texts.data)
-        if size > WHOLE_BYTES:
-            return {"name": side.name, "bytes": None, "fingerprint": f"start-sha256:{digest.hexdigest()}"}
-    return {"name": side.name, "bytes": size, "fingerprint": f"sha256:{digest.hexdigest()}"}
+    chunks = side.chunks(replace(corpus.reading.quiet(), on_error="skip"), True, False, int)
+    try:
+        size, fingerprint = of_blocks(chunk.stored_text(chunk.format.sides[0]).data for _, chunk in chunks)
+    except DataError:  # a test set's records need have no field in common
+        size, fingerprint = of_blocks(ascii(item).encode() for item in side.texts.given())
+    return {"name": side.name, "bytes": size, "fingerprint": fingerprint}
 
 
 def _other_files(options: Options) -> Iterator[tuple[str, str]]:
