@@ -3,6 +3,7 @@
 import functools
 import itertools
 import json
+import operator
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,13 +12,14 @@ import numpy as np
 
 from selector.corpus.pairing import Chunks
 from selector.errors import DataError, UsageError, import_extra
+from selector.formats import lines
 from selector.formats.chunk import Chunk
 from selector.formats.delimited import Delimited
 
 duckdb = import_extra("duckdb", "where")
 pa = import_extra("pyarrow", "where")
 
-from selector.formats.cells import as_numbers, cells  # noqa: E402 - or its error would name another extra
+from selector.formats.cells import as_numbers, table_of  # noqa: E402 - or its error would name another extra
 from selector.formats.columnar import Columnar  # noqa: E402
 
 SEALED = {
@@ -77,29 +79,32 @@ class Condition:
     def fields(self) -> tuple[str, ...]:
         return tuple(map(".".join, self.paths))
 
-    def applied(self, stream: Chunks, leaves_out: bool) -> Chunks:
-        """Mark the records that fail it, or leave them out."""
-        for file, chunks in stream:
-            unmet = self.unmet(chunks[0])
-            if not leaves_out:
-                yield file, tuple(replace(chunk, unmet=unmet) for chunk in chunks)
-            elif not unmet.all():
-                yield file, tuple(chunk.take(np.flatnonzero(~unmet)) for chunk in chunks)
+    def applied(self, stream: Chunks, leaves_out: bool, gathers: bool) -> Chunks:
+        """Mark the records that fail it, or leave them out. Each query is slow, so it `gathers` small chunks."""
+        for group in _gathered(stream, lines.CHUNK_BYTES // 2 if gathers else 0):
+            verdicts = self._unmet([chunks[0] for _, chunks in group])
+            ends = np.cumsum([len(chunks[0]) for _, chunks in group])
+            for (file, chunks), unmet in zip(group, np.split(verdicts, ends[:-1])):
+                if not leaves_out:
+                    yield file, tuple(replace(chunk, unmet=unmet) for chunk in chunks)
+                elif not unmet.all():
+                    yield file, tuple(chunk.take(np.flatnonzero(~unmet)) for chunk in chunks)
 
-    def unmet(self, chunk: Chunk) -> np.ndarray:
+    def _unmet(self, chunks: list[Chunk]) -> np.ndarray:
         """Mark the records for which it is false or null."""
-        paths = {path[:1] for path in self.paths} if isinstance(chunk.format, Columnar) else self.paths
-        with chunk.reading_for("--where") as own:
-            columns = {path: cells(own, ".".join(path)) for path in paths}
-        # CSV has no types. Cells that look like numbers are such, unless the condition takes them for text.
-        guesses = _with_numbers(columns) if isinstance(chunk.format, Delimited) else [columns]
+        format = chunks[0].format
+        paths = sorted({path[:1] for path in self.paths}) if isinstance(format, Columnar) else self.paths
+        fields = list(map(".".join, paths))
+        table = table_of(chunks, fields, "--where")
+        columns = {path: column.combine_chunks() for path, column in zip(paths, table.columns)}
         problems = []
-        for guess in guesses:
+        # CSV has no types. Cells that look like numbers are such, unless the condition takes them for text.
+        for guess in _with_numbers(columns) if isinstance(format, Delimited) else [columns]:
             try:
-                return self._evaluated(pa.table(_nested(guess) | {ROW: np.arange(len(chunk))}))
+                return self._evaluated(pa.table(_nested(guess) | {ROW: np.arange(len(table))}))
             except duckdb.Error as error:
                 problems.append(_reason(error))
-        raise DataError(f"--where fails on {chunk.where(0)} and on ({problems[0]}); mend it, or use TRY_CAST")
+        raise DataError(f"--where fails on {chunks[0].where(0)} and on ({problems[0]}); mend it, or use TRY_CAST")
 
     def _evaluated(self, table: Any) -> np.ndarray:
         with _database().cursor() as cursor:
@@ -107,6 +112,20 @@ class Condition:
         unmet = np.ones(len(table), bool)
         unmet[met[ROW]] = False
         return unmet
+
+
+def _gathered(stream: Chunks, nbytes: int) -> Iterator[list[tuple[int, tuple[Chunk, ...]]]]:
+    """Group the chunks of one file, up to this size."""
+    for _, own in itertools.groupby(stream, key=operator.itemgetter(0)):
+        group, size = [], 0
+        for file, chunks in own:
+            group.append((file, chunks))
+            size += chunks[0].nbytes
+            if size >= nbytes:
+                yield group
+                group, size = [], 0
+        if group:
+            yield group
 
 
 def _with_numbers(columns: dict[Path, Any]) -> Iterator[dict[Path, Any]]:

@@ -302,7 +302,8 @@ class Corpus:
 
             stream = pairing.in_step(self.sides, read)
             stream = checking_fields(stream, dict(self.unchecked_fields)) if self.unchecked_fields else stream
-            stream = self.condition.applied(stream, self.is_narrowed) if self.condition else stream
+            if self.condition:  # what a pipe has given is passed on at once
+                stream = self.condition.applied(stream, self.is_narrowed, gathers=self.is_files or self.is_frame)
             for file, chunks in self.passages.applied(stream) if self.passages else stream:
                 batch = Batch(chunks, file, np.arange(start, start + len(chunks[0])), self.all_fields)
                 seen.add(batch.formats, to_write=False)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from selector.corpus.pairing import Chunks
-from selector.corpus.side import Side
+from selector.corpus.side import Side, is_columnar
 from selector.errors import DataError
 from selector.formats.chunk import Chunk
 from selector.formats.reading import Reading
@@ -24,11 +24,11 @@ def check_files(side: Side, reading: Reading, fields: Mapping[str, str]) -> None
 
 def checking_fields(stream: Chunks, fields: Mapping[str, str], stops: bool = False) -> Chunks:
     """Pass the chunks on, to the end or, if it `stops`, until each field is seen. `fields` has the option of each."""
-    from selector.formats.cells import cells, pa
+    from selector.formats.cells import pa, table_of
 
     def has(chunk: Chunk, field: str) -> bool:
-        with chunk.reading_for(fields[field]) as own:
-            return cells(own, field).type != pa.null() or own.format.unit == "row"
+        """A column of Parquet is there even if it has no type."""
+        return table_of([chunk], [field], fields[field]).schema.types != [pa.null()] or is_columnar(chunk.format)
 
     unseen, documents = list(fields), None
     for file, chunks in stream:

@@ -7,7 +7,7 @@ import numpy as np
 
 from selector.errors import import_extra
 from selector.formats.chunk import Chunk
-from selector.formats.columnar import Columnar, pa, refusing_mixed_types, unwrapped
+from selector.formats.columnar import Columnar, joined, pa, refusing_mixed_types, unwrapped
 from selector.formats.delimited import Delimited
 from selector.formats.fields import BadField, field_of
 from selector.formats.json_lines import ABSENT, FOUND, SCALAR, JsonLines, scan
@@ -19,7 +19,23 @@ compute = import_extra("pyarrow.compute", "parquet")
 NUMBER = r"^\s*[-+]?((0|[1-9]\d*)(\.\d*)?|\.\d+)([eE][-+]?\d+)?\s*$"  # 007 is a code
 
 
-def cells(chunk: Chunk, field: str) -> Any:
+def table_of(chunks: Sequence[Chunk], fields: Sequence[str], option: str) -> Any:
+    """Return these fields of chunks of one file as a pyarrow Table. Errors give the `option` that names them."""
+    format, columns = chunks[0].format, {}
+    if isinstance(format, JsonLines):
+        records = Strings.concat(list(map(format.as_utf8, chunks)))
+        columns = {field: _json_scalars(records, field) for field in fields}
+    for field in fields:
+        if columns.get(field) is None:
+            parts = []
+            for chunk in chunks:
+                with chunk.reading_for(option) as own:
+                    parts.append(pa.table({field: _cells(own, field)}))
+            columns[field] = joined(parts).column(0)
+    return pa.table(columns)
+
+
+def _cells(chunk: Chunk, field: str) -> Any:
     """Return an array with a null for each record that lacks the field. Its type is null if all do."""
     format = chunk.format
     if isinstance(format, Columnar):
@@ -30,8 +46,6 @@ def cells(chunk: Chunk, field: str) -> Any:
     elif isinstance(format, Delimited):
         texts = as_arrow(format.column(chunk, field))
         return compute.if_else(compute.equal(texts, ""), None, texts)
-    elif isinstance(format, JsonLines) and (found := _json_scalars(format.as_utf8(chunk), field)) is not None:
-        return found
     else:
         records = format.objects(chunk)
         if field in format.sides[0][:1] and not any(records):  # bare texts

@@ -7,10 +7,12 @@ from collections.abc import Callable
 from typing import Any
 
 from selector.api import Selector
+from selector.corpus.corpus import Corpus
 from selector.errors import DataError, import_extra
 from selector.files.fingerprints import fingerprints
 from selector.files.paths import find_sources
 from selector.files.urls import is_remote, local_path, without_secrets
+from selector.text.markup import MARKUPS
 
 pa = import_extra("pyarrow", "parquet")
 
@@ -44,12 +46,13 @@ class _ModelFunction:
         """A model of several targets gives a struct, with a field for each."""
         with _loading:
             selector = _loaded(self._path, self._fingerprint)
-        method = getattr(selector, self.__name__)
         column = pa.chunked_array([texts] if isinstance(texts, pa.Array) else texts)
         if pa.types.is_struct(column.type):
-            numbers = method(column)
+            pool = Corpus.of(column)
         else:  # in a table, since a bare column of texts that happen to name files would be refused
-            numbers = method(pa.table({"text": column}), field="text")
+            pool = Corpus.of(pa.table({"text": column}), {"field": "text"})
+        pool.reading.warned.update((markup.name, "") for markup in MARKUPS)  # or each batch would be searched for it
+        numbers = getattr(selector, self.__name__)(pool)
         return pa.StructArray.from_arrays(list(numbers.T), selector.targets) if selector.targets else pa.array(numbers)
 
 

@@ -75,11 +75,10 @@ class NumberTable:
 
 
 def _ids_of(fields: list[str], records: Records) -> Any:
-    from selector.formats.cells import cells, pa
+    from selector.formats.cells import table_of
 
     documents, owners = records.batch.chunks[0].documents()
-    with documents.reading_for("--id-field") as own:
-        return pa.table({field: cells(own, field) for field in fields}).take(owners)
+    return table_of([documents], fields, "--id-field").take(owners)
 
 
 def _as_python(ids: Any, numbers: np.ndarray) -> list[list[Any]]:

@@ -266,7 +266,11 @@ def _done(step: _Step, plan: ScanPlan, floors: list[float]) -> _Done:
 def _scored(batches: list[Batch], plan: ScanPlan, rules: Rules, least_exact: list[float]) -> tuple[Rows, list[Text]]:
     """Score batches that are laid out alike as one. Scores below `least_exact` may come out too high, up to it."""
     ranker, languages = plan.ranker, zip(*(batch.languages() for batch in batches))
-    sides = [_joined_text(parts, rules, plan.sweeper(number, least_exact)) for number, parts in enumerate(languages)]
+    unmet = [batch.chunks[0].unmet for batch in batches if batch.chunks[0].unmet is not None]
+    kept, places = _standing_for_all(np.concatenate(unmet)) if unmet else (None, None)
+    sides = [
+        _joined_text(parts, kept, rules, plan.sweeper(number, least_exact)) for number, parts in enumerate(languages)
+    ]
     if isinstance(ranker, Joint):
         scores = ranker.columns_above(sides, least_exact)
     elif ranker:
@@ -277,18 +281,26 @@ def _scored(batches: list[Batch], plan: ScanPlan, rules: Rules, least_exact: lis
         index=np.concatenate([batch.indices for batch in batches]),
         file=np.concatenate([np.full(len(batch), batch.file, np.int32) for batch in batches]),
         skipped=np.concatenate([batch.skipped() for batch in batches]),
-        tokens=sides[0].counts.astype(np.int32),
-        first_hash=sides[0].fingerprints,
-        hash=record_hashes(sides),
-        **scores,
     )
-    unmet = [batch.chunks[0].unmet for batch in batches if batch.chunks[0].unmet is not None]
-    return rows.plus(unmet=np.concatenate(unmet)) if unmet else rows, sides
+    tokens, hashes = sides[0].counts.astype(np.int32), record_hashes(sides)
+    of_texts = Rows(tokens=tokens, first_hash=sides[0].fingerprints, hash=hashes, **scores)
+    if places is None:
+        return rows.plus(**of_texts.columns), sides
+    return rows.plus(**of_texts.take(places).columns, unmet=np.concatenate(unmet)), []
 
 
-def _joined_text(parts: Sequence[tuple[Chunk, list[str]]], rules: Rules, sweeper: Sweeper | None) -> Text:
+def _standing_for_all(unmet: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the rows to score, and each row's place among them. One blank row stands for all that fail --where."""
+    kept = np.append(np.flatnonzero(~unmet), np.flatnonzero(unmet)[:1])
+    return kept, np.where(unmet, len(kept) - 1, np.cumsum(~unmet) - 1)
+
+
+def _joined_text(
+    parts: Sequence[tuple[Chunk, list[str]]], kept: np.ndarray | None, rules: Rules, sweeper: Sweeper | None
+) -> Text:
     stored = Strings.concat([chunk.scored_text(fields) for chunk, fields in parts])
-    text, not_utf8 = Text.of_stored(stored, rules, sweeper)
+    text, not_utf8 = Text.of_stored(stored if kept is None else stored.take(kept), rules, sweeper)
+    not_utf8 = not_utf8 if kept is None else kept[not_utf8]
     for chunk, _ in parts if len(not_utf8) else ():
         chunk.warn_of_encoding(not_utf8[(not_utf8 >= 0) & (not_utf8 < len(chunk))])
         not_utf8 = not_utf8 - len(chunk)

@@ -54,7 +54,7 @@ MARKUPS = (
 
 def warn_of_markup(reading: Reading, sides: list[Strings]) -> bool:
     """Returns whether these records of the pool have any. A pool is never rewritten, since that would slow the scan."""
-    found = [markup for markup in MARKUPS if any(map(markup.is_in, sides))]
+    found = [markup for markup in MARKUPS if markup.name in reading.warned or any(map(markup.is_in, sides))]
     for markup in found:
         reading.warn_once(
             markup.name,
