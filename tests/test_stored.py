@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from selector import Selector, storage, tune
+from selector import Selector, explain, storage, tune
 from selector.encoders.encoder import Encoder
 from selector.indexes import store as index
 from selector.indexes.build import Embedding
@@ -37,6 +37,12 @@ def test_models_give_the_scores_that_they_gave_and_weights_in_the_same_order(sto
             continue
         for now, then in zip(np.atleast_2d(got.T), np.atleast_2d(weights.T)):  # they may be at another strength
             assert np.ptp(then) < 0.01 or np.corrcoef(np.log(now), np.log(then))[0, 1] > 0.9999, path.stem
+
+
+@pytest.mark.parametrize("stored", [3], indirect=True)
+def test_a_model_of_format_3_says_how_it_was_made(stored):
+    provenance = explain(model="ce-diff.model").model["provenance"]
+    assert provenance["version"] == "0.2.0" and provenance["command"].startswith("selector fit --target target.txt")
 
 
 @pytest.mark.parametrize(

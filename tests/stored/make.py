@@ -22,7 +22,7 @@ SETTINGS |= {"reranked": {"method": "tvo", "rerank": "js"}, "shared": {"method":
 SETTINGS |= {"pieces": {"method": "ce-diff", "tokenizer": "sentencepiece", "pieces": 300}}
 SETTINGS |= {"taught": {"teacher": "tvo"}, "labelled": {}}
 SETTINGS |= {"avoiding": {"method": "ce-diff"}, "each": {"method": "ce-diff"}}
-SETTINGS |= {"parts": {}, "two-steps": {}}
+SETTINGS |= {"parts": {}, "two-steps": {}, "guided": {}}
 SETTINGS |= {"own": {"method": "ce-diff", "target_lm": "lm/target.arpa"}}
 
 with tempfile.TemporaryDirectory() as folder:
@@ -45,6 +45,8 @@ with tempfile.TemporaryDirectory() as folder:
             assert selector.select(pool, k=1).summary["parts"]
         elif name == "two-steps":
             selector.fit(target, POOL + sentences(COURT, 500, seed=5))
+        elif name == "guided":
+            selector.fit(pool=POOL[:200], query="butter, flour and an oven", labelled=FEW)
         elif name == "each":
             selector.fit({"one": target, "other": POOL[30:50]}, pool, each=True)
         else:
