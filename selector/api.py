@@ -44,9 +44,9 @@ from selector.options import (
 from selector.pipeline.invocation import named_files
 from selector.pipeline.plan import SelectionPlan, asks_only_cleaning, by_option, check_only_cleaning
 from selector.pipeline.pools import Pools
-from selector.pipeline.provenance import Provenance
+from selector.pipeline.provenance import FROM_PYTHON, Provenance
 from selector.pipeline.records import WriteChoices, as_table
-from selector.pipeline.run import PoolRun
+from selector.pipeline.run import NOT_WEIGHED, PoolRun
 from selector.pipeline.select import select
 from selector.pipeline.state import SelectorState
 from selector.pipeline.subset import Subset
@@ -111,7 +111,8 @@ class Selection:
             asked = WriteChoices(**pick(options, WriteChoices))
             writer = SubsetWriter(output, asked, self._subset.run.pool, self._subset.run.plan, outputs)
             report = open_report(options, outputs)
-            provenance = self._provenance.given(options, output=output)
+            is_whole = self._provenance.group is SelectCommand and self._subset.target.name is None
+            provenance = self._provenance.given(options, output=output if is_whole else FROM_PYTHON)
             writer.write(self._subset, provenance.as_dict)
             self._sizes = self._sizes or sizes_asked(self._subset, options)
             if report:
@@ -237,7 +238,7 @@ class Selector:
     def score_and_weigh(self, pool: Data | Corpus, **options: Unpack[WeightsOptions]) -> ScoresAndWeights:
         """Return what `score` and `weights` do, from one pass."""
         run = PoolRun(self._state, self._pools.open(pool, options), SelectionPlan())
-        rows = [block.without("file", "skipped", "hash", "first_hash") for block in run.every_record()]
+        rows = [block.without(*NOT_WEIGHED) for block in run.every_record()]
         weights = run.weigh(rows, options.get("scale", "sample")).weights
         return ScoresAndWeights(run.joined(map(run.scores_in, rows)), run.joined(weights))
 
@@ -267,7 +268,7 @@ class Selector:
         def choose(run: PoolRun) -> Iterable[Subset]:
             return (Subset(target, rows, scale == "sample") for target, rows in zip(run.targets, select(run)))
 
-        is_scaled = self._state.fit and "use_scores" not in options
+        is_scaled = self._state.fit and not options.keys() & {"use_scores", "sample"}
         return self._chosen(
             pool, options, choose, self._used.given(options).given({"scale": scale} if is_scaled else {})
         )
@@ -288,6 +289,8 @@ class Selector:
         index = {"index": corpus.index.path} if isinstance(corpus, IndexedPool) else {}  # perhaps as given to `fit`
         inputs = self._state.files + input_files([corpus, *others.values()]) + named_files({**options, **index})
         only_cleans = not self._state.fit and asks_only_cleaning(options)
+        if only_cleans:
+            check_only_cleaning(options)
         plan = SelectionPlan.asked({**options, **others, **index}, only_cleans)
         may_list = asked.group is SelectCommand and not self._state.each  # `write` may be asked for the dropped records
         run = PoolRun(self._state, corpus, replace(plan, lists_dropped=may_list))

@@ -8,7 +8,7 @@ import shutil
 from typing import Any, Unpack
 
 from selector import storage
-from selector.errors import UsageError
+from selector.errors import UsageError, flag
 from selector.evaluation.explanation import TOP, Explanation, describe_model, explain_model
 from selector.evaluation.report import open_report
 from selector.evaluation.sizes import sizes_asked, wants_sizes
@@ -157,6 +157,8 @@ def explain(**options: Unpack[ExplainCommand]) -> Explanation:
     with Invocation(ExplainCommand, options) as call:
         state = call.state()
         if "model" in options and not options.keys() & {"text", "top"}:
+            for name in options.keys() - {"model", "pool", "summary"}:
+                raise UsageError(f"{flag(name)} has no effect on what a model says of itself; leave it out")
             explanation = Explanation([], [], model=describe_model(state))
         else:
             explanation = explain_model(state, call.options.get("text"), call.options.get("top", TOP))

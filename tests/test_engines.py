@@ -86,6 +86,7 @@ def test_a_worker_loads_the_model_once_from_any_folder(expected, monkeypatch):
 
 def test_a_file_name_is_a_text_like_any_other(expected):
     assert score_function("astronomy.model")(pa.array(["pool.txt"])).to_pylist() == [expected[-2]]
+    assert score_function("astronomy.model")(TEXTS[:2]).to_pylist() == expected[:2].tolist()
 
 
 def test_weights_do_not_depend_on_the_batch(expected, cli):

@@ -2,6 +2,7 @@
 
 import json
 import sys
+import warnings
 
 import datasets
 import duckdb
@@ -126,14 +127,15 @@ def test_pandas_gets_its_index_and_types_back(fitted):
     pd.testing.assert_frame_equal(best.to_arrow().to_pandas(), frame.iloc[best.indices])
 
 
-def test_an_empty_selection_has_the_columns(fitted, folder):
-    nothing = fitted.select(TABLE, threshold=1e9)
+@pytest.mark.parametrize("pool", [TABLE, TABLE[:0], pl.LazyFrame(TABLE[:0])])
+def test_an_empty_selection_has_the_columns(pool, fitted, folder):
+    nothing = fitted.select(pool, threshold=1e9)
     nothing.write("none.parquet")
     assert nothing.to_arrow().schema.names == pq.read_schema("none.parquet").names == TABLE.schema.names
 
 
-@pytest.mark.parametrize("pool", ["pool.jsonl", "pool.parquet"])
-def test_a_selection_from_a_file_is_a_table_too(pool, fitted, folder):
+@pytest.mark.parametrize("pool", ["pool.jsonl", "pool.parquet", ROWS])
+def test_a_selection_from_a_file_or_a_list_is_a_table_too(pool, fitted, folder):
     write_objects("pool.jsonl", ROWS), pq.write_table(TABLE, "pool.parquet")
     best = fitted.select(pool, 9)
     assert best.to_arrow().to_pylist() == [ROWS[index] for index in best.indices]
@@ -183,7 +185,24 @@ def test_fields_serve_as_they_do_in_a_file(fitted, folder):
 
 def test_pandas_columns_that_arrow_cannot_hold_are_still_read(fitted):
     frame = pd.DataFrame({"text": POOL, "other": [1, "one", object(), None] * 125})
-    assert np.array_equal(fitted.score(frame), fitted.score(POOL))
+    sparse = pd.DataFrame({"text": POOL, "other": pd.arrays.SparseArray([0] * 500)})
+    twice = pd.concat([frame["text"], sparse["other"].sparse.to_dense(), frame["other"]], axis=1)
+    with warnings.catch_warnings(action="ignore"):
+        for each in (frame, sparse, twice):
+            assert np.array_equal(fitted.score(each), fitted.score(POOL))
+    assert fitted.select(sparse, 3).to_arrow().column_names == ["text", "other"]
+
+
+def test_categories_are_written(fitted, folder):
+    frame = pl.DataFrame({"text": POOL, "kind": pl.Series(["a", "b"] * 250, dtype=pl.Categorical)})
+    best = fitted.select(frame, 9)
+    best.write("best.parquet")
+    assert pl.read_parquet("best.parquet").rows() == pl.DataFrame(best).rows() == frame[best.indices].rows()
+
+
+def test_a_data_sets_column_of_objects_has_fields(fitted):
+    column = datasets.Dataset.from_dict({"page": [{"body": text} for text in POOL]})["page"]
+    assert np.array_equal(fitted.score(column, field="body"), fitted.score(POOL))
 
 
 def test_pandas_needs_no_pyarrow(fitted, monkeypatch):

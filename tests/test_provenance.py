@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pyarrow as pa
 import pytest
-from samples import COURT, POOL, SELECTOR, TARGET, sentences, snapshot, write_lines, write_objects
+from samples import COURT, NEW, POOL, SELECTOR, TARGET, sentences, snapshot, write_lines, write_objects
 
 import selector
 from selector import Corpus, Selector
@@ -26,6 +26,8 @@ from selector.pipeline.provenance import Provenance
 def files(folder):
     write_objects("my pages/a.jsonl", [{"body": text, "n": n, "url": "http://a/?b=1"} for n, text in enumerate(POOL)])
     write_lines("court.txt", sentences(COURT, 80, 5)), write_lines("test.txt", POOL[:9])
+    write_lines("long.txt", [" ".join(TARGET[start : start + 20]) for start in range(0, 200, 20)])
+    write_objects("labels.jsonl", NEW)
 
 
 def recorded(name="summary.json"):
@@ -60,6 +62,11 @@ RUNS = [
     "select --target target.txt court.txt --each --method ce-diff --pool pool.txt -k 1k -o out",
     "select --query butter --query oven --pool pool.txt -k 9 -o out.txt",
     "select --pool pool.txt --dedup-near 0.3 --min-tokens 9 -o out.txt --dropped out.jsonl",
+    "score --target long.txt --pool pool.txt --method ce-diff -o out.txt",
+    f"score {PLAIN} --method ce-diff --tokenizer sentencepiece --pieces 300 -o out.txt",
+    f"score {PLAIN} --teacher tvo --avoid court.txt -o out.txt",
+    "fit --labelled labels.jsonl --pool pool.txt -o out.model",
+    pytest.param(f"score {PLAIN} --method bert-cosine --rerank bert-classifier -o out.txt", marks=pytest.mark.slow),
     f"weights {PLAIN} --method ce-diff --min-ess 0.9 --passages 6 --keep documents -o out.csv",
     f"schedule {PLAIN} --method ce-diff --epochs 3 --every 1 -o out",
 ]
@@ -153,6 +160,12 @@ def test_pythons_calls_are_recorded_as_commands(files, cli):
     }
     loaded = Selector.load("out.model").select("pool.txt", 5).summary["provenance"]
     assert "--model out.model" in loaded["command"] and loaded["model"] == in_model("out.model")
+
+
+def test_what_a_command_cannot_hold_is_marked(files):
+    fitted = Selector("dsir").fit("target.txt", "pool.txt", general=Corpus("my pages", field="body"))
+    command = fitted.select("pool.txt", 5, sample=True).summary["provenance"]["command"]
+    assert "--general '<python>'" in command and "--scale" not in command
 
 
 def test_texts_from_python_are_fingerprinted_as_their_file_is(files):

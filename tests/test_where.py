@@ -5,6 +5,7 @@ import json
 import random
 import sqlite3
 import subprocess
+import uuid
 from pathlib import Path
 
 import numpy as np
@@ -96,6 +97,43 @@ def test_it_is_counted_like_any_filter(pools, cli):
     assert [(each["index"], each["text"]) for each in read_objects("d.jsonl")] == [
         (number, text) for number, text in enumerate(POOL) if number not in met
     ]
+
+
+@pytest.mark.parametrize(
+    ("condition", "expected"),
+    [
+        ("version = '1.10'", [1]),
+        ("version = 1.1", [0, 1]),
+        ("id = '12345678901234567891'", [1]),
+        ("id = 12345678901234567891", [1]),
+        ("a < b", [0]),
+        ("a = id", []),
+        ("TRY_CAST(note AS DOUBLE) > 1", [0]),
+        ("list_filter([a, b], lambda x: x = '9') <> []", [0]),
+    ],
+)
+def test_the_condition_says_which_cells_are_numbers(condition, expected, folder, fitted):
+    rows = ["1.1,12345678901234567890,9,10,2,stir", "1.10,12345678901234567891,3,2,n/a,bake"]
+    write_lines("a.csv", ["version,id,a,b,note,text", *rows])
+    assert np.flatnonzero(fitted.score("a.csv", where=condition) > -np.inf).tolist() == expected
+    with pytest.raises(DataError, match="n/a.*TRY_CAST"):
+        fitted.score("a.csv", where="note > 1")
+
+
+def test_weights_are_those_of_the_records_alone(pools, cli):
+    met = by_sqlite("stars >= 3")
+    found = np.array(cli("weights --target target.txt --method ce-diff --pool pool.csv --where stars>=3").numbers)
+    write_lines("few.txt", [POOL[number] for number in met])
+    assert found[met].tolist() == cli("weights --target target.txt --method ce-diff --pool few.txt").numbers
+    assert not np.delete(found, met).any()
+
+
+def test_a_uuid_stays_one(folder, cli, fitted):
+    fitted.save("a.model")
+    ids = [uuid.UUID(int=number) for number in range(2)]
+    pq.write_table(pa.table({"id": pa.array([id.bytes for id in ids], pa.uuid()), "text": POOL[:2]}), "a.parquet")
+    rows = cli(f"score --model a.model --pool a.parquet --id-field id --where id='{ids[1]}'").out.decode().split()
+    assert rows[2:5] == [str(ids[0]), "-inf", str(ids[1])] and float(rows[5]) > -np.inf
 
 
 def test_nested_fields_lists_and_dates(folder, fitted):
@@ -252,6 +290,7 @@ def test_cleaning_alone_keeps_the_pools_order(folder, cli):
     assert found.indices.tolist() == expected
 
 
-@pytest.mark.parametrize("option", ["-k 5", "--threshold 0", "--weights w.txt", "--cover", "--sample-size 99"])
+@pytest.mark.parametrize("option", ["-k 5", "--threshold 0", "--weights w.txt", "--ngram-order 3", "--work-dir w"])
 def test_cleaning_alone_refuses_what_needs_a_ranking(option, cli):
     assert f"{option.split()[0]} needs a --target" in cli(f"select --pool pool.txt --dedup {option}", status=2).err
+    assert not Path("w").exists()

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from selector.corpus.pairing import Chunks
+from selector.corpus.sql_tree import Path, check_reads_only_the_record, fields_in, numbers_in
 from selector.errors import DataError, UsageError, import_extra
 from selector.formats import lines
 from selector.formats.chunk import Chunk
@@ -29,12 +30,8 @@ SEALED = {
     "python_enable_replacements": False,
     "threads": 1,  # the scan has its own
 }
+VOLATILE = "SELECT function_name FROM duckdb_functions() WHERE stability = 'VOLATILE'"
 ROW = "selector's row"
-BEYOND_THE_RECORD = ("SUBQUERY", "WINDOW", "STAR", "POSITIONAL_REFERENCE", "PARAMETER")
-# DuckDB marks these as it does `year`, which depends on no more than the time zone.
-CLOCKS = ("now", "today", "ago", "age", "transaction_timestamp", "getvariable", "pg_sleep")
-CLOCK_STARTS = ("current_", "get_current_")
-Path = tuple[str, ...]
 
 
 @functools.cache
@@ -48,32 +45,22 @@ def _database() -> Any:
 class Condition:
     sql: str
     paths: tuple[Path, ...]  # of the fields that it names
+    numbers: frozenset[Path]  # those of them that are read as numbers from CSV, which has no types
 
     @classmethod
     def read(cls, sql: str) -> "Condition":
         with _database().cursor() as cursor:
             try:
-                duckdb.SQLExpression(sql)  # one expression, and nothing after it
-                tree = cursor.execute("SELECT json_serialize_sql(?)", [f"SELECT 1 WHERE {sql}"]).fetchall()[0][0]
+                duckdb.SQLExpression(sql)
+                parsed = cursor.execute("SELECT json_serialize_sql(?)", [f"SELECT 1 WHERE {sql}"]).fetchall()[0][0]
             except (duckdb.Error, UnicodeError, TypeError) as error:
                 raise UsageError(f"--where is not an SQL condition ({_reason(error)}); mend it") from None
-            volatile = cursor.sql(
-                "SELECT function_name FROM duckdb_functions() WHERE stability = 'VOLATILE'"
-            ).fetchall()
-        (statement,) = json.loads(tree).get("statements") or [{"node": {}}]
-        nodes = list(_nodes(statement["node"].get("where_clause")))
-        for node in nodes:
-            name = node.get("function_name", "").lower()
-            is_unsteady = (name,) in volatile or name in CLOCKS or name.startswith(CLOCK_STARTS)
-            if is_unsteady or node["class"] in BEYOND_THE_RECORD:
-                what = f"{name}()" if name else f"a {node['class'].lower().replace('_', ' ')}"
-                raise UsageError(f"--where may read only the record's own fields, so it cannot have {what}")
-        arguments = {path[0] for node in nodes if node["class"] == "LAMBDA" for path in _paths(node["lhs"])}
-        paths = {path for path in _paths(nodes[:1]) if path[0] not in arguments}
-        if not paths:
-            raise UsageError("--where names no field; give one condition, such as \"language = 'en'\"")
-        outermost = (path for path in paths if not any(path[:size] in paths for size in range(len(path))))
-        return cls(sql, tuple(sorted(outermost)))
+            volatile = {name for (name,) in cursor.sql(VOLATILE).fetchall()}
+        trees = [each["node"].get("where_clause") for each in json.loads(parsed).get("statements", ())]
+        if len(trees) != 1 or not trees[0] or not (paths := fields_in(trees[0])):
+            raise UsageError("--where must be one condition that names a field, such as \"language = 'en'\"")
+        check_reads_only_the_record(trees[0], volatile)
+        return cls(sql, tuple(paths), frozenset(numbers_in(trees[0])))
 
     @property
     def fields(self) -> tuple[str, ...]:
@@ -97,14 +84,14 @@ class Condition:
         fields = list(map(".".join, paths))
         table = table_of(chunks, fields, "--where")
         columns = {path: column.combine_chunks() for path, column in zip(paths, table.columns)}
-        problems = []
-        # CSV has no types. Cells that look like numbers are such, unless the condition takes them for text.
-        for guess in _with_numbers(columns) if isinstance(format, Delimited) else [columns]:
-            try:
-                return self._evaluated(pa.table(_nested(guess) | {ROW: np.arange(len(table))}))
-            except duckdb.Error as error:
-                problems.append(_reason(error))
-        raise DataError(f"--where fails on {chunks[0].where(0)} and on ({problems[0]}); mend it, or use TRY_CAST")
+        try:
+            if isinstance(format, Delimited):
+                columns |= {path: as_numbers(columns[path]) for path in self.numbers & columns.keys()}
+            return self._evaluated(pa.table(_nested(columns) | {ROW: np.arange(len(table))}))
+        except (duckdb.Error, pa.ArrowException) as error:
+            raise DataError(
+                f"--where fails on {chunks[0].where(0)} or later ({_reason(error)}); mend it, or use TRY_CAST"
+            ) from None
 
     def _evaluated(self, table: Any) -> np.ndarray:
         with _database().cursor() as cursor:
@@ -128,15 +115,6 @@ def _gathered(stream: Chunks, nbytes: int) -> Iterator[list[tuple[int, tuple[Chu
             yield group
 
 
-def _with_numbers(columns: dict[Path, Any]) -> Iterator[dict[Path, Any]]:
-    """Yield the columns with as many as possible as numbers, and then with ever fewer."""
-    numbers = {path: as_numbers(texts) for path, texts in columns.items()}
-    doubtful = [path for path in columns if numbers[path] is not columns[path]]
-    for size in range(min(len(doubtful), 3) + 1):
-        for texts in itertools.combinations(doubtful, size):
-            yield numbers | {path: columns[path] for path in texts}
-
-
 def _nested(columns: dict[Path, Any]) -> dict[str, Any]:
     """Put the columns of paths such as meta.language into structs."""
     found = {}
@@ -144,17 +122,6 @@ def _nested(columns: dict[Path, Any]) -> dict[str, Any]:
         inner = _nested({path[1:]: each for path, each in columns.items() if path[0] == name and path[1:]})
         found[name] = pa.StructArray.from_arrays(list(inner.values()), list(inner)) if inner else columns[name,]
     return found
-
-
-def _nodes(tree: Any) -> Iterator[dict[str, Any]]:
-    if isinstance(tree, dict) and "class" in tree:
-        yield tree
-    for branch in tree.values() if isinstance(tree, dict) else tree if isinstance(tree, list) else ():
-        yield from _nodes(branch)
-
-
-def _paths(tree: Any) -> list[Path]:
-    return [tuple(node["column_names"]) for node in _nodes(tree) if node["class"] == "COLUMN_REF"]
 
 
 def _reason(error: Exception) -> str:

@@ -267,7 +267,7 @@ class Corpus:
         """Each side's, from a look at the first records. A file without any may still have a header."""
         if first := next(self.batches(None, again=True), None):
             return first.formats
-        return [side.first_format(self.reading) for side in self.whole.sides] if self.is_files else []
+        return [side.first_format(self.reading) for side in self.whole.sides] if self.is_files or self.is_frame else []
 
     def copy_pipes(self) -> None:
         """Make sure that it can be read more than once."""
@@ -348,7 +348,8 @@ class FormatsSeen:
     def to_write(self) -> list[Format]:
         """Return the format in which to write each side. A pipe that gave no record has none."""
         corpus = self.corpus
-        first = self.first or (corpus.formats if corpus.is_files or corpus.size is not None else [])
+        can_look = corpus.is_files or corpus.is_frame or corpus.size is not None
+        first = self.first or (corpus.formats if can_look else [])
         return [side.format_for_all(format, corpus.reading) for side, format in zip(corpus.sides, first)]
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, TypeGuard
 
-from selector.errors import UsageError
+from selector.errors import DataError, UsageError
 from selector.files.compression import codec_named
 from selector.files.paths import Partition, find_sources, partitions_of
 from selector.files.sources import STDIN, Extent, File, Pipe, Source, cut
@@ -49,10 +49,12 @@ def _from_python(data: Any, reading: Reading) -> "InMemory | Frame":
 
     try:
         return Frame(data)
-    except (pa.ArrowException, UnicodeError, OverflowError):
-        if library_of(data) != "pandas":
+    except (pa.ArrowException, ValueError, TypeError, OverflowError) as error:
+        if isinstance(error, UsageError):
             raise
-        return InMemory(data, reading)  # its columns may hold any objects
+        if library_of(data) == "pandas":  # its columns may hold any objects
+            return InMemory(data, reading)
+        raise DataError(f"pyarrow cannot take the table ({error}); cast or drop that column") from error
 
 
 class _FormatFound(Exception):
@@ -144,7 +146,7 @@ class Side:
             raise UsageError("the iterator was already read with another field; pass a list instead")
 
     def first_format(self, reading: Reading) -> Format:
-        return self.parts[0].format(reading)
+        return self.frame.format(reading) if self.frame else self.parts[0].format(reading)
 
     def format_for_all(self, first: Format, reading: Reading) -> Format:
         """Return the format of the first records, with columns wide enough for those of the other files."""

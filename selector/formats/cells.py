@@ -1,5 +1,6 @@
 """The fields of any format's records as typed Arrow columns, for conditions and for ids."""
 
+import contextlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from selector.errors import import_extra
 from selector.formats.chunk import Chunk
-from selector.formats.columnar import Columnar, joined, pa, refusing_mixed_types, unwrapped
+from selector.formats.columnar import Columnar, joined, pa, refusing_mixed_types
 from selector.formats.delimited import Delimited
 from selector.formats.fields import BadField, field_of
 from selector.formats.json_lines import ABSENT, FOUND, SCALAR, JsonLines, scan
@@ -15,8 +16,6 @@ from selector.formats.strings import Strings
 from selector.formats.unicode import repaired
 
 compute = import_extra("pyarrow.compute", "parquet")
-
-NUMBER = r"^\s*[-+]?((0|[1-9]\d*)(\.\d*)?|\.\d+)([eE][-+]?\d+)?\s*$"  # 007 is a code
 
 
 def table_of(chunks: Sequence[Chunk], fields: Sequence[str], option: str) -> Any:
@@ -41,7 +40,7 @@ def _cells(chunk: Chunk, field: str) -> Any:
     if isinstance(format, Columnar):
         column, path = format.locate(field)
         if not path:
-            return unwrapped(chunk.records[column])
+            return chunk.records[column]
         records = [{column: value} for value in chunk.records[column].to_pylist()]
     elif isinstance(format, Delimited):
         texts = as_arrow(format.column(chunk, field))
@@ -69,32 +68,23 @@ def _json_scalars(records: Strings, field: str) -> Any:
     kinds, texts = np.unique(statuses[~is_null]).tolist(), compute.if_else(is_null, None, texts)
     if kinds == [FOUND]:
         return texts
-    if kinds == [SCALAR]:
-        are_whole = compute.all(
-            compute.match_substring_regex(texts, r"^-?\d+$")
-        ).as_py()  # a float would round long ids
-        return _cast(texts, [pa.int64(), pa.uint64(), texts.type] if are_whole else [pa.float64(), pa.bool_()])
-    return None
+    if kinds != [SCALAR]:
+        return None
+    try:
+        return texts.cast(pa.bool_()) if texts.drop_null()[0].as_py() in ("true", "false") else as_numbers(texts)
+    except pa.ArrowInvalid:
+        return None
 
 
 def as_numbers(texts: Any) -> Any:
-    """Return cells of text as numbers if all spell one, and else as they are."""
-    if texts.null_count == len(texts):
-        return pa.nulls(len(texts))
-    if not compute.all(compute.match_substring_regex(texts, NUMBER)).as_py():
-        return texts
-    return _cast(compute.utf8_trim_whitespace(texts), [pa.int64(), pa.float64()]) or texts
-
-
-def _cast(texts: Any, types: Sequence[Any]) -> Any:
-    """Return the texts as the first of these types that holds them all, if one does."""
-    for kind in types:
-        try:
-            texts[:64].cast(kind)  # a failing cast of them all is slow
-            return texts.cast(kind)
-        except pa.ArrowInvalid:
-            continue
-    return None
+    """Whole numbers stay whole, since a float would round a long id."""
+    texts = compute.utf8_trim_whitespace(texts)
+    if compute.all(compute.match_substring_regex(texts, r"^-?\d+$"), min_count=0).as_py():
+        for kind in (pa.int64(), pa.uint64()):
+            with contextlib.suppress(pa.ArrowInvalid):
+                return texts.cast(kind)
+        return texts.cast(pa.decimal128(38))
+    return texts.cast(pa.float64())
 
 
 def as_arrow(strings: Strings) -> Any:

@@ -107,7 +107,7 @@ class Columnar(Format):
 
     def column(self, chunk: Chunk, name: str) -> Strings:
         column, path = self.locate(name)
-        values = unwrapped(chunk.records[column])
+        values = _unwrapped(chunk.records[column])
         if not path and str(values.type) in OFFSET_TYPES:
             strings = _as_strings(values)
         else:
@@ -135,7 +135,7 @@ class Columnar(Format):
         column, path = self.locate(name)
         if path:
             return super().values(chunk, name)
-        return list(unwrapped(chunk.records[column]).to_numpy(zero_copy_only=False))
+        return list(_unwrapped(chunk.records[column]).to_numpy(zero_copy_only=False))
 
     def _as_python(self, values: Any, column: str) -> list[Any]:
         try:
@@ -205,7 +205,7 @@ def rows_per_chunk(rows: int, nbytes: int) -> int:
     return min(lines.CHUNK_BYTES * rows // max(nbytes, 1) + 1, CHUNK_ROWS)
 
 
-def unwrapped(column: Any) -> Any:
+def _unwrapped(column: Any) -> Any:
     """Return a column as one array, without dictionaries or extension types around its values."""
     values = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     while True:
@@ -219,7 +219,7 @@ def unwrapped(column: Any) -> Any:
 
 def _strings_in(column: Any, rows: np.ndarray, names: list[str]) -> Iterator[tuple[Strings, np.ndarray]]:
     """Yield each array of text in a column, with the row of each value. Add the names of nested fields to `names`."""
-    values = unwrapped(pa.chunked_array(column if isinstance(column, pa.ChunkedArray) else [column]))
+    values = _unwrapped(pa.chunked_array(column if isinstance(column, pa.ChunkedArray) else [column]))
     if pa.types.is_map(values.type):
         values = values.cast(pa.list_(pa.struct([values.type.key_field, values.type.item_field])))
     if pa.types.is_struct(values.type):

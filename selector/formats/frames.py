@@ -9,7 +9,7 @@ from selector.errors import DataError, UsageError
 from selector.files.signatures import format_named, name_of
 from selector.files.spool import Spool
 from selector.formats.chunk import NOTHING, Added, Chunk
-from selector.formats.columnar import STRINGS, Columnar, pa, reason_of, rows_per_chunk
+from selector.formats.columnar import STRINGS, Columnar, movable, pa, reason_of, rows_per_chunk
 from selector.formats.detect import COLUMNAR, format_class
 from selector.formats.in_memory import CHECKED_NAMES, library_of, refuse_names, write_as_lines
 from selector.formats.reading import Reading
@@ -82,6 +82,10 @@ class Frame:
             reader = self._as_table(data).to_reader()
         return reader.schema, _blaming_the_stream(reader)
 
+    def format(self, reading: Reading) -> "InFrame":
+        self.keep()
+        return InFrame(self, reading, self._open()[0])
+
     def chunks(self, reading: Reading, again: bool, whole_records: bool) -> Iterator[Chunk]:
         if again:
             self.keep()
@@ -113,11 +117,17 @@ class InFrame(Columnar):
     """Its rows have no format of their own, so they are written in that of the output's name, or else as texts."""
 
     kind = "arrow"
-    other_outputs = ("parquet", "csv", "tsv", "json", "text")
+    other_outputs = ("parquet", "arrow", "csv", "tsv", "json", "text")
 
     def __init__(self, frame: Frame, reading: Reading, schema: Any) -> None:
-        super().__init__(frame.name, reading, schema)
+        # pyarrow cannot make Polars' categories again from those that rows were taken from.
+        fields = [moved if pa.types.is_dictionary(own.type) else own for own, moved in zip(schema, movable(schema))]
+        super().__init__(frame.name, reading, pa.schema(fields, schema.metadata))
         self._is_column = frame.is_column
+
+    @property
+    def suffix(self) -> str:
+        return ".txt" if self._is_column else ".parquet"
 
     @property
     def sides(self) -> list[list[str]]:

@@ -60,6 +60,8 @@ def is_frame(data: Any) -> bool:
     """Whether it can give its records as Arrow's, and they are those that iterating over it would give."""
     if library_of(data) == "datasets":
         whole = getattr(data, "source", data)
+        if whole is not data and isinstance(data.features, dict):  # a column of objects
+            return False
         return hasattr(whole, "with_transform") and not isinstance(whole, dict) and whole.format["type"] != "custom"
     if (library_of(data) == "pandas" or hasattr(type(data), "dtype")) and not find_spec("pyarrow"):
         return False

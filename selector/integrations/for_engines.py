@@ -46,7 +46,7 @@ class _ModelFunction:
         """A model of several targets gives a struct, with a field for each."""
         with _loading:
             selector = _loaded(self._path, self._fingerprint)
-        column = pa.chunked_array([texts] if isinstance(texts, pa.Array) else texts)
+        column = pa.chunked_array(texts if hasattr(texts, "__arrow_c_stream__") else [pa.array(texts)])
         if pa.types.is_struct(column.type):
             pool = Corpus.of(column)
         else:  # in a table, since a bare column of texts that happen to name files would be refused

@@ -84,7 +84,8 @@ class FitSettings:
     @property
     def is_self_contained(self) -> bool:
         """Whether several fits can run at once. Other libraries' trainers may seed a generator that they all share."""
-        return self.method in SELF_CONTAINED and len(self._given) == 1 and "tokenizer" not in self.options
+        has_default_tokens = self.options.get("tokenizer", "default") == "default"
+        return self.method in SELF_CONTAINED and len(self._given) == 1 and has_default_tokens
 
     def remembered(self) -> dict[str, Any]:
         """Return what a model remembers of them, with the defaults filled in."""

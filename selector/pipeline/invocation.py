@@ -20,11 +20,12 @@ from selector.model.judging import Judging
 from selector.model.model import Model
 from selector.model.settings import FILE_OPTIONS
 from selector.options import SelectCommand
-from selector.pipeline.plan import asks_only_cleaning, by_option, open_corpora
+from selector.pipeline.plan import asks_only_cleaning, by_option, check_only_cleaning, open_corpora
 from selector.pipeline.pools import open_indexed
 from selector.pipeline.provenance import Provenance
 from selector.pipeline.state import SelectorState
 from selector.progress import log
+from selector.strategies.base import check_needs
 from selector.summary import Summary, as_json
 
 
@@ -56,6 +57,8 @@ class Invocation(Outputs):
         self._asked = Provenance(group).given(options, **arguments)
         self._has_corpus = any(isinstance(value, Corpus) for value in options.values())
         self.only_cleans = group is SelectCommand and asks_only_cleaning(options)
+        if self.only_cleans:
+            check_only_cleaning(options)
         self._started = time.perf_counter()
         self.judging: Judging | None = None
         self._given = given = _Choices(**pick(options, _Choices))
@@ -143,6 +146,7 @@ def _open_pool(given: _Choices, options: Options, model: Model | None) -> Corpus
     if given.index is not None:
         return open_indexed(given.pool, options)
     if given.pool is None:
+        check_needs(options, "where", "pool")
         return None
     fields_of_model = model.fields_unless(options) if model else {}
     pool = Corpus.of(given.pool, {**fields_of_model, **options}, given.pool_pair)

@@ -44,8 +44,6 @@ class SelectionPlan:
     @classmethod
     def asked(cls, options: Options, only_cleans: bool = False) -> "SelectionPlan":
         """Check the options, in which corpora are already open, and make their stages."""
-        if only_cleans:
-            check_only_cleaning(options)
         strategies = [pkgutil.resolve_name(home).asked(options) for home in STRATEGIES]
         check_apart(options, "scale", "use_scores")
         budget = cls.budget if only_cleans else Budget.asked(options)

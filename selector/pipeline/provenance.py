@@ -102,7 +102,8 @@ class Provenance:
 def _words(name: str, value: Any, declaration: Declaration, options: Options) -> list[str]:
     if declaration.kind is CORPUS:
         are_several = name.startswith("target") and bool(options.keys() & {"share", "each"})
-        value = list(value.values()) if isinstance(value, Mapping) else value
+        if isinstance(value, Corpus) and name in ("target", "pool"):  # `as_opened` gives their options
+            value = value.sides[0]
         groups = list(map(paths_of, value if are_several and isinstance(value, list | tuple) else [value]))
         return [word for paths in groups for word in (flag(name), *paths)]
     if not declaration.kind.metavar:
@@ -128,7 +129,8 @@ def _texts(name: str, value: Any, repeats: bool = True) -> list[str]:
 
 def paths_of(data: Any) -> list[str]:
     """Return what a command line would have for a corpus."""
-    data = data.sides[0] if isinstance(data, Corpus) else data
+    if isinstance(data, Corpus) and not data.options and len(data.sides) == 1:
+        data = data.sides[0]
     if isinstance(data, Side):
         return [path for source in data.sources for path in paths_of(getattr(source, "path", source.name))] or [
             FROM_PYTHON

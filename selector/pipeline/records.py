@@ -203,7 +203,9 @@ def _is_named_like(stored: Format, name: str) -> bool:
 def _objects(chunk: Chunk) -> list[dict[str, Any]]:
     if chunk.format.kind != "text":
         return chunk.format.objects(chunk)
-    return [{"text": decode(line[:-1].removesuffix(b"\r"))} for line in chunk.stored_text(chunk.format.sides[0][:1])]
+    lines = chunk.stored_text(chunk.format.sides[0][:1])
+    bare = ({"text": decode(line[:-1].removesuffix(b"\r"))} for line in lines)
+    return [fields or text for fields, text in zip(chunk.format.objects(chunk), bare)]  # which Python may have given
 
 
 def write_records(

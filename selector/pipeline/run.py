@@ -39,6 +39,8 @@ from selector.text.table import Table
 from selector.text.text import Text
 from selector.text.tokens import Rules
 
+NOT_WEIGHED = ("file", "skipped", "hash", "first_hash")  # columns that need not be kept for the weights
+
 
 class Weighed(NamedTuple):
     scales: list[Scale]  # one for each target
@@ -151,21 +153,22 @@ class PoolRun:
 
     def weigh(self, rows: Iterable[Rows], scale_on: str) -> Weighed:
         """On the scale of the "sample", weights come as the rows do. On that of the "records", all are read first."""
-        standings: Iterable[Sequence[Standing]] = (
-            [target.model.standing_in(columns) for target, columns in zip(self.targets, self._columns(block))]
-            for block in rows
-        )
-        spools = [Spool[Standing]() for _ in self.targets]
+        met = [Spool[Standing]() for _ in self.targets]  # the records that set the scale
+
+        def standings_of(block: Rows) -> list[Standing]:
+            return [target.model.standing_in(columns) for target, columns in zip(self.targets, self._columns(block))]
+
         if scale_on != "sample":
-            for each in standings:
-                for spool, standing in zip(spools, each):
+            rows = rows if isinstance(rows, Spool) else Spool(block.without(*NOT_WEIGHED) for block in rows)
+            for block in rows:
+                block = block.where(~block["unmet"]) if "unmet" in block.columns else block
+                for spool, standing in zip(met, standings_of(block)):
                     spool.append(standing)
-            standings = zip(*spools)
         scales = []
-        for target, spool in zip(self.targets, spools):
+        for target, spool in zip(self.targets, met):
             with about(target.name):
                 scales.append(target.model.scale(self.state.flattening, None if scale_on == "sample" else spool))
-        weights = ([scale.weights(own) for scale, own in zip(scales, each)] for each in standings)
+        weights = ([scale.weights(own) for scale, own in zip(scales, standings_of(block))] for block in rows)
         return Weighed(scales, map(self.as_numbers, weights))
 
     def facts(self, of_targets: Sequence[dict[str, Any]]) -> dict[str, Any]:
