@@ -68,7 +68,7 @@ def size_advice(rows: list[Row]) -> Iterator[str]:
     marked = {mark: row for row in reversed(rows) for mark in row["marks"]}
     cutoff, best = marked.get(CUTOFF), marked.get(BEST)
     if not best:
-        yield "Perplexity needs a --target with enough text to hold a part out, which the pool does not have too."
+        yield "Perplexity needs a --target that is large enough to set a part aside, and is not in the pool."
         return
     if cutoff and max(cutoff["tokens"], best["tokens"]) >= FAR_APART * min(cutoff["tokens"], best["tokens"]):
         against = f" against {cutoff['perplexity']['value']:.1f}" if cutoff["perplexity"] else ""

@@ -17,7 +17,7 @@ PASSED_OVER = {
     "unequal_lengths": "of unequal lengths",
     "misaligned": "that are not translations of each other",
     "repeats": "repeats",
-    "near_repeats": "near-repeats among the best",
+    "near_repeats": "near-repeats",
     "outside_length_limits": "outside the length limits",
 }
 SHOWN_INPUTS = 40

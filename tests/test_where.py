@@ -120,6 +120,14 @@ def test_the_condition_says_which_cells_are_numbers(condition, expected, folder,
         fitted.score("a.csv", where="note > 1")
 
 
+def test_tables_as_people_save_them(folder, fitted):
+    write_lines("a.csv", ["language, stars, day, text", "en, NaN, 2024-01-31, stir", "en, 3, 31/01/2022, bake"])
+    assert fitted.select("a.csv", 5, where="language = 'en' AND stars > 1 AND day <> ''").indices.tolist() == [1]
+    with pytest.raises(DataError, match="'31/01/2022' is not written as"):
+        fitted.score("a.csv", where="day >= '2023-01-01'")
+    assert fitted.select("a.csv", 5, where="try_strptime(day, '%d/%m/%Y') < '2023-01-01'").indices.tolist() == [1]
+
+
 def test_weights_are_those_of_the_records_alone(pools, cli):
     met = by_sqlite("stars >= 3")
     found = np.array(cli("weights --target target.txt --method ce-diff --pool pool.csv --where stars>=3").numbers)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from selector.corpus.pairing import Chunks
-from selector.corpus.sql_tree import Path, check_reads_only_the_record, fields_in, numbers_in
+from selector.corpus.sql_tree import ISO_DATE, Path, check_reads_only_the_record, dates_in, fields_in, numbers_in
 from selector.errors import DataError, UsageError, import_extra
 from selector.formats import lines
 from selector.formats.chunk import Chunk
@@ -20,7 +20,7 @@ from selector.formats.delimited import Delimited
 duckdb = import_extra("duckdb", "where")
 pa = import_extra("pyarrow", "where")
 
-from selector.formats.cells import as_numbers, table_of  # noqa: E402 - or its error would name another extra
+from selector.formats.cells import as_numbers, compute, table_of  # noqa: E402 - or its error would name another extra
 from selector.formats.columnar import Columnar  # noqa: E402
 
 SEALED = {
@@ -46,6 +46,7 @@ class Condition:
     sql: str
     paths: tuple[Path, ...]  # of the fields that it names
     numbers: frozenset[Path]  # those of them that are read as numbers from CSV, which has no types
+    dates: frozenset[Path]  # those whose text must sort as dates do
 
     @classmethod
     def read(cls, sql: str) -> "Condition":
@@ -60,7 +61,7 @@ class Condition:
         if len(trees) != 1 or not trees[0] or not (paths := fields_in(trees[0])):
             raise UsageError("--where must be one condition that names a field, such as \"language = 'en'\"")
         check_reads_only_the_record(trees[0], volatile)
-        return cls(sql, tuple(paths), frozenset(numbers_in(trees[0])))
+        return cls(sql, tuple(paths), numbers_in(trees[0]), dates_in(trees[0]))
 
     @property
     def fields(self) -> tuple[str, ...]:
@@ -84,6 +85,8 @@ class Condition:
         fields = list(map(".".join, paths))
         table = table_of(chunks, fields, "--where")
         columns = {path: column.combine_chunks() for path, column in zip(paths, table.columns)}
+        for path in self.dates & columns.keys():
+            _check_dates(columns[path], f"'{'.'.join(path)}' in {format.name}")
         try:
             if isinstance(format, Delimited):
                 columns |= {path: as_numbers(columns[path]) for path in self.numbers & columns.keys()}
@@ -113,6 +116,16 @@ def _gathered(stream: Chunks, nbytes: int) -> Iterator[list[tuple[int, tuple[Chu
                 group, size = [], 0
         if group:
             yield group
+
+
+def _check_dates(values: Any, place: str) -> None:
+    if values.type in (pa.string(), pa.large_string()):
+        others = values.filter(compute.invert(compute.match_substring_regex(values, f"{ISO_DATE}|^$")))
+        if len(others):
+            raise DataError(
+                f"--where compares {place} with a date, but {others[0].as_py()!r:.40} is not written as 2024-12-31 is; "
+                "read it with strptime, or TRY_CAST it to DATE"
+            )
 
 
 def _nested(columns: dict[Path, Any]) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """What a condition reads, from the syntax tree that DuckDB gives as JSON."""
 
+import re
 from collections.abc import Container, Iterator
 from typing import Any
 
@@ -13,6 +14,7 @@ BEYOND_THE_RECORD = ("SUBQUERY", "WINDOW", "STAR", "POSITIONAL_REFERENCE", "PARA
 CLOCKS = ("now", "today", "ago", "age", "transaction_timestamp", "getvariable", "pg_sleep")
 CLOCK_STARTS = ("current_", "get_current_")
 ARITHMETIC = "+ - * / // % ** abs round floor ceil sqrt ln log greatest least OPERATOR_COALESCE".split()
+ISO_DATE = r"^\d{4}-\d\d"
 ORDERINGS = ("LESSTHAN", "GREATERTHAN", "BETWEEN")
 
 
@@ -32,17 +34,34 @@ def fields_in(tree: Node) -> list[Path]:
     return sorted(path for path in paths if not any(path[:size] in paths for size in range(len(path))))
 
 
-def numbers_in(tree: Node) -> set[Path]:
+def numbers_in(tree: Node) -> frozenset[Path]:
     """Return the fields that are compared with a number, or by size with one another."""
-    found: set[Path] = set()
+    return frozenset(
+        path
+        for paths, literals, is_by_size in _comparisons(tree)
+        if (literals or is_by_size) and all(each.get("kind") in ("INTEGER", "NUMERIC") for each in literals)
+        for path in paths
+    )
+
+
+def dates_in(tree: Node) -> frozenset[Path]:
+    """Return the fields that are compared by size with the text of a date."""
+    return frozenset(
+        path
+        for paths, literals, is_by_size in _comparisons(tree)
+        if is_by_size and any(re.match(ISO_DATE, each.get("text", "")) for each in literals)
+        for path in paths
+    )
+
+
+def _comparisons(tree: Node) -> Iterator[tuple[list[Path], list[dict[str, str]], bool]]:
+    """Yield the fields that each compares, the literals of its other operands, and whether it goes by size."""
     for node in _nodes(tree):
         if node["type"].startswith("COMPARE_"):
             operands = [each for child in _children(node) for each in _operands(child)]
-            others = [each for each in operands if each["class"] != "COLUMN_REF"]
-            are_numbers = all(each.get("literal", {}).get("kind") in ("INTEGER", "NUMERIC") for each in others)
-            if are_numbers and (others or any(word in node["type"] for word in ORDERINGS)):
-                found.update(path for each in operands for path in _paths(each))
-    return found
+            paths = [tuple(each["column_names"]) for each in operands if each["class"] == "COLUMN_REF"]
+            literals = [each.get("literal", {}) for each in operands if each["class"] != "COLUMN_REF"]
+            yield paths, literals, any(word in node["type"] for word in ORDERINGS)
 
 
 def _operands(node: Node) -> list[Node]:

@@ -43,7 +43,7 @@ def _cells(chunk: Chunk, field: str) -> Any:
             return chunk.records[column]
         records = [{column: value} for value in chunk.records[column].to_pylist()]
     elif isinstance(format, Delimited):
-        texts = as_arrow(format.column(chunk, field))
+        texts = compute.utf8_trim_whitespace(as_arrow(format.column(chunk, field)))
         return compute.if_else(compute.equal(texts, ""), None, texts)
     else:
         records = format.objects(chunk)
@@ -77,14 +77,14 @@ def _json_scalars(records: Strings, field: str) -> Any:
 
 
 def as_numbers(texts: Any) -> Any:
-    """Whole numbers stay whole, since a float would round a long id."""
-    texts = compute.utf8_trim_whitespace(texts)
+    """Whole numbers stay whole, since a float would round a long id. NaN is how Python writes a missing one."""
     if compute.all(compute.match_substring_regex(texts, r"^-?\d+$"), min_count=0).as_py():
         for kind in (pa.int64(), pa.uint64()):
             with contextlib.suppress(pa.ArrowInvalid):
                 return texts.cast(kind)
         return texts.cast(pa.decimal128(38))
-    return texts.cast(pa.float64())
+    numbers = texts.cast(pa.float64())
+    return compute.if_else(compute.is_nan(numbers), None, numbers)
 
 
 def as_arrow(strings: Strings) -> Any:
