@@ -9,11 +9,12 @@ from selector.errors import DataError, SelectorError, UsageError
 if TYPE_CHECKING:
     from selector.adaptation.adapt import adapt
     from selector.adaptation.tune import tune
-    from selector.api import Selection, Selector
+    from selector.api import Selector
     from selector.commands import explain, fit, index, schedule, score, select, weights
     from selector.corpus.corpus import Corpus
     from selector.divergence.mix import mix
     from selector.evaluation.evaluate import compare, evaluate
+    from selector.selection import Selection
     from selector.storage import storable
     from selector.summary import Summary
 
@@ -63,11 +64,12 @@ if not TYPE_CHECKING:  # or a type checker would let any name pass
         {
             "adaptation.adapt": "adapt",
             "adaptation.tune": "tune",
-            "api": "Selection Selector",
+            "api": "Selector",
             "commands": "explain fit index schedule score select weights",
             "corpus.corpus": "Corpus",
             "divergence.mix": "mix",
             "evaluation.evaluate": "compare evaluate",
+            "selection": "Selection",
             "storage": "storable",
             "summary": "Summary",
         },

@@ -1,9 +1,9 @@
-"""`Selector` and `Selection`: fit once, and then score, weigh or select any number of pools."""
+"""`Selector`: fit once, and then score, weigh or select any number of pools."""
 
 import os
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from typing import Any, NamedTuple, Self, Unpack
+from typing import NamedTuple, Self, Unpack
 
 import numpy as np
 
@@ -11,8 +11,6 @@ from selector import storage
 from selector.corpus.corpus import Corpus, Data, input_files
 from selector.errors import UsageError
 from selector.evaluation.explanation import TOP, Explanation, explain_model
-from selector.evaluation.report import open_report
-from selector.evaluation.sizes import Sizes, sizes_asked
 from selector.files.outputs import Destination, Outputs
 from selector.indexes.store import IndexedPool
 from selector.keywords import Integer, Name, Options, checked, pick
@@ -22,14 +20,11 @@ from selector.model.inputs import Inputs
 from selector.model.training import export_language_models
 from selector.options import (
     Amount,
-    AnnotationOptions,
     AnyMethod,
     EpochOptions,
     Epochs,
-    FitCommand,
     FitMethodOptions,
     LoadOptions,
-    Output,
     PassageOptions,
     PoolOptions,
     ReadingOptions,
@@ -39,99 +34,18 @@ from selector.options import (
     SelectOptions,
     SelectorOptions,
     WeightsOptions,
-    WriteOptions,
 )
+from selector.pipeline.history import History
 from selector.pipeline.invocation import named_files
-from selector.pipeline.plan import SelectionPlan, asks_only_cleaning, by_option, check_only_cleaning
+from selector.pipeline.plan import SelectionPlan, asks_only_cleaning, check_only_cleaning
 from selector.pipeline.pools import Pools
-from selector.pipeline.provenance import FROM_PYTHON, Provenance
-from selector.pipeline.records import WriteChoices, as_table
 from selector.pipeline.run import NOT_WEIGHED, PoolRun
 from selector.pipeline.select import select
 from selector.pipeline.state import SelectorState
 from selector.pipeline.subset import Subset
-from selector.pipeline.write import SubsetWriter, refuse_what_needs_one_target, select_epochs
-from selector.scan.rows import column
+from selector.pipeline.write import select_epochs
+from selector.selection import Selection
 from selector.strategies.schedule import Schedule
-from selector.summary import Summary
-
-FITTED_MODEL = "fitted.model"  # what a recorded command calls a model that is only in memory
-
-
-class Selection:
-    """A subset. Its arrays, and the records that `write` writes, are in the same order."""
-
-    def __init__(self, subset: Subset, inputs: list[os.stat_result], provenance: Provenance) -> None:
-        """`Selector` makes these, from what a run has chosen and the files that no output may replace."""
-        self._subset, self._inputs, self._provenance = subset, inputs, provenance
-        self._sizes: Sizes | None = None
-
-    def __repr__(self) -> str:
-        run = self._subset.run
-        return f"<Selection of {len(self):,} of the {run.counts.population():,} records of {run.pool.name}>"
-
-    def __len__(self) -> int:
-        return len(self._subset)
-
-    @property
-    def indices(self) -> np.ndarray:
-        """Each record's position in the pool, from 0."""
-        return column(self._subset.numbers, "index", np.int64)
-
-    @property
-    def scores(self) -> np.ndarray:
-        return column(self._subset.numbers, "score", np.float32)
-
-    @property
-    def weights(self) -> np.ndarray:
-        return np.concatenate([np.empty(0, np.float32), *map(self._subset.weights_of, self._subset.numbers)])
-
-    @property
-    def summary(self) -> Summary:
-        """It has `sizes` once `write` has been asked for those or for a report."""
-        return self._summary(self._provenance)
-
-    def _summary(self, provenance: Provenance) -> Summary:
-        facts = self._subset.summary(with_weights=True) | ({"sizes": self._sizes.rows} if self._sizes else {})
-        return Summary.of(facts | {"provenance": provenance.as_dict()}, self._subset.fixed_scale)
-
-    @checked
-    def write(self, output: Output, **options: Unpack[WriteOptions]) -> None:
-        """Write the records in the pool's format. The files appear together and whole, or not at all.
-
-        An `output` that is a folder, or ends in a slash, gets a shard for each file of the pool.
-        """
-        if self._subset.run.plan.only_cleans:
-            check_only_cleaning(options)
-        if self._subset.target.name is not None:
-            refuse_what_needs_one_target(options)
-        with Outputs(self._inputs, workers=self._subset.run.state.resources.workers) as outputs:
-            for side in self._subset.run.pool.whole.sides:
-                outputs.keep_out_of(side.searched, side.sources)
-            asked = WriteChoices(**pick(options, WriteChoices))
-            writer = SubsetWriter(output, asked, self._subset.run.pool, self._subset.run.plan, outputs)
-            report = open_report(options, outputs)
-            is_whole = self._provenance.group is SelectCommand and self._subset.target.name is None
-            provenance = self._provenance.given(options, output=output if is_whole else FROM_PYTHON)
-            writer.write(self._subset, provenance.as_dict)
-            self._sizes = self._sizes or sizes_asked(self._subset, options)
-            if report:
-                report.write(self._subset, self._summary(provenance), self._sizes)
-
-    @checked
-    def to_arrow(self, **options: Unpack[AnnotationOptions]) -> Any:
-        """Return the records as a pyarrow Table, with all their fields. `annotate` adds scores and weights."""
-        subset, asked = self._subset, WriteChoices(**pick(options, WriteChoices))
-        if len(subset.run.pool.sides) == 2:
-            raise UsageError("the pool is a pair of corpora, which one table cannot hold; use .indices, or .write")
-        annotations = asked.annotations(subset.run.pool)
-        blocks = subset.with_weights(subset.records) if asked.annotate else subset.records
-        named = annotations and annotations.with_targets(subset.target.part_names)
-        return as_table(blocks, subset.run.scan.formats, named)
-
-    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
-        """Let Polars, pandas and DuckDB take a selection as they take one another's tables."""
-        return self.to_arrow().__arrow_c_stream__(requested_schema)
 
 
 class ScoresAndWeights(NamedTuple):
@@ -153,9 +67,7 @@ class Selector:
     def __init__(self, method: AnyMethod = DEFAULT_METHOD, **options: Unpack[SelectorOptions]) -> None:
         self._state = SelectorState.asked({"method": method, **options})
         self._pools = Pools(pick(options, ReadingOptions) | pick(options, PassageOptions))
-        self._own = Provenance(FitCommand).given({"method": method, **options})
-        self._fitted: Provenance | None = None
-        self._used = Provenance(SelectCommand).given(pick(options, LoadOptions))
+        self._history = History.begun({"method": method, **options})
 
     @classmethod
     @checked
@@ -164,7 +76,7 @@ class Selector:
         loaded = cls(**pick(options, ReadingOptions), **pick(options, PassageOptions))
         loaded._state = SelectorState.load(path, options)
         loaded._pools = Pools(loaded._pools.defaults, loaded=loaded._state.model)
-        loaded._used = Provenance(SelectCommand).given({**options, "model": path})
+        loaded._history = History.begun({**options, "model": path})
         return loaded
 
     def __repr__(self) -> str:
@@ -213,11 +125,7 @@ class Selector:
         given = {"target": target, "judge": self._state.settings.judge}
         inputs = Inputs.open({**pools.defaults, **options, **given}, corpus)
         self._state, self._pools = self._state.fitted_to(inputs), pools
-        asked = self._own.given(options | pick({"target": target, "pool": pool}, FitCommand))
-        asked = asked.as_opened(corpus, inputs.targets).fitted_with(self._state.model.settings)
-        self._fitted = asked.reading(
-            inputs.by_option, {**self._state.settings.options, **options, "answers": inputs.answers}
-        )
+        self._history = self._history.with_fit({**options, "target": target, "pool": pool}, inputs, self._state)
         return self
 
     @checked
@@ -269,21 +177,17 @@ class Selector:
             return (Subset(target, rows, scale == "sample") for target, rows in zip(run.targets, select(run)))
 
         is_scaled = self._state.fit and not options.keys() & {"use_scores", "sample"}
-        return self._chosen(
-            pool, options, choose, self._used.given(options).given({"scale": scale} if is_scaled else {})
-        )
+        return self._chosen(SelectCommand, pool, {**options, "scale": scale} if is_scaled else options, choose)
 
     @checked
     def schedule(self, pool: Data | Corpus, epochs: Epochs, **options: Unpack[ScheduleOptions]) -> list[Selection]:
         """Choose a subset per epoch: an ever smaller top of the ranking, or with strategy="sample" a fresh draw."""
         schedule = Schedule(epochs, **pick(options, EpochOptions))
-        asked = replace(self._used, group=ScheduleCommand).given(options, epochs=epochs)
-        return self._chosen(
-            pool, {**options, "fraction": schedule.start}, lambda run: select_epochs(run, schedule), asked
-        )
+        asked = {**options, "epochs": epochs, "fraction": schedule.start}
+        return self._chosen(ScheduleCommand, pool, asked, lambda run: select_epochs(run, schedule))
 
     def _chosen(
-        self, pool: Data | Corpus, options: Options, choose: Callable[[PoolRun], Iterable[Subset]], asked: Provenance
+        self, command: type, pool: Data | Corpus, options: Options, choose: Callable[[PoolRun], Iterable[Subset]]
     ) -> list[Selection]:
         corpus, others = self._pools.open(pool, options), self._pools.open_others(options)
         index = {"index": corpus.index.path} if isinstance(corpus, IndexedPool) else {}  # perhaps as given to `fit`
@@ -292,18 +196,11 @@ class Selector:
         if only_cleans:
             check_only_cleaning(options)
         plan = SelectionPlan.asked({**options, **others, **index}, only_cleans)
-        may_list = asked.group is SelectCommand and not self._state.each  # `write` may be asked for the dropped records
+        may_list = command is SelectCommand and not self._state.each  # `write` may be asked for the dropped records
         run = PoolRun(self._state, corpus, replace(plan, lists_dropped=may_list))
         subsets = [subset.finish() for subset in choose(run)]
-
-        asked = asked.given({"pool": pool, **index}).as_opened(corpus, [])
-        asked = asked.reading({"pool": [corpus], **by_option(others)}, {**options, **index})
-        if self._fitted:
-            fit = self._fitted.given({}, output=FITTED_MODEL)
-            asked = replace(asked.given({"model": FITTED_MODEL}), before=fit.command, model=fit.as_dict())
-        elif self._state.fit:
-            asked = asked.using(self._state.fit)
-        return [Selection(subset, inputs, asked) for subset in subsets]
+        made = self._history.of_selection(command, {**options, **index, "pool": pool}, corpus, others, self._state)
+        return [Selection(subset, inputs, made) for subset in subsets]
 
     @checked
     def explain(self, text: Name = None, top: Integer = TOP) -> Explanation:
@@ -311,8 +208,7 @@ class Selector:
         return explain_model(self._state, text, TOP if top is None else top)
 
     def save(self, path: Destination) -> None:
-        model, loaded = self._state.model, self._state.fit.provenance if self._state.fit else None
-        provenance = self._fitted.given({}, output=path).as_dict() if self._fitted else loaded
+        model, provenance = self._state.model, self._history.of_model(path, self._state)
         with Outputs(self._state.files, workers=self._state.resources.workers) as outputs:
             outputs.open_model(path).write(storage.dumps(model, provenance))
 
