@@ -208,7 +208,7 @@ class Selector:
         return explain_model(self._state, text, TOP if top is None else top)
 
     def save(self, path: Destination) -> None:
-        model, provenance = self._state.model, self._history.of_model(path, self._state)
+        model, provenance = self._state.model, self._history.of_model(self._state)
         with Outputs(self._state.files, workers=self._state.resources.workers) as outputs:
             outputs.open_model(path).write(storage.dumps(model, provenance))
 

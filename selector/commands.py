@@ -63,7 +63,7 @@ def select(*, output: Output, **options: Unpack[SelectCommand]) -> Summary:
             rows = run.plan.output_order.applied(rows)
         check = call.judging and SubsetCheck(call.judging, run)
         subset = Subset(run.target, check.watching(rows) if check else rows, fixed_scale=call.scale == "sample")
-        writer.write(subset.finish() if report else subset, lambda: call.provenance)
+        writer.write(subset.finish() if report else subset, lambda: call.provenance.as_dict())
         sizes = sizes_asked(subset, options)
         facts = subset.summary(writer.writes_weights or bool(report)) | ({"sizes": sizes.rows} if sizes else {})
         facts |= check.facts() if check else {}
@@ -118,12 +118,12 @@ def fit(*, output: Output, **options: Unpack[FitCommand]) -> Summary:
         model = state.model
         if call.each:
             with temporary_file() as copy:  # in memory it would double the size of many targets' models
-                storage.dump(model, copy, call.provenance)
+                storage.dump(model, copy, call.provenance.for_model())
                 copy.seek(0)
                 shutil.copyfileobj(copy, file)
             each = [{"target": name, "fit": part.describe()} for name, part in zip(call.each, model.parts)]
             return call.finish(model.facts() | {"each": each})
-        file.write(storage.dumps(model, call.provenance))
+        file.write(storage.dumps(model, call.provenance.for_model()))
         if arpa:
             export_language_models(model, state.fit.trained if state.fit else None, arpa, call)
         return call.finish(model.facts() | {"fit": model.describe()})

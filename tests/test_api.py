@@ -51,10 +51,9 @@ def test_a_pool_that_changes_between_passes_is_an_error(folder):
 
 
 def test_a_model_file_is_repeatable_and_versioned(folder):
-    Selector().fit(TARGET, POOL).save("a.model")
-    first = Path("a.model").read_bytes()
-    Selector().fit(TARGET, POOL).save("a.model")
-    assert Path("a.model").read_bytes() == first
+    for name in ("a.model", "b.model"):
+        Selector().fit(TARGET, POOL).save(name)
+    assert Path("a.model").read_bytes() == Path("b.model").read_bytes()
     with zipfile.ZipFile("new.model", "w") as archive:
         archive.writestr("model.json", json.dumps({"version": 99}))
     with pytest.raises(DataError, match="newer"):

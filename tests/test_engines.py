@@ -3,6 +3,7 @@
 import os
 import pickle
 import re
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -15,7 +16,6 @@ from samples import POOL, TARGET
 
 from selector import DataError, Selector
 from selector.integrations import for_engines, score_function, weight_function
-from selector.scan.ray import loopback_only
 
 PAGE = (Path(__file__).parent.parent / "docs" / "guides" / "data-tools.md").read_text()
 TEXTS = [*POOL * 10, None, "", "pool.txt", "two\nlines"]
@@ -29,48 +29,56 @@ def expected(cli):
 
 
 def recipe(engine):
-    """Return what its block calls `scored`."""
-    blocks, names = re.findall(r"(?s)```py\n(.*?)```", PAGE), {}
+    blocks = re.findall(r"(?s)```py\n(.*?)```", PAGE)
     (own,) = [block for block in blocks if engine in block.splitlines()[0]]
-    exec(blocks[0] + own, names)
-    return names["scored"]
+    return blocks[0] + own
 
 
-def in_order(table):
-    return pa.table(table).select(["id", "score"]).sort_by("id")["score"].to_numpy()
+def scores_from(code, **environment):
+    """Run code that leaves a `table`. It gets a process of its own, since engines leave threads behind."""
+    save = "import pyarrow.parquet; pyarrow.parquet.write_table(pyarrow.table(table), 'scored.parquet')"
+    subprocess.run([sys.executable, "-c", f"{code}\n{save}"], check=True, env=os.environ | environment)
+    return pq.read_table("scored.parquet", columns=["id", "score"]).sort_by("id")["score"].to_numpy()
 
 
+RAY = """
+import pyarrow, ray
+from selector.scan.ray import loopback_only
+with loopback_only():
+    ray.init("local", num_cpus=2, resources={"TPU": 0}, include_dashboard=False, log_to_driver=False)
+    exec(%r)
+    table = pyarrow.concat_tables(ray.get(scored.to_arrow_refs()))
+    ray.shutdown()
+"""
+SPARK = """
+from pyspark.sql import SparkSession
+settings = {"spark.ui.enabled": False, "spark.driver.host": "127.0.0.1", "spark.driver.bindAddress": "127.0.0.1"}
+with SparkSession.builder.master("local[2]").config(map=settings).getOrCreate():
+    exec(%r)
+    table = scored.toArrow()
+"""
+
+
+@pytest.mark.slow
 def test_duckdb(expected):
-    assert np.array_equal(in_order(recipe("duckdb")), expected)
+    assert np.array_equal(scores_from(recipe("duckdb") + "table = scored"), expected)
 
 
+@pytest.mark.slow
 def test_polars(expected):
-    assert np.array_equal(in_order(recipe("polars").collect()), expected)
+    assert np.array_equal(scores_from(recipe("polars") + "table = scored.collect()"), expected)
 
 
 @pytest.mark.slow
 @pytest.mark.xdist_group("ray")
 def test_ray_data(expected):
-    import ray
-
-    with loopback_only():
-        ray.init("local", num_cpus=2, resources={"TPU": 0}, include_dashboard=False, log_to_driver=False)
-        try:
-            found = pa.concat_tables(ray.get(recipe("ray").to_arrow_refs()))
-        finally:
-            ray.shutdown()
-    assert np.array_equal(in_order(found), expected)
+    assert np.array_equal(scores_from(RAY % recipe("ray")), expected)
 
 
 @pytest.mark.slow
-def test_spark(expected, monkeypatch):
-    from pyspark.sql import SparkSession
-
-    for name, value in {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable}.items():
-        monkeypatch.setenv(name, value)
-    settings = {"spark.ui.enabled": False, "spark.driver.host": "127.0.0.1", "spark.driver.bindAddress": "127.0.0.1"}
-    with SparkSession.builder.master("local[2]").config(map=settings).getOrCreate():
-        assert np.array_equal(in_order(recipe("pyspark").toArrow()), expected)
+def test_spark(expected):
+    found = scores_from(SPARK % recipe("pyspark"), SPARK_LOCAL_IP="127.0.0.1", PYSPARK_PYTHON=sys.executable)
+    assert np.array_equal(found, expected)
 
 
 def test_a_worker_loads_the_model_once_from_any_folder(expected, monkeypatch):

@@ -137,7 +137,7 @@ def test_other_labels_in_the_file_do_not_hide_a_dead_judge(cli):
 @pytest.mark.slow
 def test_a_report_does_not_show_the_judges_command(cli):
     cli(f"select {INPUTS} -k 9 --teacher-budget 20 --report r.html --judge", f"TOKEN={KEY} {JUDGE}")
-    assert "--judge ..." in Path("r.html").read_text() and KEY not in Path("r.html").read_text()
+    assert "&lt;judge&gt;" in Path("r.html").read_text() and KEY not in Path("r.html").read_text()
 
 
 def test_the_interval_covers_the_truth():

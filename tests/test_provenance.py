@@ -8,7 +8,6 @@ import shlex
 import shutil
 import subprocess
 import sys
-import zipfile
 from pathlib import Path
 
 import pyarrow as pa
@@ -35,7 +34,7 @@ def recorded(name="summary.json"):
 
 
 def in_model(name):
-    return json.loads(zipfile.ZipFile(name).read("provenance.json"))
+    return selector.explain(model=name).model["provenance"]
 
 
 def outputs():

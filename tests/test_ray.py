@@ -186,8 +186,9 @@ def test_the_driver_gets_few_of_the_rows(cli, folder, address, received, monkeyp
     assert 0 < sum(received) < most
 
 
-def test_the_driver_never_opens_the_pool(cli, pools, address, received, monkeypatch):
+def test_the_driver_opens_the_pool_only_for_its_fingerprints(cli, pools, address, received, monkeypatch):
     opened = []
+    monkeypatch.setattr("selector.files.fingerprints._fingerprint", lambda *_: None)
     monkeypatch.setattr(File, "open", lambda self, again, call=File.open: opened.append(self.name) or call(self, again))
     cli(f"select {BOTH} a.jsonl b.jsonl.gz --fraction 0.02 -o out/ --ray {address}")
     assert set(opened) == {"target.txt"} and 20 <= sum(received) < 30

@@ -90,7 +90,11 @@ def test_every_output_is_the_same_in_a_store_as_on_disk(cli, bucket):
         cli(f"select {given} -k 20 -o {root}/best")
         cli(f"score {given} -o {root}/scores.txt.gz")
         cli(f"schedule {given} --epochs 2 -o {root}/epochs")
-    assert bucket.contents() == contents("local")
+    stored, local = bucket.contents(), contents("local")
+    manifests = [json.loads(each.pop("best/_manifest.json")) for each in (stored, local)]
+    for manifest in manifests:
+        del manifest["provenance"]  # which names the places
+    assert stored == local and manifests[0] == manifests[1]
     assert len(texts(f"{bucket.url}/best")) == 20
     cli(f"select {given} -k 5 --summary {root}/summary.json --report {root}/report.html")
     assert json.loads(bucket.contents()["summary.json"])["selected"]["records"] == 5

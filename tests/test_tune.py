@@ -127,9 +127,8 @@ def test_a_stopped_search_goes_on_to_the_same_model(folder):
     assert not Path("tuned.model").exists()
     resumed = selector.tune(**FILES, **QUICK, command=command, work_dir="work")
     assert len(calls) == 23 + 4 + 1 and resumed["unseen"] is None
-    model = Path("tuned.model").read_bytes()
-    assert resumed == selector.tune(**FILES, **QUICK, command=words_in, workers=1)
-    assert Path("tuned.model").read_bytes() == model
+    assert resumed == selector.tune(**FILES | {"output": "whole.model"}, **QUICK, command=words_in, workers=1)
+    assert Path("tuned.model").read_bytes() == Path("whole.model").read_bytes()
 
     for change, named in [({"k": 21}, "the budget"), ({"seed": 1}, "--seed"), ({"command": "wc -w <"}, "--command")]:
         with pytest.raises(DataError, match=f"{named} has changed"):

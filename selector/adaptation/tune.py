@@ -204,8 +204,8 @@ def tune(*, output: Output, **options: Unpack[TuneCommand]) -> dict[str, Any]:
         outputs = stack.enter_context(Outputs(input_files([task.pool, *task.corpora.values()]) + named_files(options)))
         file = outputs.open_model(output)
         model, result = _tuned(task, state, work_dir)
-        asked = Provenance(TuneCommand).given(options, features=task.features, output=output)
-        provenance = asked.reading(by_option(task.corpora) | {"pool": [task.pool]}, options).as_dict()
+        asked = Provenance(TuneCommand).given(options, features=task.features)
+        provenance = asked.reading(by_option(task.corpora) | {"pool": [task.pool]}, options).for_model()
         file.write(storage.dumps(model.with_reading_of(task.pool), provenance))
     return result
 

@@ -9,6 +9,7 @@ from selector.errors import UsageError, check_range
 from selector.formats.strings import Strings
 from selector.methods.base import Scorer
 from selector.model.cross_fit import CrossFitted
+from selector.pipeline.provenance import of_loaded
 from selector.pipeline.state import SelectorState
 from selector.text.counting import bigrams, distinct, previous
 from selector.text.text import Text
@@ -38,10 +39,9 @@ class Explanation:
 
 
 def describe_model(state: SelectorState) -> dict[str, Any]:
-    """A file from selector 0.1.0 has no provenance."""
     model = state.model
     fit = {} if state.each else {"fit": model.describe()}
-    return model.facts() | fit | {"provenance": state.fit and state.fit.provenance}
+    return model.facts() | fit | {"provenance": state.fit and of_loaded(state.fit)}
 
 
 def explain_model(state: SelectorState, text: str | None, top: int) -> Explanation:

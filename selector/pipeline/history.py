@@ -32,10 +32,9 @@ class History:
         files = {**state.settings.options, **options, "answers": inputs.answers}
         return replace(self, last_fit=asked.fitted_with(state.model.settings).reading(inputs.by_option, files))
 
-    def of_model(self, path: Any, state: SelectorState) -> dict[str, Any] | None:
-        """Return the provenance of the model, if it is saved there."""
+    def of_model(self, state: SelectorState) -> dict[str, Any] | None:
         if self.last_fit:
-            return self.last_fit.given({}, output=path).as_dict()
+            return self.last_fit.for_model()
         return state.fit.provenance if state.fit else None
 
     def of_selection(

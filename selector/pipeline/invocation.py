@@ -122,17 +122,17 @@ class Invocation(Outputs):
         return state
 
     @functools.cached_property
-    def provenance(self) -> dict[str, Any]:
+    def provenance(self) -> Provenance:
         """Ask for it once the inputs have been read, since a pipe is known only then."""
         inputs, loaded = self._inputs_of_fit, self._state.fit
         found = self._asked.as_opened(inputs.pool, inputs.targets) if self._has_corpus else self._asked
         found = found.reading(inputs.by_option | by_option(self._corpora), self.options | {"answers": inputs.answers})
-        return (found.using(loaded) if loaded else found).as_dict()
+        return found.using(loaded) if loaded else found
 
     def summary(self, facts: dict[str, Any]) -> Summary:
         timing = {"from_model": self._has_model, "seconds": round(time.perf_counter() - self._started, 3)}
         judge = {"judge": self.judging.facts()} if self.judging else {}
-        return Summary.of(facts | judge | timing | {"provenance": self.provenance}, self.scale == "sample")
+        return Summary.of(facts | judge | timing | {"provenance": self.provenance.as_dict()}, self.scale == "sample")
 
     def finish(self, facts: dict[str, Any]) -> Summary:
         """Write the summary, if that was asked for, and return it."""

@@ -21,6 +21,7 @@ from selector.options import MethodChoice
 
 Input = dict[str, Any]
 OF_THE_MACHINE = ("workers", "ray", "work_dir", "cache", "device", "batch_size")  # they change no result
+OUTPUTS_OF_FIT = {"output", "summary", "arpa"}
 VERBATIM = ("where", "query", "text", "prompt")  # a URL in these is only text
 COMMANDS = ("judge", "command", "test_command")  # they are left out, since they may set a key
 PLACES = {"target": -3, "query": -3, "model": -2, "pool": -1, "output": 1}  # the others go by the alphabet
@@ -66,7 +67,7 @@ class Provenance:
     def using(self, fit: Fit) -> "Provenance":
         """Add the model of a file."""
         file = [{"option": "--model", **fit.file}] if fit.file else []
-        return replace(self, inputs=file + self.inputs, model=fit.provenance)
+        return replace(self, inputs=file + self.inputs, model=of_loaded(fit))
 
     def as_opened(self, pool: Corpus | None, targets: list[Corpus]) -> "Provenance":
         """In Python, the options for reading come from several places, so they are taken from the corpora."""
@@ -94,9 +95,20 @@ class Provenance:
         own = shlex.join(["selector", name, *(word for option in order for word in self.words[option])])
         return f"{self.before} && {own}" if self.before else own
 
+    def for_model(self) -> dict[str, Any]:
+        """Leave out the outputs, so that equal models are equal files whatever their names."""
+        return replace(self, words={name: self.words[name] for name in self.words.keys() - OUTPUTS_OF_FIT}).as_dict()
+
     def as_dict(self) -> dict[str, Any]:
         record = {"version": __version__, "command": self.command, "inputs": self.inputs}
         return record | {"model": self.model} if self.model else record
+
+
+def of_loaded(fit: Fit) -> dict[str, Any] | None:
+    """Return a model's record, with its file as the command's output. A file from selector 0.1.0 has none."""
+    if not (fit.provenance and fit.file):
+        return None
+    return fit.provenance | {"command": f"{fit.provenance.get('command')} --output {shlex.quote(fit.file['name'])}"}
 
 
 def _words(name: str, value: Any, declaration: Declaration, options: Options) -> list[str]:
