@@ -182,6 +182,11 @@ class Corpus:
         return all(side.frame for side in self.sides)
 
     @property
+    def can_read_ahead(self) -> bool:
+        """Whether it may be looked into, or read in larger steps: it is neither a pipe nor Python's objects."""
+        return self.is_files or self.is_frame
+
+    @property
     def start(self) -> tuple[int, int]:
         """The number of its first file, and the byte of that at which it starts."""
         first = next(iter(self.sides[0].parts), None)
@@ -267,7 +272,7 @@ class Corpus:
         """Each side's, from a look at the first records. A file without any may still have a header."""
         if first := next(self.batches(None, again=True), None):
             return first.formats
-        return [side.first_format(self.reading) for side in self.whole.sides] if self.is_files or self.is_frame else []
+        return [side.first_format(self.reading) for side in self.whole.sides] if self.can_read_ahead else []
 
     def copy_pipes(self) -> None:
         """Make sure that it can be read more than once."""
@@ -303,7 +308,7 @@ class Corpus:
             stream = pairing.in_step(self.sides, read)
             stream = checking_fields(stream, dict(self.unchecked_fields)) if self.unchecked_fields else stream
             if self.condition:  # what a pipe has given is passed on at once
-                stream = self.condition.applied(stream, self.is_narrowed, gathers=self.is_files or self.is_frame)
+                stream = self.condition.applied(stream, self.is_narrowed, gathers=self.can_read_ahead)
             for file, chunks in self.passages.applied(stream) if self.passages else stream:
                 batch = Batch(chunks, file, np.arange(start, start + len(chunks[0])), self.all_fields)
                 seen.add(batch.formats, to_write=False)
@@ -348,8 +353,7 @@ class FormatsSeen:
     def to_write(self) -> list[Format]:
         """Return the format in which to write each side. A pipe that gave no record has none."""
         corpus = self.corpus
-        can_look = corpus.is_files or corpus.is_frame or corpus.size is not None
-        first = self.first or (corpus.formats if can_look else [])
+        first = self.first or (corpus.formats if corpus.can_read_ahead or corpus.size is not None else [])
         return [side.format_for_all(format, corpus.reading) for side, format in zip(corpus.sides, first)]
 
 

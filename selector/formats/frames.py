@@ -39,7 +39,7 @@ class Frame:
     def _as_table(self, data: Any) -> Any:
         if hasattr(type(data), "columns"):
             return pa.table(data)
-        columns = pa.chunked_array(data if hasattr(data, "__arrow_c_stream__") else [pa.array(data)])
+        columns = as_column(data)
         if pa.types.is_struct(columns.type):
             return pa.table(columns.flatten(), [field.name for field in columns.type])
         self.is_column = True
@@ -104,6 +104,10 @@ class Frame:
         self.keep()
         for batch in self._open()[1]:
             yield from (batch.column(0) if self.is_column else batch).to_pylist()
+
+
+def as_column(data: Any) -> Any:
+    return pa.chunked_array(data if hasattr(data, "__arrow_c_stream__") else [pa.array(data)])
 
 
 def _blaming_the_stream(reader: Any) -> Iterator[Any]:

@@ -8,13 +8,12 @@ from typing import Any
 
 from selector.api import Selector
 from selector.corpus.corpus import Corpus
-from selector.errors import DataError, import_extra
+from selector.errors import DataError
 from selector.files.fingerprints import fingerprints
 from selector.files.paths import find_sources
 from selector.files.urls import is_remote, local_path, without_secrets
+from selector.formats.frames import as_column, pa
 from selector.text.markup import MARKUPS
-
-pa = import_extra("pyarrow", "parquet")
 
 _loading = threading.Lock()  # an engine's threads all ask at once
 
@@ -46,7 +45,7 @@ class _ModelFunction:
         """A model of several targets gives a struct, with a field for each."""
         with _loading:
             selector = _loaded(self._path, self._fingerprint)
-        column = pa.chunked_array(texts if hasattr(texts, "__arrow_c_stream__") else [pa.array(texts)])
+        column = as_column(texts)
         if pa.types.is_struct(column.type):
             pool = Corpus.of(column)
         else:  # in a table, since a bare column of texts that happen to name files would be refused

@@ -166,7 +166,7 @@ def scan_piece(plan: ScanPlan, piece: Corpus, floors: list[float], map: Map = ma
 
     The `floors` are those of the pieces before it. Its own rows may raise them further.
     """
-    if (piece.is_files or piece.is_frame) and not piece.passages:
+    if piece.can_read_ahead and not piece.passages:
         piece = piece.replaced(reading=replace(piece.reading, stride=plan.stride))
     reader, own_floors = PieceReader(piece), Floors(plan)
     checkpoint = Checkpoint(plan.store, reader.piece) if plan.store else None
@@ -218,7 +218,7 @@ def _steps(plan: ScanPlan, reader: PieceReader, checkpoint: Checkpoint | None) -
         batches = checkpoint.unsaved(batches)
     elif plan.ranker and piece.start == plan.start:
         batches = _with_first_checked(batches, piece, plan.ranker)
-    least = lines.CHUNK_BYTES * piece.reading.stride // 2 if piece.is_files or piece.is_frame else 0
+    least = lines.CHUNK_BYTES * piece.reading.stride // 2 if piece.can_read_ahead else 0
     yield from map(_Step, _bundled(batches, least))
 
 
@@ -266,8 +266,9 @@ def _done(step: _Step, plan: ScanPlan, floors: list[float]) -> _Done:
 def _scored(batches: list[Batch], plan: ScanPlan, rules: Rules, least_exact: list[float]) -> tuple[Rows, list[Text]]:
     """Score batches that are laid out alike as one. Scores below `least_exact` may come out too high, up to it."""
     ranker, languages = plan.ranker, zip(*(batch.languages() for batch in batches))
-    unmet = [batch.chunks[0].unmet for batch in batches if batch.chunks[0].unmet is not None]
-    kept, places = _standing_for_all(np.concatenate(unmet)) if unmet else (None, None)
+    masks = [batch.chunks[0].unmet for batch in batches if batch.chunks[0].unmet is not None]
+    unmet = np.concatenate(masks) if masks else None
+    kept, places = (None, None) if unmet is None else _standing_for_all(unmet)
     sides = [
         _joined_text(parts, kept, rules, plan.sweeper(number, least_exact)) for number, parts in enumerate(languages)
     ]
@@ -286,7 +287,7 @@ def _scored(batches: list[Batch], plan: ScanPlan, rules: Rules, least_exact: lis
     of_texts = Rows(tokens=tokens, first_hash=sides[0].fingerprints, hash=hashes, **scores)
     if places is None:
         return rows.plus(**of_texts.columns), sides
-    return rows.plus(**of_texts.take(places).columns, unmet=np.concatenate(unmet)), []
+    return rows.plus(**of_texts.take(places).columns, unmet=unmet), []
 
 
 def _standing_for_all(unmet: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
