@@ -1,8 +1,11 @@
 """What work is spread over, and the one way in which threads share it. Kernels release the GIL."""
 
+import atexit
 import contextlib
+import ctypes
 import functools
 import threading
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -20,6 +23,7 @@ Outcome = Callable[[], Any]  # returns a result or END, or raises
 # For each worker: the results of the first stream that may wait, those of all streams, and the streams.
 WAITING_IN_TURN, WAITING, OPEN_STREAMS = 2, 256, 2
 SMALL_BYTES = 32 << 10  # a larger result that comes before its stream's turn waits on disk
+EXIT_SECONDS = 1  # to wait for threads, one of which may be reading a stalled pipe
 END = object()
 
 
@@ -66,9 +70,31 @@ def _in_one_step(function: Callable[..., Result], job: tuple[Any, ...], map: Map
     return map(lambda arguments: function(*arguments), [job])
 
 
-class Threads(Executor):
-    """They are daemons, so that Ctrl-C need not wait for them."""
+class _Daemon(threading.Thread):
+    """A thread whose work Ctrl-C need not wait for. `stop` keeps it from taking more."""
 
+    def __init__(self, job: Callable[[], None], stop: Callable[[], None] = lambda: None) -> None:
+        super().__init__(target=job, daemon=True)
+        self._stop_job = stop
+
+    def interrupt(self) -> None:
+        """Make it raise as soon as it is back in Python, since a network's step can take minutes."""
+        self._stop_job()
+        ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(self.ident or 0), ctypes.py_object(SystemExit))
+
+
+@atexit.register
+def _end_daemons() -> None:
+    """If Python shuts down while a thread is inside C++, such as pyarrow's or PyTorch's, the process aborts."""
+    daemons = [thread for thread in threading.enumerate() if isinstance(thread, _Daemon) and thread.is_alive()]
+    deadline = time.monotonic() + EXIT_SECONDS
+    for daemon in daemons:
+        daemon.interrupt()
+    for daemon in daemons:
+        daemon.join(deadline - time.monotonic())
+
+
+class Threads(Executor):
     shares_memory = True
 
     def run(self, task: Task, jobs: Iterable[tuple[Any, ...]]) -> Iterator[tuple[int, Any]]:
@@ -79,7 +105,7 @@ class Threads(Executor):
         outputs = [task(*job, scheduler.map) for job in jobs]
         try:
             for _ in range(self.workers if outputs else 0):
-                threading.Thread(target=scheduler.work, daemon=True).start()
+                _Daemon(scheduler.work, scheduler.stop).start()
             yield from _numbered(outputs)
         finally:
             scheduler.stop()
@@ -120,7 +146,7 @@ def started(job: Callable[[], Result], workers: int) -> Callable[[], Result]:
             result()
 
     if workers > 1:
-        threading.Thread(target=try_it, daemon=True).start()
+        _Daemon(try_it).start()
     return result
 
 

@@ -213,6 +213,31 @@ def test_workers_stop_when_their_results_are_no_longer_wanted(cli, started, monk
     assert started and len(workers) - sum(each.is_running() for each in workers) >= 2
 
 
+ENDS_EARLY = """
+import sys, threading, time
+import pyarrow as pa
+from selector.threads import ordered_map
+
+class Slow:
+    closed = False
+    def read(self, size):
+        is_busy.set()
+        while True:
+            {wait}
+
+is_busy = threading.Event()
+results = ordered_map(lambda n: n and pa.PythonFile(Slow(), "r").read(1), range(2), workers=2)
+next(results), is_busy.wait()
+sys.exit(3)
+"""
+
+
+@pytest.mark.parametrize("wait", ["time.sleep(0.001)", "time.sleep(1000)"], ids=["busy", "stalled"])
+def test_a_program_keeps_its_status_if_it_ends_while_a_worker_is_in_native_code(wait):
+    done = subprocess.run([sys.executable, "-c", ENDS_EARLY.format(wait=wait)], capture_output=True, timeout=60)
+    assert (done.returncode, done.stderr) == (3, b"")
+
+
 def test_dropped_rows_count_toward_the_size_of_a_result(folder, tiny_blocks):
     limits = LengthLimits.given({"min_tokens": 999})
     plan = ScanPlan(budgets=[Budget()], filters=[limits], lists_dropped=True, result_bytes=2000)
