@@ -16,7 +16,7 @@ from selector.files.spool import Spool
 from selector.filters.length import LengthLimits
 from selector.formats.chats import CONTENT_KEYS, PACKED, is_chat, is_message, unpacked
 from selector.formats.chunk import Chunk
-from selector.formats.fields import BadField, field_of, text_of
+from selector.formats.fields import BadField, field_or_none, text_of
 from selector.formats.in_memory import InMemory
 from selector.formats.json_lines import JsonLines
 from selector.formats.unicode import decode
@@ -135,25 +135,19 @@ def _texts(chunk: Chunk, objects: list[dict[str, Any]], fields: list[str]) -> li
     texts = [decode(line[:-1]) for line in chunk.stored_text(fields)]
     if isinstance(chunk.format, InMemory):
         # A string's last line break is text, which its place in the batch does not show.
-        lasts = (_value_at(record, fields[-1]) for record in objects)
+        lasts = (field_or_none(record, fields[-1]) for record in objects)
         return [text + "\n" * (isinstance(last, str) and last.endswith("\n")) for text, last in zip(texts, lasts)]
     return [text.removesuffix("\r") for text in texts] if chunk.format.kind == "text" else texts
 
 
-def _value_at(record: dict[str, Any], path: str) -> Any:
-    with contextlib.suppress(BadField):
-        return field_of(record, path)
-    return None
-
-
 def _chat_in(record: dict[str, Any], fields: list[str], prints: Prints) -> ChatRecord | None:
     """Join the messages of all the fields, such as a prompt and its completion. Return None if there are none."""
-    values = {name: _unpacked(_value_at(record, name)) for name in fields}
+    values = {name: _unpacked(field_or_none(record, name)) for name in fields}
     chats = {name: value for name, value in values.items() if _has_messages(value)}
     if not chats:
         return None
     # A request in a batch file has its system prompt and tools beside the messages, as in params.messages.
-    parent = _value_at(record, next(iter(chats)).rpartition(".")[0])
+    parent = field_or_none(record, next(iter(chats)).rpartition(".")[0])
     request = record | parent if isinstance(parent, dict) else record
     system = next(filter(_words_of, (_without_arrays(request.get(key)) for key in SYSTEM_KEYS)), None)
     messages = [message for chat in chats.values() for message in (chat if isinstance(chat, list) else [chat])]

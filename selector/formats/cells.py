@@ -10,7 +10,7 @@ from selector.errors import import_extra
 from selector.formats.chunk import Chunk
 from selector.formats.columnar import Columnar, joined, pa, refusing_mixed_types
 from selector.formats.delimited import Delimited
-from selector.formats.fields import BadField, field_of
+from selector.formats.fields import field_or_none
 from selector.formats.json_lines import ABSENT, FOUND, SCALAR, JsonLines, scan
 from selector.formats.strings import Strings
 from selector.formats.unicode import repaired
@@ -50,14 +50,7 @@ def _cells(chunk: Chunk, field: str) -> Any:
         if field in format.sides[0][:1] and not any(records):  # bare texts
             return pa.array(chunk.text([field]).texts(), pa.large_string())
     with refusing_mixed_types(f"'{field}' in {format.name}"):
-        return pa.array([_value(record, field) for record in records], from_pandas=True)
-
-
-def _value(record: dict[str, Any], field: str) -> Any:
-    try:
-        return field_of(record, field)
-    except BadField:
-        return None
+        return pa.array([field_or_none(record, field) for record in records], from_pandas=True)
 
 
 def _json_scalars(records: Strings, field: str) -> Any:

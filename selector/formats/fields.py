@@ -63,6 +63,13 @@ def field_of(record: Any, path: str) -> Any:
         raise
 
 
+def field_or_none(record: Any, path: str) -> Any:
+    try:
+        return field_of(record, path)
+    except BadField:
+        return None
+
+
 def _step(value: Any, key: str) -> Any:
     if value is None:
         return None

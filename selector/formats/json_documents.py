@@ -15,7 +15,7 @@ from selector.errors import DataError
 from selector.formats import lines
 from selector.formats.chats import CHAT_START, is_chat, is_message
 from selector.formats.chunk import NOTHING, Added, Chunk
-from selector.formats.fields import BadField, field_of, plain_name
+from selector.formats.fields import field_or_none, plain_name
 from selector.formats.json_lines import DECODER, NESTING, JsonLines
 from selector.formats.reading import Reading
 from selector.formats.strings import LF, Strings
@@ -266,19 +266,13 @@ def _has_text(item: Any, reading: Reading) -> bool:
 
 def _columns(record: Any, reading: Reading) -> list[Any]:
     """Return those of the text's fields that could be a column."""
-    return [value for value in (_field(record, name) for name in reading.sides[0]) if _is_column(value)]
+    return [value for value in (field_or_none(record, name) for name in reading.sides[0]) if _is_column(value)]
 
 
 def _is_a_table(record: dict[str, Any], column: Any) -> bool:
     """Whether the column is all that the object holds, or it has another of that length."""
     others = [value for value in record.values() if value is not column]
     return not others or any(isinstance(value, list | dict) and len(value) == len(column) for value in others)
-
-
-def _field(record: Any, name: str) -> Any:
-    with contextlib.suppress(BadField):
-        return field_of(record, name)
-    return None
 
 
 def _is_column(value: Any) -> bool:
