@@ -79,7 +79,7 @@ def where(options: Namespace) -> None:
             for suffix in ("parquet", "jsonl"):
                 plain = [*select, f"{folder}/*.{suffix}"]
                 runs = {name: partial(measure, [*plain, "--where", sql]) for name, sql in CONDITIONS.items()}
-                seconds = best_times({"plain": partial(measure, plain)} | runs, rounds=2)
+                seconds = best_times({"plain": partial(measure, plain)} | runs, rounds=4)
                 rows.append(
                     [kind, suffix, seconds["plain"], *(seconds[name] / seconds["plain"] for name in CONDITIONS)]
                 )
